@@ -1,0 +1,3 @@
+from sandhost.cli import main
+
+main()

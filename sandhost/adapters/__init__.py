@@ -1,0 +1,1 @@
+"""Translation between an agent's protocol and the host. No adapter knows a script language."""

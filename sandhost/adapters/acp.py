@@ -1,0 +1,61 @@
+"""Decisions in the Agent Client Protocol's terms. No I/O."""
+
+import re
+
+from sandhost.decisions import Decision, Message
+from sandhost.jsonio import Json, as_list, as_object
+from sandhost.views.message_text import text_block
+
+REQUEST_HOOKS = {
+    "session/request_permission": "tool:permission",
+    "session/prompt": "prompt:pre",
+    "_session/steering": "prompt:pre",
+    "session/set_mode": "mode:change",
+    "session/cancel": "session:cancel",
+}
+_VERDICT_WORDS = {"block": "blocked this", "ask": "asks you to check this"}
+
+
+def _option(request: Json, kind: str, preferred: str | None = None) -> str | None:
+    offered = [
+        option.get("optionId")
+        for option in map(as_object, as_list(request.get("options")))
+        if option.get("kind") == kind
+    ]
+    return preferred if preferred and preferred in offered else next(iter(offered), None)
+
+
+def permission_answer(request: Json, decision: Decision) -> Json | None:
+    """What the agent is told, or None if the person decides. Only options for this one call are ever chosen."""
+    if decision.verdict == "block":
+        option = _option(request, "reject_once")
+        return {"outcome": {"outcome": "selected", "optionId": option} if option else {"outcome": "cancelled"}}
+    if decision.verdict == "approve" and (option := _option(request, "allow_once", decision.option_id)):
+        return {"outcome": {"outcome": "selected", "optionId": option}}
+    return None
+
+
+def with_context(request: Json, context: str) -> Json:
+    prompt = as_list(request.get("prompt"))
+    # Agents look for a slash command in the first block only.
+    is_command = bool(prompt) and str(as_object(prompt[0]).get("text")).startswith("/")
+    return request | {"prompt": [*prompt, text_block(context)] if is_command else [text_block(context), *prompt]}
+
+
+def _as_code(line: str) -> str:
+    """Clients render Markdown, where a policy's text could load a remote image or pose as the agent."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
+    return f"\n\n{fence} {line} {fence}\n\n"
+
+
+def message_block(message: Message) -> Json:
+    if message.kind == "emit":
+        return text_block(message.text)
+    level = "" if message.level in ("debug", "info") else f" {message.level}"
+    return text_block(_as_code(f"[{message.policy}{level}] {message.text}"))
+
+
+def reason_block(decision: Decision) -> Json | None:
+    if decision.verdict not in _VERDICT_WORDS:
+        return None
+    return text_block(_as_code(f"[{decision.policy}] {_VERDICT_WORDS[decision.verdict]}: {decision.reason}"))

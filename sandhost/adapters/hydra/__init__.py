@@ -1,0 +1,1 @@
+"""sandhost as a transformer of the hydra-acp daemon."""

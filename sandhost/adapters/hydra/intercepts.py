@@ -1,0 +1,112 @@
+"""Answers to the messages that the daemon holds back for sandhost."""
+
+import asyncio
+
+from sandhost.adapters import acp
+from sandhost.adapters.hydra.link import Link
+from sandhost.adapters.hydra.session import EMIT, Session
+from sandhost.decisions import HOST, Message
+from sandhost.engine.merge import join_contexts
+from sandhost.errors import DaemonError
+from sandhost.jsonio import Json, as_object
+from sandhost.text import one_line
+
+CONTINUE = {"action": "continue"}
+STOP = {"action": "stop"}
+
+
+def _stop(payload: Json) -> Json:
+    return {"action": "stop", "payload": payload}
+
+
+def _go_on(payload: Json | None) -> Json:
+    return CONTINUE if payload is None else {"action": "continue", "payload": payload}
+
+
+def when_unjudged(method: str) -> Json:
+    """The fault verdicts, for when sandhost itself fails. To continue a permission request is to ask the person."""
+    if method == "session/prompt":
+        return _stop({"stopReason": "refusal"})
+    if method == "_session/steering":
+        return _stop({"outcome": "failed"})
+    return CONTINUE if method else STOP
+
+
+async def permission(session: Session, request: Json, past_limit: bool) -> Json:
+    turn = session.turns_ended
+    past_limit |= session.missed_update and not as_object(request.get("toolCall")).get("rawInput")
+    decision = await session.decide("tool:permission", request, past_limit=past_limit)
+    if session.holds_turn:
+        await session.updates.pass_through()
+    await session.show(decision, in_turn=turn == session.turns_ended)
+    answer = acp.permission_answer(request, decision)
+    return _stop(answer) if answer else CONTINUE
+
+
+async def prompt(session: Session, link: Link, method: str, request: Json, past_limit: bool, wrap: bool) -> Json:
+    starts_turn = method == "session/prompt"
+    decision = await session.decide("prompt:pre", request, past_limit=past_limit)
+    await session.show(decision, in_turn=starts_turn)
+    if decision.verdict == "block":
+        return when_unjudged(method)
+    if decision.verdict == "handled":
+        return _stop({"stopReason": "end_turn"} if starts_turn else {"outcome": "injected"})
+    if past_limit:
+        return CONTINUE  # the request is not at hand, so it can be neither changed nor wrapped
+
+    if session.giving_context:
+        await asyncio.wait(session.giving_context)
+    changed = decision.event
+    if context := join_contexts([text for text in (session.context, decision.context) if text]):
+        session.context = ""
+        changed = acp.with_context(changed or request, context)
+    if wrap and starts_turn:
+        return _stop(await _run_turn(session, link, changed or request))
+    return _go_on(changed)
+
+
+async def _run_turn(session: Session, link: Link, request: Json) -> Json:
+    """Sends the prompt on itself, and holds back its result until the daemon has every update's answer."""
+    session.holds_turn, session.unwrapped_updates = True, None
+    try:
+        params = {"sessionId": session.id, "method": "session/prompt", "route": "chain", "envelope": request}
+        result = as_object(as_object(await link.request(EMIT, params)).get("response"))
+    except DaemonError as error:
+        # The daemon would take an error for "continue", and send the prompt a second time.
+        await session.tell([Message(HOST, "notify", "error", one_line(f"the prompt failed: {error}", 1000))])
+        result = {}
+    finally:
+        session.holds_turn = False
+    await _settle(session, link)
+    return result or {"stopReason": "cancelled"}
+
+
+async def _settle(session: Session, link: Link) -> None:
+    await session.updates.pass_through()
+    await link.attempt("hydra-acp/connection/keep_alive", {})
+
+
+async def release_unwrapped_turn(session: Session, link: Link) -> None:
+    """An update answered after its turn's result looks like a new turn to the daemon, which then holds prompts."""
+    await _settle(session, link)
+    if not session.holds_turn:
+        await session.record(
+            {"sessionUpdate": "usage_update", "_meta": {"_claude/origin": {"kind": "task-notification"}}}
+        )
+
+
+async def update(session: Session, hook: str | None, envelope: Json) -> Json:
+    if hook is None:
+        return CONTINUE
+    decision = await session.decide(hook, as_object(envelope.get("update")), envelope)
+    if decision.messages:
+        await session.tell(decision.messages, session.holds_turn)
+    if decision.verdict == "block":
+        return STOP
+    return _go_on(decision.event and envelope | {"update": decision.event})
+
+
+async def other_request(session: Session, hook: str, request: Json, past_limit: bool) -> Json:
+    decision = await session.decide(hook, request, past_limit=past_limit)
+    await session.show(decision)
+    return STOP if decision.verdict == "block" else _go_on(decision.event)

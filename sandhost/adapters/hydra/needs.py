@@ -1,0 +1,61 @@
+"""What the loaded policies need from the daemon. Every intercept costs each message a round trip, or worse."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sandhost.adapters.acp import REQUEST_HOOKS
+from sandhost.catalogue import HOOKS, UPDATE_HOOKS
+from sandhost.engine.policy import Slot
+
+LIFECYCLE_HOOKS = {
+    "session.idle": "session:idle",
+    "permission.replied": "permission:replied",
+    "tool.completed": "tool:post",
+    "file.edited": "file:edited",
+    "agent.swap": "agent:swap",
+    "compaction": "compaction",
+}
+NEVER_DELIVERED = ("session:new", "session:load", "auth:required")
+
+_UPDATES = frozenset(hook.name for hook in UPDATE_HOOKS.values())
+# `event.tool` on these draws on earlier updates of the same call.
+_USE_TOOL_HISTORY = frozenset(("tool:permission", "tool:post", "tool:progress"))
+
+
+class Needs(NamedTuple):
+    intercepts: tuple[str, ...] = ()
+    # Attach to each session as a client, which shows its updates without delaying them.
+    watches: bool = False
+    # Intercept updates. A turn's result may then overtake them and leave the session stuck, so turns are wrapped.
+    rewrites: bool = False
+    # The hooks whose events the host must get.
+    hooks: frozenset[str] = frozenset()
+
+
+def _may_change_updates(policy: Slot) -> bool:
+    may_change = "transform" in policy.permissions or policy.entry.settings.on_fault == "block"
+    return may_change and not policy.audited and not _UPDATES.isdisjoint(policy.hooks)
+
+
+def _may_give_context(policy: Slot) -> bool:
+    return "context" in policy.permissions and any("context" in HOOKS[hook].returns for hook in policy.hooks)
+
+
+def needs_of(policies: Sequence[Slot]) -> Needs:
+    if not policies:
+        return Needs()
+    hooks = {hook for policy in policies for hook in policy.hooks}
+    rewrites = any(map(_may_change_updates, policies))
+    intercepts = {f"lifecycle:session.{event}" for event in ("starting", "opened", "closed")}
+    intercepts |= {f"lifecycle:{event}" for event, hook in LIFECYCLE_HOOKS.items() if hook in hooks}
+    intercepts |= {f"request:{method}" for method, hook in REQUEST_HOOKS.items() if hook in hooks}
+    if "agent:initialize" in hooks:
+        intercepts.add("agent:initialize")
+    if rewrites:
+        intercepts.add("response:session/update")
+    if rewrites or any(map(_may_give_context, policies)):
+        intercepts.add("request:session/prompt")
+    if hooks & _USE_TOOL_HISTORY:
+        hooks |= {"tool:start", "tool:progress"}
+    watches = "turn:end" in hooks or bool(hooks & _UPDATES)
+    return Needs(tuple(sorted(intercepts)), watches, rewrites, frozenset(hooks))

@@ -1,0 +1,150 @@
+"""`sandhost run`: an event a line in, a decision a line out."""
+
+import asyncio
+import codecs
+import os
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any, BinaryIO
+
+import msgspec
+
+from sandhost import jsonio
+from sandhost.catalogue import find_hook
+from sandhost.decisions import HOST
+from sandhost.engine.host import Host
+from sandhost.errors import BadInput
+from sandhost.events import Event
+from sandhost.logs import log
+from sandhost.text import unknown
+
+# Events of different sessions overlap, so that one waiting for `fetch` does not hold up the others.
+_IN_FLIGHT = 16
+_LARGE_BYTES = 1 << 20
+
+
+class _Line(msgspec.Struct):
+    hook: str
+    event: dict[str, Any] = {}
+    session: str = "default"
+    cwd: str | None = None
+    home: str | msgspec.UnsetType | None = msgspec.UNSET
+    agent: str = "acp"
+    id: Any = msgspec.UNSET
+
+
+def read_event(data: bytes, limit: int, default_home: str | None) -> tuple[Event, jsonio.Json]:
+    """Returns the event, and the members to repeat on its decision."""
+    past_limit = len(data) > limit
+    try:
+        fields = None if past_limit else jsonio.decode(data)
+    except jsonio.TooDeep:
+        past_limit = True
+    if past_limit:
+        try:
+            fields = jsonio.decode_head(data, "event", 1)
+            find_hook(fields["hook"])
+        except (BadInput, LookupError, TypeError):
+            raise BadInput("the event is too large or nested too deeply") from None
+    for key in jsonio.as_object(fields):
+        if key not in _Line.__struct_fields__:
+            raise BadInput(unknown("key", key, _Line.__struct_fields__))
+    try:
+        line = msgspec.convert(fields, _Line)
+    except msgspec.ValidationError as error:
+        raise BadInput(str(error)) from None
+    home = default_home if line.home is msgspec.UNSET else line.home
+    event = Event(
+        find_hook(line.hook).name, line.event, line.session, line.cwd, home, line.agent, past_limit=past_limit
+    )
+    return event, {} if line.id is msgspec.UNSET else {"id": line.id}
+
+
+def _split(descriptor: int, limit: int) -> Iterator[list[bytes]]:
+    """The lines that each read completes. Of a line past `limit`, little more than that is kept."""
+    partial = bytearray()
+    while chunk := os.read(descriptor, 1 << 16):
+        first, *rest = chunk.split(b"\n")
+        if len(partial) <= limit:
+            partial += first
+        if rest:
+            yield [bytes(partial), *rest[:-1]]
+            partial = bytearray(rest[-1])
+    yield [bytes(partial)]
+
+
+async def _read_lines(source: BinaryIO, limit: int) -> AsyncIterator[bytes]:
+    loop = asyncio.get_running_loop()
+    batches: asyncio.Queue[list[bytes] | OSError | None] = asyncio.Queue()
+    wanted = threading.Semaphore()
+
+    def pump() -> None:
+        end: OSError | None = None
+        try:
+            for batch in _split(source.fileno(), limit):
+                wanted.acquire()
+                loop.call_soon_threadsafe(batches.put_nowait, batch)
+        except OSError as error:
+            end = error
+        loop.call_soon_threadsafe(batches.put_nowait, end)
+
+    # A thread, because an event loop cannot wait on a regular file.
+    threading.Thread(target=pump, daemon=True).start()
+    while (batch := await batches.get()) is not None:
+        if isinstance(batch, OSError):
+            raise BadInput(f"{source.name}: {batch.strerror}")
+        wanted.release()
+        for line in batch:
+            yield line
+
+
+class LineJudge:
+    def __init__(self, host: Host, write: Callable[[bytes], None]) -> None:
+        self._host = host
+        self._write = write
+        self._home = os.environ.get("HOME")
+        self._room = asyncio.Semaphore(_IN_FLIGHT)
+        self._latest: dict[str, asyncio.Future[None]] = {}
+        self._all_read = True
+
+    async def judge(self, source: BinaryIO) -> bool:
+        """Returns whether every line could be read."""
+        limit = self._host.message_bytes
+        number = 0
+        previous: asyncio.Task[None] | None = None
+        async with asyncio.TaskGroup() as tasks:
+            async for line in _read_lines(source, limit):
+                number += 1
+                if line := line.removeprefix(codecs.BOM_UTF8).strip():
+                    await self._room.acquire()
+                    previous = tasks.create_task(self._answer(line, limit, f"{source.name}:{number}", previous))
+                    if len(line) > _LARGE_BYTES:
+                        await asyncio.wait([previous])  # large events go one at a time, to bound memory
+        return self._all_read
+
+    async def _answer(self, line: bytes, limit: int, place: str, previous: asyncio.Task[None] | None) -> None:
+        try:
+            event, echoed = read_event(line, limit, self._home)
+            answer = await self._decide(event) | echoed
+        except BadInput as error:
+            # It still gets a line, so that each decision stays beside its event.
+            log.error("%s: %s", place, error)
+            self._all_read = False
+            answer = {"verdict": "block", "policy": HOST, "reason": f"{place}: {error}"}
+        if previous:
+            await previous
+        self._write(jsonio.encode(answer) + b"\n")
+        self._room.release()
+
+    async def _decide(self, event: Event) -> jsonio.Json:
+        """As with a real agent, a session's next event starts when its last one is decided."""
+        before = self._latest.get(event.session)
+        decided = self._latest[event.session] = asyncio.get_running_loop().create_future()
+        try:
+            if before:
+                await asyncio.shield(before)
+            return (await self._host.decide(event)).to_json()
+        finally:
+            decided.set_result(None)
+            if self._latest[event.session] is decided:
+                del self._latest[event.session]

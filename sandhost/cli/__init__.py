@@ -1,0 +1,60 @@
+"""The command line. Commands import what they need when they run, so that `--help` stays quick."""
+
+import os
+import signal
+from pathlib import Path
+
+import click
+
+from sandhost import __version__
+from sandhost.cli import judge, manage, wiring
+from sandhost.cli.common import fail, run_async
+from sandhost.errors import SandhostError
+
+# Tells the hydra daemon that a restart would not help.
+_EXIT_MISCONFIGURED = 78
+
+
+@click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="sandhost %(version)s")
+@click.option("--validate", metavar="PATH", type=Path, help="Check that a policy loads, and exit.")
+@click.pass_context
+def cli(context: click.Context, validate: Path | None) -> None:
+    """Runs hook scripts ("policies") for AI coding agents in a jail.
+
+    With HYDRA_ACP_TRANSFORMER_NAME set and no command, runs as a hydra-acp transformer.
+    """
+    if validate:
+        context.exit(judge.validate(validate))
+    if context.invoked_subcommand:
+        return
+    if os.environ.get("HYDRA_ACP_TRANSFORMER_NAME"):
+        _run_transformer()
+    else:
+        click.echo(context.get_help())
+
+
+def _run_transformer() -> None:
+    # Until the real handler is in place, a reload has nothing to do.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    from sandhost.adapters.hydra.link import Link
+    from sandhost.adapters.hydra.main import serve
+
+    try:
+        link = Link(os.environ)
+    except SandhostError as error:
+        fail(error, _EXIT_MISCONFIGURED)
+    run_async(serve(link))
+
+
+for _command in (*judge.COMMANDS, *manage.COMMANDS, *wiring.COMMANDS):
+    cli.add_command(_command)
+
+
+def main() -> None:
+    try:
+        cli(prog_name="sandhost")
+    except SandhostError as error:
+        fail(error)
+    except OSError as error:
+        fail(f"{error.filename}: {error.strerror}" if error.filename else error)

@@ -1,0 +1,43 @@
+"""What the commands share."""
+
+import sys
+from collections.abc import Coroutine, Iterable, Sequence
+from typing import Any, NoReturn, TypeVar
+
+import click
+
+from sandhost.text import one_line
+
+_Result = TypeVar("_Result")
+
+
+def run_async(work: Coroutine[Any, Any, _Result]) -> _Result:
+    import uvloop
+
+    from sandhost.logs import log_to_stderr
+
+    log_to_stderr()
+    return uvloop.run(work)
+
+
+def say(text: object, error: bool = False) -> None:
+    click.echo(one_line(str(text)), err=error)
+
+
+def fail(problem: object, code: int = 1) -> NoReturn:
+    say(f"sandhost: {problem}", error=True)
+    sys.exit(code)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    lines = [[one_line(cell) for cell in row] for row in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for index, line in enumerate(lines):
+        text = "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()
+        click.secho(text, bold=index == 0)
+
+
+def print_json(value: object) -> None:
+    import json
+
+    click.echo(json.dumps(value))

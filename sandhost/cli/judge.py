@@ -1,0 +1,64 @@
+"""Commands that put policies to work: `run` and `--validate`."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from sandhost.cli.common import run_async, say
+
+
+@click.command()
+@click.argument("policies", metavar="POLICY...", nargs=-1, required=True)
+@click.option("--allow", metavar="PERMISSION", multiple=True, help="Grant this to each policy, for this run.")
+@click.option("--events", type=click.File("rb"), default="-", metavar="FILE", help="Read events here, not from stdin.")
+def run(policies: tuple[str, ...], allow: tuple[str, ...], events: BinaryIO) -> None:
+    """Judge events with just these policies.
+
+    A POLICY is a path or a bundled name. Reads one JSON event a line and prints one decision a line.
+    """
+    sys.exit(run_async(_run(policies, allow, events)))
+
+
+async def _run(policies: tuple[str, ...], allow: tuple[str, ...], events: BinaryIO) -> int:
+    import asyncio
+
+    from sandhost.adapters.lines import LineJudge
+    from sandhost.engine.host import Host
+
+    def write(line: bytes) -> None:
+        sys.stdout.buffer.write(line)
+        sys.stdout.buffer.flush()
+
+    async with Host(policies, allow=allow) as host:
+        if host.problems:
+            return 1
+        reloads: set[asyncio.Task[None]] = set()
+
+        def reload() -> None:
+            reloads.add(task := asyncio.create_task(host.reload()))
+            task.add_done_callback(reloads.discard)
+
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload)
+        try:
+            return 0 if await LineJudge(host, write).judge(events) else 1
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+
+
+def validate(path: Path) -> int:
+    from sandhost.config.roster import Entry
+    from sandhost.config.schema import PolicySettings
+    from sandhost.engine.inspect import inspect
+
+    (policy,) = run_async(inspect([Entry(path.stem, path, "own", PolicySettings())]))
+    if policy.problem:
+        say(policy.problem, error=True)
+        return 1
+    say(f"{path}: ok; hooks {', '.join(policy.hooks) or 'nothing'}")
+    return 0
+
+
+COMMANDS = (run,)

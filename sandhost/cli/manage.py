@@ -1,0 +1,167 @@
+"""Commands that show and change which policies run, and with what rights."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from sandhost.cli.common import print_json, print_table, run_async, say
+from sandhost.errors import BadInput
+from sandhost.text import unknown
+
+if TYPE_CHECKING:
+    from sandhost.config.roster import Entry
+    from sandhost.home import Home
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def _installed() -> tuple["Home", dict[str, "Entry"]]:
+    from sandhost.config.roster import Installed
+    from sandhost.config.schema import read_config
+    from sandhost.home import Home, hydra_policy_file
+
+    home = Home.locate()
+    return home, Installed(home, hydra_policy_file()).entries(read_config(home.config))
+
+
+def _find(name: str) -> tuple["Home", "Entry"]:
+    home, entries = _installed()
+    if name not in entries:
+        raise BadInput(f"{unknown('policy', name, entries)} (`sandhost list` shows them all)")
+    return home, entries[name]
+
+
+@click.command()
+@json_option
+def hooks(as_json: bool) -> None:
+    """List the hooks, and what each may return."""
+    from sandhost.catalogue import ALIASES, HOOKS
+
+    if as_json:
+        print_json([{"name": h.name, "summary": h.summary, "returns": h.returns} for h in HOOKS.values()])
+        return
+    rows = [(hook.name, ", ".join(hook.returns) or "nothing", hook.summary) for hook in HOOKS.values()]
+    print_table(("HOOK", "MAY RETURN", "WHEN"), rows)
+    for alias, name in ALIASES.items():
+        click.echo(f"\n{alias} is another name for {name}.")
+
+
+@click.command("list")
+@json_option
+def list_policies(as_json: bool) -> None:
+    """List policies, with their state and grants."""
+    from sandhost.engine.inspect import inspect
+    from sandhost.engine.policy import Policy
+
+    home, entries = _installed()
+    policies = run_async(inspect(entries.values()))
+    described = [
+        {
+            "name": policy.name,
+            "origin": policy.entry.origin,
+            "path": str(policy.entry.path),
+            "enabled": policy.entry.enabled,
+            "mode": policy.entry.settings.mode,
+            "description": policy.manifest.description if isinstance(policy, Policy) else "",
+            "hooks": [] if policy.problem else list(policy.hooks),
+            "holds": sorted(policy.permissions.held),
+            "lacks": policy.permissions.missing,
+            "problem": policy.problem,
+        }
+        for policy in policies
+    ]
+    if as_json:
+        print_json(described)
+        return
+    rows = []
+    for policy, fields in zip(policies, described, strict=True):
+        state = (
+            "off" if not policy.entry.enabled else "BROKEN" if policy.problem else "audit" if policy.audited else "on"
+        )
+        holds = ", ".join(sorted(policy.permissions.held - {"explain"})) or "-"
+        rows.append((policy.name, state, policy.entry.origin, holds, str(fields["description"])))
+    print_table(("POLICY", "STATE", "ORIGIN", "HOLDS", "DESCRIPTION"), rows)
+    click.echo()
+    for policy in policies:
+        if policy.problem:
+            say(policy.problem)
+        for permission in policy.permissions.missing if policy.entry.enabled else ():
+            say(f"{policy.name}: {policy.permissions.refusal(permission)}")
+    say(f"Your own policies go in {home.policies}")
+
+
+@click.command()
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+def enable(names: tuple[str, ...]) -> None:
+    """Switch policies on."""
+    from sandhost.config.edit import policy_table
+
+    for home, entry in [_find(name) for name in names]:
+        with policy_table(home, entry.name) as table:
+            if entry.origin == "bundled":
+                table["enabled"] = True
+            elif table.get("enabled") is False:
+                # An own policy is on unless switched off. `enabled = true` would make deleting its file a fault.
+                del table["enabled"]
+        say(f"{entry.name} is on")
+
+
+@click.command()
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+def disable(names: tuple[str, ...]) -> None:
+    """Switch policies off."""
+    from sandhost.config.edit import policy_table
+
+    for home, entry in [_find(name) for name in names]:
+        with policy_table(home, entry.name) as table:
+            table["enabled"] = False
+        say(f"{entry.name} is off")
+
+
+@click.command()
+@click.argument("name")
+@click.argument("permissions", metavar="PERMISSION...", nargs=-1, required=True)
+def grant(name: str, permissions: tuple[str, ...]) -> None:
+    """Grant permissions to a policy.
+
+    A policy holds only those that it also asks for.
+    """
+    from sandhost.config.edit import policy_table
+    from sandhost.permissions import check_permission
+
+    for permission in permissions:
+        check_permission(permission)
+    home, _ = _find(name)
+    with policy_table(home, name) as table:
+        table.setdefault("grants", [])
+        table["grants"].extend(new for new in dict.fromkeys(permissions) if new not in table["grants"])
+    say(f"{name} is granted: {', '.join(table['grants'])}")
+
+
+@click.command()
+@click.argument("name")
+@click.argument("permissions", metavar="[PERMISSION]...", nargs=-1)
+def revoke(name: str, permissions: tuple[str, ...]) -> None:
+    """Take permissions from a policy.
+
+    With none named, takes them all.
+    """
+    from sandhost.config.edit import policy_table
+    from sandhost.config.schema import read_config
+    from sandhost.home import Home
+
+    # A grant can outlast its policy's file, and must still be revocable.
+    home = Home.locate()
+    if name not in read_config(home.config).policies:
+        _find(name)
+    with policy_table(home, name) as table:
+        grants = table.get("grants", [])
+        for permission in permissions:
+            if permission not in grants:
+                raise BadInput(f'{name} has no grant "{permission}"; it has: {", ".join(grants) or "none"}')
+        for permission in [held for held in grants if not permissions or held in permissions]:
+            grants.remove(permission)
+    say(f"{name} is granted: {', '.join(grants) or 'nothing'}")
+
+
+COMMANDS = (hooks, list_policies, enable, disable, grant, revoke)

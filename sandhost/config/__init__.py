@@ -1,0 +1,1 @@
+"""`config.toml`, and which policies it makes active."""

@@ -1,0 +1,132 @@
+"""Which policies a host runs, and in what order."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+
+import msgspec
+
+from sandhost.config.schema import Config, PolicySettings
+from sandhost.errors import BadInput
+from sandhost.home import Home
+from sandhost.permissions import check_permission
+from sandhost.resources import BUNDLED_POLICIES
+from sandhost.text import unknown
+
+_SUFFIXES = (".lua", ".star")
+
+
+class Entry(NamedTuple):
+    name: str
+    path: Path
+    origin: Literal["own", "bundled"]
+    settings: PolicySettings
+    # Why it cannot load, where that is known without reading it.
+    problem: str | None = None
+
+    @property
+    def enabled(self) -> bool:
+        return self.origin == "own" if self.settings.enabled is None else self.settings.enabled
+
+    @property
+    def grants(self) -> tuple[str, ...]:
+        return ("explain", *self.settings.grants)
+
+
+class Roster(Protocol):
+    home: Home
+
+    def active(self, config: Config) -> list[Entry]: ...
+
+    def files(self) -> list[Path]:
+        """The policy files whose change calls for a reload."""
+
+
+def _policy_files(folder: Path) -> list[Path]:
+    try:
+        names = sorted(os.listdir(folder))
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise BadInput(f"{folder}: {error.strerror}") from None
+    tests = tuple(f".test{suffix}" for suffix in _SUFFIXES)
+    # Names with a leading dot are editors' locks and other litter.
+    return [folder / name for name in names if name.endswith(_SUFFIXES) and not name.endswith(tests) and name[0] != "."]
+
+
+class Installed:
+    """The user's policies: those in `policies/`, the bundled ones that are enabled, and `extra` if it exists."""
+
+    def __init__(self, home: Home, extra: Path | None = None) -> None:
+        self.home = home
+        self._extra = extra
+
+    def files(self) -> list[Path]:
+        files = _policy_files(self.home.policies)
+        if self._extra and os.path.lexists(self._extra) and self._extra not in files:
+            files.append(self._extra)
+        return files
+
+    def entries(self, config: Config) -> dict[str, Entry]:
+        """Enabled or not. The user's own file takes the place of a bundled policy of the same name."""
+        entries = {
+            path.stem: Entry(path.stem, path, "bundled", config.settings(path.stem))
+            for path in _policy_files(BUNDLED_POLICIES)
+        }
+        for path in self.files():
+            twin = entries.get(path.stem)
+            if twin and twin.origin == "own":
+                entries[path.stem] = twin._replace(problem=f"{path}: has the same name as {twin.path}; rename one")
+            else:
+                entries[path.stem] = Entry(path.stem, path, "own", config.settings(path.stem))
+        for name, settings in config.policies.items():
+            if settings.enabled and name not in entries:
+                problem = f"{self.home.config}: enables an {unknown('policy', name, entries)}"
+                entries[name] = Entry(name, self.home.policies / f"{name}.lua", "own", settings, problem)
+        return dict(sorted(entries.items()))
+
+    def active(self, config: Config) -> list[Entry]:
+        return [entry for entry in self.entries(config).values() if entry.enabled]
+
+
+class Given:
+    """Just the policies named, as paths or bundled names, each granted `allow`."""
+
+    def __init__(self, home: Home, policies: Sequence[str | os.PathLike[str]], allow: Iterable[str] = ()) -> None:
+        self.home = home
+        self._paths = [self._resolve(os.fspath(policy)) for policy in policies]
+        self._allow = tuple(allow)
+        for permission in self._allow:
+            check_permission(permission)
+        names = [path.stem for path in self._paths]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise BadInput(f'two policies are named "{twice}"; rename one')
+
+    @staticmethod
+    def _resolve(policy: str) -> Path:
+        if Path(policy).suffix or os.sep in policy:
+            return Path(policy)
+        bundled = {path.stem: path for path in _policy_files(BUNDLED_POLICIES)}
+        if policy not in bundled:
+            raise BadInput(unknown("bundled policy", policy, bundled))
+        return bundled[policy]
+
+    def files(self) -> list[Path]:
+        return self._paths
+
+    def active(self, config: Config) -> list[Entry]:
+        installed: dict[str, Entry] = {}
+        with suppress(BadInput):
+            installed = Installed(self.home).entries(config)
+        entries = []
+        for path in self._paths:
+            settings = config.settings(path.stem)
+            twin = installed.get(path.stem)
+            if twin and not twin.problem and twin.path.resolve() != path.resolve():
+                # A file must not get another policy's grants and config by taking its name.
+                settings = PolicySettings(limits=config.limits)
+            settings = msgspec.structs.replace(settings, grants=settings.grants + self._allow)
+            entries.append(Entry(path.stem, path, "own", settings))
+        return entries

@@ -1,0 +1,130 @@
+"""The shape of `config.toml`."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+
+from sandhost.errors import BadInput
+from sandhost.files import read_text
+from sandhost.permissions import check_permission
+from sandhost.text import unknown
+
+KIB = 1 << 10
+MIB = 1 << 20
+
+_Amount = Annotated[float, msgspec.Meta(gt=0, le=1e7)]
+_Table = TypeVar("_Table", bound=msgspec.Struct)
+
+
+class Limits(msgspec.Struct, frozen=True):
+    cpu_ms: _Amount = 250
+    cpu_ms_per_mib: Annotated[float, msgspec.Meta(ge=0, le=1e7)] = 100
+    memory_mib: _Amount = 16
+    worker_memory_mib: _Amount = 256
+    wall_ms: _Amount = 10_000
+    event_mib: _Amount = 32
+    depth: Annotated[int, msgspec.Meta(ge=8, le=256)] = 128
+    source_kib: _Amount = 1024
+    state_kib: _Amount = 1024
+    fetch_body_kib: _Amount = 1024
+    host_calls: Annotated[int, msgspec.Meta(ge=0, le=10_000)] = 16
+    log_kib: _Amount = 64
+
+    @property
+    def event_bytes(self) -> int:
+        return int(self.event_mib * MIB)
+
+    def cpu_seconds(self, event_size: int) -> float:
+        return (self.cpu_ms + self.cpu_ms_per_mib * event_size / MIB) / 1000
+
+    def answer_bytes(self, event_size: int) -> int:
+        """Tied to the event, so that a small event cannot make the host unpack a huge answer."""
+        return 4 * MIB + 2 * event_size
+
+
+class PolicySettings(msgspec.Struct, frozen=True):
+    enabled: bool | None = None
+    grants: tuple[str, ...] = ()
+    config: dict[str, Any] = {}
+    on_fault: Literal["continue", "block"] | None = None
+    mode: Literal["enforce", "audit"] = "enforce"
+    limits: Limits = Limits()
+
+
+class Config(msgspec.Struct, frozen=True):
+    limits: Limits = Limits()
+    policies: dict[str, PolicySettings] = {}
+
+    def settings(self, policy: str) -> PolicySettings:
+        return self.policies.get(policy) or PolicySettings(limits=self.limits)
+
+
+class _Mistake(Exception):
+    def __init__(self, message: str, *keys: str) -> None:
+        self.message = message
+        self.keys = keys
+
+
+def read_config(path: Path) -> Config:
+    return parse_config(read_text(path), str(path)) if os.path.lexists(path) else Config()
+
+
+def parse_config(text: str, file: str) -> Config:
+    try:
+        return _config(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        line = re.search(r"at line (\d+)", str(error))
+        raise BadInput(f"{file}:{line[1] if line else len(text.splitlines())}: {error}") from None
+    except RecursionError:
+        raise BadInput(f"{file}: nested too deeply") from None
+    except _Mistake as mistake:
+        place = f" (in {'.'.join(mistake.keys)})" if len(mistake.keys) > 1 else ""
+        raise BadInput(f"{file}:{_line_of(text, mistake.keys)}: {mistake.message}{place}") from None
+
+
+def _config(document: dict[str, Any]) -> Config:
+    shared = _table(document.get("limits", {}), "limits")
+    limits = _convert(shared, Limits, "limits")
+    policies = {}
+    for name, table in _table(document.get("policies", {}), "policies").items():
+        keys = ("policies", name)
+        own = _table(_table(table, *keys).get("limits", {}), *keys, "limits")
+        # TOML has dates and JSON has none: a policy sees them as text.
+        table = {**msgspec.to_builtins(table), "limits": _convert(shared | own, Limits, *keys, "limits")}
+        policies[name] = _convert(table, PolicySettings, *keys)
+        for grant in policies[name].grants:
+            try:
+                check_permission(grant)
+            except BadInput as error:
+                raise _Mistake(str(error), *keys, "grants") from None
+    return _convert(document | {"limits": limits, "policies": policies}, Config)
+
+
+def _table(value: object, *keys: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise _Mistake(f'"{keys[-1]}" must be a table', *keys)
+    return value
+
+
+def _convert(table: dict[str, Any], kind: type[_Table], *keys: str) -> _Table:
+    for key in table:
+        if key not in kind.__struct_fields__:
+            raise _Mistake(unknown("key", key, kind.__struct_fields__), *keys, key)
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        message, _, path = str(error).partition(" - at `$.")
+        raise _Mistake(message, *keys, *re.findall(r"[a-z_]+", path)) from None
+
+
+def _line_of(text: str, keys: tuple[str, ...]) -> int:
+    """The line of a nested key: `tomllib` keeps no positions, so each key is sought after the one before."""
+    position = 0
+    for key in keys:
+        if found := re.compile(rf"^[^#\n]*?(?<![\w-]){re.escape(key)}(?![\w-])", re.MULTILINE).search(text, position):
+            position = found.start()
+    return text.count("\n", 0, position) + 1

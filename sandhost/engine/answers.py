@@ -1,0 +1,96 @@
+"""What a hook returned, checked against the catalogue."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from sandhost.catalogue import Hook
+from sandhost.decisions import Verdict
+from sandhost.errors import PolicyFault
+from sandhost.jail.frames import check_json, readable
+from sandhost.jsonio import Json
+from sandhost.text import one_line, unknown
+from sandhost.views.message_text import text_block
+
+LONGEST_REASON = 1000
+
+# By shape: the other key that it may have, besides "context".
+_SHAPES = {"block": "reason", "ask": "reason", "approve": "optionId", "handled": "reply", "transform": None}
+_KEYS = (*_SHAPES, "context", "reason", "optionId", "reply")
+
+
+class Answer(msgspec.Struct):
+    verdict: Verdict = "continue"
+    reason: str | None = None
+    option_id: str | None = None
+    transform: Json | None = None
+    reply: list[Json] | None = None
+    context: str | None = None
+
+    @property
+    def action(self) -> Verdict | Literal["transform", "context"]:
+        if self.verdict != "continue":
+            return self.verdict
+        return "transform" if self.transform is not None else "context" if self.context else "continue"
+
+
+def _wrong(message: str) -> PolicyFault:
+    return PolicyFault("error", message)
+
+
+def read_answer(hook: Hook, value: Any) -> Answer:
+    choices = f"{hook.name} may return nothing, or a table with one of: {', '.join(hook.returns)}"
+    if not isinstance(value, dict) or not value:
+        raise _wrong(choices)
+    if "reason" in value:
+        value["reason"] = readable(value["reason"])
+    check_json(value, "the result")
+    for key in value:
+        if key not in _KEYS:
+            raise _wrong(f"the result has an {unknown('key', key, _KEYS)}")
+    shapes = [key for key in value if key in _SHAPES]
+    shape = shapes[0] if shapes else None
+    if len(shapes) > 1:
+        raise _wrong(f"the result has both {' and '.join(sorted(shapes))}; return one of them")
+    for key in value:
+        if key in _SHAPES or key == "context":
+            if key not in hook.returns:
+                raise _wrong(f'{choices}; not "{key}"')
+        elif shape is None or key != _SHAPES[shape]:
+            raise _wrong(f'"{key}" does not go with "{shape}"' if shape else choices)
+
+    answer = Answer(context=_text(value, "context"), option_id=_text(value, "optionId"))
+    if shape == "transform":
+        if not isinstance(value[shape], dict):
+            raise _wrong('"transform" must be the event')
+        answer.transform = value[shape]
+    elif shape:
+        if value[shape] is not True:
+            raise _wrong(f'"{shape}" must be true; return nothing to let the event pass')
+        answer.verdict = shape
+    if reason := _text(value, "reason"):
+        answer.reason = one_line(reason.strip(), LONGEST_REASON)
+    if shape == "handled":
+        answer.reply = _blocks(value.get("reply"))
+    return answer
+
+
+def _text(value: Json, key: str) -> str | None:
+    text = value.get(key)
+    if text is not None and not isinstance(text, str):
+        raise _wrong(f'"{key}" must be a string')
+    return text
+
+
+def _blocks(reply: object) -> list[Json]:
+    if isinstance(reply, str):
+        return [text_block(reply)]
+    if isinstance(reply, list) and all(map(_is_block, reply)):
+        return reply
+    raise _wrong('"reply" must be a string or a list of content blocks')
+
+
+def _is_block(block: object) -> bool:
+    if not isinstance(block, dict) or not isinstance(block.get("type"), str):
+        return False
+    return block["type"] != "text" or isinstance(block.get("text"), str)

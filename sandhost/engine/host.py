@@ -1,0 +1,261 @@
+"""The front of the engine. Every adapter and command goes through it."""
+
+import asyncio
+import contextlib
+import os
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Self
+
+from sandhost.broker.addresses import Resolve, resolve_by_dns
+from sandhost.broker.daemon import Daemon
+from sandhost.catalogue import find_hook
+from sandhost.config.roster import Given, Installed, Roster
+from sandhost.config.schema import MIB, Config
+from sandhost.decisions import HOST, Decision, Message
+from sandhost.engine.changes import Snapshot, snapshot
+from sandhost.engine.commands import CommandResult, Verbs, read_result
+from sandhost.engine.effects import CommandSpec
+from sandhost.engine.judgement import Judgement
+from sandhost.engine.loader import Loaded, Loader
+from sandhost.engine.policy import Policy, Services, Slot
+from sandhost.engine.seat import Seat
+from sandhost.engine.sessions import Session
+from sandhost.errors import PolicyFault, SandhostError
+from sandhost.events import Event
+from sandhost.home import Home, hydra_policy_file
+from sandhost.jail.supervisor import Supervisor
+from sandhost.logs import log
+from sandhost.store.store import Store
+from sandhost.text import one_line, unknown
+from sandhost.views.subject import core, pack
+
+_Path = str | os.PathLike[str]
+
+_POLL_SECONDS = 0.25
+# An editor may save in several steps.
+_SETTLE_SECONDS = 0.05
+_RETRY_SECONDS = (2, 60)
+# Past this, the longest unused sessions are forgotten. Their state stays in the store.
+_MOST_SESSIONS = 20_000
+
+
+class Host:
+    """Runs policies in jailed workers and asks them for decisions. Use it as an async context manager."""
+
+    def __init__(
+        self,
+        policies: Sequence[_Path] | None = None,
+        *,
+        allow: Iterable[str] = (),
+        home: _Path | None = None,
+        watch: bool = False,
+        daemon: Daemon | None = None,
+        resolve: Resolve = resolve_by_dns,
+    ) -> None:
+        """Runs `policies`, given as paths or bundled names and each granted `allow`; their state ends with the host.
+
+        With no `policies`, runs the user's active ones and keeps their state in the user's store. `home` takes the
+        place of `$SANDHOST_HOME`. With `watch`, a changed file is reloaded. `resolve` looks names up for `ctx.fetch`.
+        """
+        self.home = Home.locate(home)
+        self._roster: Roster
+        if policies is None:
+            self._roster = Installed(self.home, hydra_policy_file() if daemon else None)
+        else:
+            self._roster = Given(self.home, policies, allow)
+        self._store = Store(self.home.database if policies is None else None)
+        self._services = Services(Supervisor(), daemon, resolve, self._commands_changed)
+        self._watch = watch
+        # Called after the policies or their slash commands have changed.
+        self.on_change: Callable[[], None] = lambda: None
+        self._loaded = Loaded(Config(), [], [], [], False)
+        self._by_hook: dict[str, list[Slot]] = {}
+        self._verbs = Verbs()
+        self._sessions: OrderedDict[tuple[str, str], Session] = OrderedDict()
+        self._snapshot: Snapshot = []
+        self._reloading = asyncio.Lock()
+        self._watcher: asyncio.Task[None] | None = None
+        self._closing: set[asyncio.Task[None]] = set()
+        self._open = False
+
+    async def __aenter__(self) -> Self:
+        self._stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._open = True
+        try:
+            await self.reload()
+        except BaseException:
+            await self.close(0)
+            raise
+        if self._watch:
+            self._watcher = asyncio.create_task(self._watch_files())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    @property
+    def policies(self) -> list[Slot]:
+        return self._loaded.slots
+
+    @property
+    def problems(self) -> list[str]:
+        """What did not load, as `file:line: message`."""
+        return self._loaded.problems
+
+    @property
+    def message_bytes(self) -> int:
+        """The most JSON text that an adapter should read whole. Escapes make it longer than the event it holds."""
+        limits = [self._loaded.config.limits, *(slot.limits for slot in self.policies)]
+        return 2 * max(each.event_bytes for each in limits) + MIB
+
+    @property
+    def commands(self) -> list[CommandSpec]:
+        return self._verbs.specs()
+
+    def hooking(self, hook: str) -> list[Slot]:
+        return self._by_hook.get(hook, [])
+
+    async def decide(self, event: Event) -> Decision:
+        """A failing policy never raises: it is a fault in the decision. An unknown hook raises `BadInput`."""
+        hook = find_hook(event.hook)
+        session = self._enter(event)
+        earlier = session.history.note(hook.name, core(event.event)) if hook.view == "tool" else {}
+        if hook.name == "session:close":
+            session.end()
+        seats = [
+            (slot, Seat(slot, session, event, self._store, self._stopped) if isinstance(slot, Policy) else None)
+            for slot in self.hooking(hook.name)
+        ]
+        try:
+            decision = await Judgement(hook, event, session, earlier, seats).run()
+        finally:
+            for _, seat in seats:
+                if seat:
+                    seat.leave()
+            self._exit(session)
+        # These hooks come when someone is there to read.
+        if self._loaded.notices and hook.on_fault != "continue":
+            news = filter(session.is_news, self._loaded.notices)
+            decision.messages += [Message(HOST, "notify", "warn", one_line(notice, 1000)) for notice in news]
+        return decision
+
+    async def run_command(self, verb: str, argv: Sequence[str], caller: Event) -> CommandResult:
+        """Runs a slash command for the session of `caller`."""
+        policy = self._verbs.owners.get(verb)
+        if policy is None:
+            return CommandResult(False, unknown("command", verb, self._verbs.owners), [])
+        session = self._enter(caller)
+        seat = Seat(policy, session, caller, self._store, self._stopped)
+        try:
+            invocation = pack({"verb": verb, "argv": list(argv), "sessionId": session.id})
+            return CommandResult(*await seat.call("command", verb, invocation, read_result), seat.messages)
+        except PolicyFault as fault:
+            return CommandResult(False, policy.describe(fault).message, seat.messages)
+        finally:
+            seat.leave()
+            self._exit(session)
+
+    def _enter(self, event: Event) -> Session:
+        if not self._open:
+            raise SandhostError("the host is not open")
+        key = (event.agent, event.session)
+        session = self._sessions.get(key)
+        if session is None:
+            if len(self._sessions) >= _MOST_SESSIONS and not (oldest := next(iter(self._sessions.values()))).busy:
+                self._forget(oldest)
+            session = self._sessions[key] = Session(*key)
+        else:
+            self._sessions.move_to_end(key)
+            if session.ended.done():
+                session.ended = session.ended.get_loop().create_future()
+        session.busy += 1
+        return session
+
+    def _exit(self, session: Session) -> None:
+        session.busy -= 1
+        if session.ended.done() and not session.busy:
+            self._forget(session)
+
+    def _forget(self, session: Session) -> None:
+        del self._sessions[session.agent, session.id]
+        for policy in self._running():
+            if policy.name in session.lanes:
+                policy.forget(session.runtime)
+
+    def _running(self) -> list[Policy]:
+        return [slot for slot in self.policies if isinstance(slot, Policy)]
+
+    async def reload(self) -> None:
+        """Loads everything anew, then swaps at once. Calls in flight finish on the old code."""
+        async with self._reloading:
+            await self._load(again=True)
+
+    async def refresh(self) -> None:
+        """Reloads what has changed on disk, if anything has."""
+        if self._reloading.locked() or snapshot(self._roster) != self._snapshot:
+            async with self._reloading:
+                if snapshot(self._roster) != self._snapshot:
+                    await self._load(again=False)
+
+    async def _load(self, again: bool) -> None:
+        if not self._open:
+            return
+        self._snapshot = snapshot(self._roster)
+        before, old = self._loaded, self._running()
+        self._loaded = await Loader(self._roster, self._store, self._services, before, again).load()
+        self._by_hook = {}
+        for slot in sorted(self.policies, key=lambda slot: "transform" not in slot.permissions):
+            for hook in slot.hooks:
+                self._by_hook.setdefault(hook, []).append(slot)
+        self._retire(policy for policy in old if policy not in self.policies)
+        for problem in self.problems:
+            if again or problem not in before.problems:
+                log.error("%s", next((notice for notice in self._loaded.notices if problem in notice), problem))
+        if before.slots and self._running() != old:
+            log.info("reloaded: %s", ", ".join(policy.name for policy in self._running()) or "no policies")
+        self._commands_changed()
+
+    def _retire(self, policies: Iterable[Policy]) -> None:
+        for policy in policies:
+            task = asyncio.create_task(policy.close())
+            self._closing.add(task)
+            task.add_done_callback(self._closing.discard)
+
+    def _commands_changed(self) -> None:
+        self._verbs.update(self._running())
+        self.on_change()
+
+    async def _watch_files(self) -> None:
+        loop = asyncio.get_running_loop()
+        pause, last_try = _RETRY_SECONDS[0], loop.time()
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            if (seen := snapshot(self._roster)) != self._snapshot:
+                await asyncio.sleep(_SETTLE_SECONDS)
+                if snapshot(self._roster) == seen:
+                    await self.refresh()
+                    pause, last_try = _RETRY_SECONDS[0], loop.time()
+            elif self._loaded.worth_retrying and loop.time() > last_try + pause:
+                async with self._reloading:
+                    await self._load(again=False)
+                pause, last_try = min(2 * pause, _RETRY_SECONDS[1]), loop.time()
+
+    async def close(self, patience: float = 10) -> None:
+        """Aborts waiting hooks, gives calls and background requests `patience` seconds, and ends every worker."""
+        if not self._open:
+            return
+        self._open = False
+        for session in self._sessions.values():
+            session.end()
+        try:
+            if self._watcher:
+                self._watcher.cancel()
+            self._retire(self._running())
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(patience):
+                    await asyncio.gather(*self._closing, return_exceptions=True)
+        finally:
+            self._stopped.set_result(None)
+            self._services.supervisor.close()
+            self._store.close()

@@ -1,0 +1,83 @@
+"""What a policy declares about itself, checked at load."""
+
+import re
+from typing import NamedTuple
+
+import msgspec
+
+from sandhost.catalogue import find_hook
+from sandhost.errors import BadInput, PolicyFault
+from sandhost.permissions import check_permission
+from sandhost.text import one_line, unknown
+
+_KEYS = {"hooks": "table", "description": "string", "permissions": "table", "setup": "function"}
+_MOST_PERMISSIONS = 64
+
+
+class Manifest(NamedTuple):
+    description: str
+    permissions: tuple[str, ...]
+    # By hook: the name that the policy gave it, which may be an alias.
+    hooks: dict[str, str]
+    has_setup: bool
+
+
+class _Described(msgspec.Struct):
+    # These two give each member's type, by its name.
+    keys: dict[str, str]
+    hooks: dict[str, str] = {}
+    description: str = ""
+    permissions: object = None
+
+
+def read_manifest(described: object, source: str) -> Manifest:
+    def mistake(message: str, word: str) -> PolicyFault:
+        return PolicyFault("load", message, _line_of(word, source))
+
+    try:
+        policy = msgspec.convert(described, _Described)
+    except msgspec.ValidationError as error:
+        raise PolicyFault("load", f"the policy's table cannot be read: {error}") from None
+    for key, kind in sorted(policy.keys.items()):
+        if key not in _KEYS:
+            raise mistake(unknown("key", key, _KEYS), key)
+        if kind != _KEYS[key]:
+            raise mistake(f'"{key}" must be a {_KEYS[key]}, not a {kind}', key)
+    if "hooks" not in policy.keys:
+        raise mistake('the policy has no "hooks" table', "return")
+
+    hooks: dict[str, str] = {}
+    for name, kind in sorted(policy.hooks.items()):
+        try:
+            hook = find_hook(name)
+        except BadInput as error:
+            raise mistake(str(error), name) from None
+        if kind != "function":
+            raise mistake(f'the hook "{name}" must be a function, not a {kind}', name)
+        if hook.name in hooks:
+            raise mistake(f'"{name}" and "{hooks[hook.name]}" are the same hook; keep one', name)
+        hooks[hook.name] = name
+
+    permissions = policy.permissions or []
+    if not isinstance(permissions, list) or not all(isinstance(permission, str) for permission in permissions):
+        raise mistake('"permissions" must be a list of strings', "permissions")
+    if len(permissions) > _MOST_PERMISSIONS:
+        raise mistake(f"a policy may ask for at most {_MOST_PERMISSIONS} permissions", "permissions")
+    for permission in permissions:
+        try:
+            check_permission(permission)
+        except BadInput as error:
+            raise mistake(str(error), permission) from None
+    return Manifest(one_line(policy.description, 200), tuple(permissions), hooks, "setup" in policy.keys)
+
+
+def _line_of(word: str, source: str) -> int:
+    """Values carry no positions, so this finds the word as a key or a string, outside comment lines."""
+    word = re.escape(word[:200])
+    lines = [(number, line) for number, line in enumerate(source.split("\n"), 1) if not line.lstrip().startswith("--")]
+    for pattern in (rf"\b{word}\s*=(?!=)|[\"']{word}[\"']\s*\]", rf"[\"']{word}[\"']", r"^return\b"):
+        matches = re.compile(pattern).search
+        if found := [number for number, line in lines if matches(line)]:
+            # The policy's table is at the end of the file.
+            return found[-1]
+    return 1

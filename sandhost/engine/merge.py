@@ -1,0 +1,60 @@
+"""From many answers to one decision."""
+
+from typing import NamedTuple
+
+from sandhost.catalogue import Hook
+from sandhost.decisions import HOST, Decision, Verdict
+from sandhost.engine.answers import Answer
+from sandhost.events import Event
+from sandhost.views.subject import Subject
+
+LONGEST_CONTEXT = 50_000
+
+_STRICTNESS: dict[Verdict, int] = {"continue": 0, "approve": 1, "handled": 2, "ask": 3, "block": 4}
+
+
+class Vote(NamedTuple):
+    policy: str
+    answer: Answer
+    explained: bool
+    # The event and the command of it that the answer was given for. None if a fault stands in for an answer.
+    subject: Subject | None = None
+    part: int = 0
+
+
+def join_contexts(contexts: list[str]) -> str:
+    return "\n\n".join(dict.fromkeys(contexts))[:LONGEST_CONTEXT]
+
+
+def merge(hook: Hook, event: Event, votes: list[Vote], final: Subject | None, rewriter: str | None) -> Decision:
+    """`votes` are in the order the policies ran. `rewriter` is the last policy that changed the event, if any did."""
+    approved = {vote.part for vote in votes if vote.answer.verdict == "approve" and vote.subject is final}
+    approval_counts = final is not None and len(approved) == final.parts
+    counted = [
+        vote for vote in votes if vote.answer.verdict != "approve" or (approval_counts and vote.subject is final)
+    ]
+    # Among equals, a policy's own answer says more than a fault does; after that, the first wins.
+    top = max(counted, key=lambda vote: (_STRICTNESS[vote.answer.verdict], vote.subject is not None), default=None)
+
+    decision = Decision("continue")
+    if top and top.answer.verdict != "continue":
+        answer = top.answer
+        decision = Decision(
+            answer.verdict, top.policy, answer.reason, top.explained, answer.option_id, reply=answer.reply
+        )
+    if decision.verdict == "ask" and not event.can_ask:
+        decision.verdict = "block"
+    if final and rewriter and decision.verdict not in ("block", "handled"):
+        if event.can_rewrite:
+            decision.event = final.result()
+        elif hook.on_fault != "continue":
+            what = "tool call" if hook.view == "tool" else "prompt"
+            reason = f'policy "{rewriter}" rewrote this {what}, and {event.agent} cannot apply a rewrite'
+            decision = Decision("block", rewriter, reason)
+    decision.context = join_contexts([vote.answer.context for vote in votes if vote.answer.context]) or None
+    return decision
+
+
+def unreadable_call(missing: str) -> Vote:
+    reason = f"sandhost cannot find the {missing} of this tool call, so its policies cannot judge it"
+    return Vote(HOST, Answer("ask", reason), explained=True)

@@ -1,0 +1,86 @@
+"""One policy's part in one event: its place in line, its deadline, its state and its faults."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from sandhost import jsonio
+from sandhost.config.schema import KIB
+from sandhost.decisions import Message
+from sandhost.engine.effects import Effects
+from sandhost.engine.policy import Call, Policy
+from sandhost.engine.sessions import Session
+from sandhost.errors import PolicyFault, StoreError
+from sandhost.events import Event
+from sandhost.jail.frames import read_value
+from sandhost.store.store import Store
+from sandhost.views import credentials
+
+_NOTHING = b"\xf6"
+# What a policy still gets when those before it have used up the event's time, so that they cannot silence it.
+_GRACE_SECONDS = 1.0
+
+_Result = TypeVar("_Result")
+
+
+class Seat:
+    """Taken when the event arrives, so that a policy sees a session's events in order. It must be left."""
+
+    def __init__(self, policy: Policy, session: Session, event: Event, store: Store, stopped: asyncio.Future[None]):
+        self.policy = policy
+        self.messages: list[Message] = []
+        self._session = session
+        self._event = event
+        self._ended = session.ended
+        # A hook on the closing itself gets to finish its requests.
+        self._abort = stopped if event.hook == "session:close" else session.ended
+        self._lane = session.lane(policy.name, store)
+        self._ticket = self._lane.join()
+        self._loop = self._ticket.get_loop()
+        self._arrived = self._loop.time()
+        self._deadline = 0.0
+        self._left = False
+        policy.hold()
+
+    def leave(self) -> None:
+        if not self._left:
+            self._left = True
+            self._lane.leave(self._ticket)
+            self.policy.release()
+
+    async def call(self, entry: str, name: str, event: bytes, accept: Callable[[Any], _Result]) -> _Result:
+        """Runs the script and gives its result to `accept`. State is saved only if neither faults."""
+        policy, session, limits = self.policy, self._session, self.policy.limits
+        if not self._deadline:
+            wall = limits.wall_ms / 1000
+            self._deadline = max(self._arrived + wall, self._loop.time() + min(wall, _GRACE_SECONDS))
+        effects = Effects(policy, session.id, self.messages, self._abort, self._raw)
+        try:
+            try:
+                async with asyncio.timeout_at(self._deadline):
+                    await self._ticket
+                    who, state = session.who(self._event), self._lane.state()
+                    done = await policy.call(
+                        Call(effects, entry, name, session.runtime, who, event, state, self._ended)
+                    )
+            except TimeoutError:
+                raise policy.past_deadline() from None
+            value = None if done.answer == _NOTHING else read_value(done.answer, "the result", limits.depth + 2)
+            result = accept(value)
+            if done.state is not None:
+                self._lane.save(done.state, limits.depth, limits.state_kib * KIB)
+        except PolicyFault as fault:
+            policy.record(fault)
+            raise
+        except StoreError as error:
+            raise PolicyFault("crash", str(error)) from None
+        finally:
+            effects.closed = True
+        policy.record(None)
+        return result
+
+    def _raw(self) -> Any:
+        raw = self._event.event if self._event.raw is None else self._event.raw
+        if jsonio.deeper_than([raw], self.policy.limits.depth + 4):
+            raise PolicyFault("size", "the agent's payload is nested deeper than the limit")
+        return credentials.mask(self._event.hook, raw)[0] if isinstance(raw, dict) else raw

@@ -1,0 +1,118 @@
+"""What the host remembers of a session."""
+
+import asyncio
+import itertools
+from collections import deque
+
+import cbor2
+
+from sandhost import jsonio
+from sandhost.errors import PolicyFault
+from sandhost.events import Event
+from sandhost.jail.frames import check_json, read_value
+from sandhost.store.store import StateKey, Store
+from sandhost.views.history import ToolHistory
+from sandhost.views.subject import pack
+
+Ticket = asyncio.Future[None]
+
+_numbers = itertools.count(1)
+
+
+class Line:
+    """First come, first served. Unlike a lock, it gives out a place without waiting for it."""
+
+    __slots__ = ("_tickets",)
+
+    def __init__(self) -> None:
+        self._tickets: deque[Ticket] = deque()
+
+    def join(self) -> Ticket:
+        ticket = asyncio.get_running_loop().create_future()
+        if not self._tickets:
+            ticket.set_result(None)
+        self._tickets.append(ticket)
+        return ticket
+
+    def leave(self, ticket: Ticket) -> None:
+        self._tickets.remove(ticket)
+        if self._tickets and not self._tickets[0].done():
+            self._tickets[0].set_result(None)
+
+    async def pass_through(self) -> None:
+        """Waits for everyone who is in line now."""
+        if self._tickets:
+            ticket = self.join()
+            try:
+                await ticket
+            finally:
+                self.leave(ticket)
+
+
+class Lane(Line):
+    """One policy in one session: its calls in order, and its `ctx.state`. It outlasts reloads and workers."""
+
+    __slots__ = ("_key", "_packed", "_store")
+
+    def __init__(self, store: Store, key: StateKey) -> None:
+        super().__init__()
+        self._store = store
+        self._key = key
+        self._packed: bytes | None = None
+
+    def state(self) -> bytes:
+        if self._packed is None:
+            self._packed = cbor2.dumps(jsonio.decode(self._store.state(self._key).encode()))
+        return self._packed
+
+    def save(self, packed: bytes, depth: int, size_limit: float) -> None:
+        if packed == self._packed:
+            return
+        if len(packed) > size_limit:
+            raise PolicyFault("size", "ctx.state is larger than its limit")
+        state = read_value(packed, "ctx.state", depth)
+        check_json(state, "ctx.state")
+        if not isinstance(state, (dict, list)):
+            raise PolicyFault("error", "ctx.state must be a table")
+        self._store.save_state(self._key, jsonio.encode(state).decode())
+        self._packed = packed
+
+
+class Session:
+    __slots__ = ("_place", "_told", "_who", "agent", "busy", "ended", "history", "id", "lanes", "runtime")
+
+    def __init__(self, agent: str, session_id: str) -> None:
+        self.agent = agent
+        self.id = session_id
+        # Names the session's runtime in each worker.
+        self.runtime = next(_numbers)
+        self.lanes: dict[str, Lane] = {}
+        self.history = ToolHistory()
+        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.busy = 0
+        self._told: set[object] = set()
+        self._place: tuple[str | None, str | None] | None = None
+        self._who = b""
+
+    def lane(self, policy: str, store: Store) -> Lane:
+        if policy not in self.lanes:
+            self.lanes[policy] = Lane(store, (policy, self.agent, self.id))
+        return self.lanes[policy]
+
+    def who(self, event: Event) -> bytes:
+        """The plain members of `ctx`, packed."""
+        if self._place != (event.cwd, event.home):
+            members = {"sessionId": self.id, "agent": self.agent, "cwd": event.cwd, "home": event.home}
+            self._who = pack({name: value for name, value in members.items() if value is not None})
+            self._place = (event.cwd, event.home)
+        return self._who
+
+    def is_news(self, topic: object) -> bool:
+        """True the first time only, for what the person is told once per session."""
+        news = topic not in self._told
+        self._told.add(topic)
+        return news
+
+    def end(self) -> None:
+        if not self.ended.done():
+            self.ended.set_result(None)

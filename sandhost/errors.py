@@ -1,0 +1,39 @@
+"""Every error that sandhost raises on purpose. Each message is fit to show to a person.
+
+SandhostError
+├── BadInput      an event, permission or file that cannot be read
+├── StoreError    the database cannot be read or written
+├── DaemonError   the hydra daemon refused a call, or is not there
+└── PolicyFault   a policy failed; the engine turns this into a verdict
+"""
+
+from typing import Literal
+
+FaultKind = Literal["error", "cpu", "memory", "deadline", "size", "permission", "crash", "load"]
+
+
+class SandhostError(Exception):
+    pass
+
+
+class BadInput(SandhostError):
+    pass
+
+
+class StoreError(SandhostError):
+    pass
+
+
+class DaemonError(SandhostError):
+    pass
+
+
+class PolicyFault(SandhostError):
+    def __init__(self, kind: FaultKind, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.kind: FaultKind = kind
+        self.message = message
+        self.line = line
+
+    def at(self, file: str) -> str:
+        return f"{file}:{self.line}: {self.message}" if self.line else f"{file}: {self.message}"

@@ -1,0 +1,22 @@
+"""What an adapter hands to the host."""
+
+from typing import Any
+
+import msgspec
+
+
+class Event(msgspec.Struct):
+    hook: str
+    # The payload, in ACP's shapes.
+    event: dict[str, Any] = {}
+    session: str = "default"
+    cwd: str | None = None
+    home: str | None = None
+    agent: str = "acp"
+    # The agent's own payload, for `ctx.raw()`, if it differs from `event`.
+    raw: Any = None
+    # What the agent can do with the decision. What it cannot do becomes a block.
+    can_ask: bool = True
+    can_rewrite: bool = True
+    # Set in place of the payload by an adapter that found it too large or too deep to read.
+    past_limit: bool = False

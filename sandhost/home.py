@@ -1,0 +1,41 @@
+"""Where the user's settings and data live."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import platformdirs
+
+
+class Home(NamedTuple):
+    settings: Path
+    data: Path
+
+    @classmethod
+    def locate(cls, folder: str | os.PathLike[str] | None = None) -> "Home":
+        """`folder`, or else `$SANDHOST_HOME`, or else the platform's config and state folders."""
+        if chosen := folder or os.environ.get("SANDHOST_HOME"):
+            root = Path(chosen).expanduser().absolute()
+            return cls(root, root)
+        return cls(platformdirs.user_config_path("sandhost"), platformdirs.user_state_path("sandhost"))
+
+    @property
+    def config(self) -> Path:
+        return self.settings / "config.toml"
+
+    @property
+    def policies(self) -> Path:
+        return self.settings / "policies"
+
+    @property
+    def database(self) -> Path:
+        return self.data / "sandhost.db"
+
+    def create(self) -> None:
+        for folder in (self.settings, self.policies, self.data):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def hydra_policy_file() -> Path:
+    chosen = os.environ.get("HYDRA_ACP_TRANSFORMER_CONFIG") or "~/.hydra-acp/transformer.config.lua"
+    return Path(chosen).expanduser().absolute()

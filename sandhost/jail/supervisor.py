@@ -1,0 +1,120 @@
+"""Starts workers through the fork server, and learns from it how they ended."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+
+from sandhost.config.schema import Limits
+from sandhost.errors import PolicyFault
+from sandhost.jail import watchdog
+from sandhost.jail.worker import Worker, memory_bound
+from sandhost.worker import wire
+
+FORK_SERVER = "sandhost.worker.forkserver"
+_BOOT = "import sys; sys.path[:] = sys.argv[2:]; __import__(sys.argv[1], fromlist=['main']).main()"
+
+
+class Supervisor:
+    def __init__(self) -> None:
+        self._server: subprocess.Popen[bytes] | None = None
+        self._control: socket.socket
+        self._received = b""
+        self._numbers = itertools.count(1)
+        self._workers: dict[int, Worker] = {}
+        self._watches: dict[int, watchdog.Watch] = {}
+        self._timer: asyncio.TimerHandle | None = None
+
+    async def spawn(self, limits: Limits) -> Worker:
+        loop = asyncio.get_running_loop()
+        number = next(self._numbers)
+        worker = Worker(limits, lambda: self._kill(number))
+        try:
+            ours, theirs = socket.socketpair()
+            with theirs:
+                await loop.create_unix_connection(lambda: worker, sock=ours)
+                self._start()
+                self._workers[number] = worker
+                record = wire.RECORD.pack(wire.SPAWN, number, memory_bound(limits, limits.event_bytes))
+                socket.send_fds(self._control, [record], [theirs.fileno()])
+        except OSError as error:
+            raise PolicyFault("crash", f"cannot start a worker: {error}") from None
+        return worker
+
+    def _start(self) -> None:
+        if self._server:
+            self._read()  # notices a fork server that has just died
+        if self._server:
+            return
+        # The fork server finds its modules where the host did, and takes nothing else from it.
+        paths = [*filter(os.path.isabs, sys.path), str(Path(__file__).parents[2])]
+        self._control, theirs = socket.socketpair()
+        with theirs:
+            self._server = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", _BOOT, FORK_SERVER, *paths],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                env={},
+                cwd="/",
+                start_new_session=True,
+            )
+        loop = asyncio.get_running_loop()
+        loop.add_reader(self._control.fileno(), self._read)
+        self._timer = loop.call_later(watchdog.INTERVAL, self._patrol)
+
+    def _kill(self, number: int) -> None:
+        if number in self._workers:
+            with contextlib.suppress(OSError):
+                self._control.sendall(wire.RECORD.pack(wire.KILL, number, 0))
+
+    def _read(self) -> None:
+        try:
+            data = self._control.recv(1 << 16, socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        if not data:
+            self.close("the fork server ended")
+            return
+        self._received += data
+        whole = len(self._received) - len(self._received) % wire.RECORD.size
+        records, self._received = self._received[:whole], self._received[whole:]
+        for operation, number, value in wire.RECORD.iter_unpack(records):
+            if operation == wire.STARTED:
+                with contextlib.suppress(psutil.Error):
+                    self._watches[number] = watchdog.Watch(self._workers[number], value)
+            else:
+                self._watches.pop(number, None)
+                self._workers.pop(number).exited(value)
+
+    def _patrol(self) -> None:
+        self._timer = asyncio.get_running_loop().call_later(watchdog.INTERVAL, self._patrol)
+        for watch in self._watches.values():
+            watch.check()
+
+    def close(self, why: str = "the host stopped") -> None:
+        """Ends the fork server, which ends its workers first. The next `spawn` starts another."""
+        if not self._server:
+            return
+        server, self._server = self._server, None
+        workers, self._workers = self._workers, {}
+        self._watches.clear()
+        self._received = b""
+        if self._timer:
+            self._timer.cancel()
+        asyncio.get_running_loop().remove_reader(self._control.fileno())
+        self._control.close()
+        for worker in workers.values():
+            worker.stop("crash", why)
+        try:
+            server.wait(2)
+        except subprocess.TimeoutExpired:
+            server.kill()
+            server.wait()

@@ -1,0 +1,61 @@
+"""JSON as agents really send it."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from sandhost.errors import BadInput
+
+Json = dict[str, Any]
+
+encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder().decode
+
+# Matches whole escapes, so that an escaped backslash or a proper pair is never taken for a lone surrogate.
+_ESCAPE = re.compile(rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
+
+
+class TooDeep(BadInput):
+    pass
+
+
+def decode(data: bytes | bytearray) -> Any:
+    try:
+        try:
+            return _decode(data)
+        except msgspec.DecodeError:
+            # JavaScript writes half a surrogate pair when it cuts a string, and runs it as U+FFFD.
+            return _decode(_ESCAPE.sub(lambda match: rb"\ufffd" if match[1] else match[0], data))
+    except RecursionError:
+        raise TooDeep("the JSON is nested too deeply") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BadInput(f"not valid JSON: {error}") from None
+
+
+def decode_head(data: bytes | bytearray, key: str, depth: int) -> Any:
+    """What precedes the member `key`, `depth` objects down: enough to answer a message too big to read whole."""
+    head, found, _ = data[:65536].partition(f'"{key}"'.encode())
+    return decode(bytes(head + found + b":{}" + b"}" * depth))
+
+
+def as_object(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def deeper_than(value: Any, levels: int) -> bool:
+    """Whether the list or dict `value` nests more than `levels` deep."""
+    if not levels:
+        return True
+    for item in value.values() if isinstance(value, dict) else value:
+        if type(item) is not str and isinstance(item, (dict, list, tuple)) and deeper_than(item, levels - 1):
+            return True
+    return False

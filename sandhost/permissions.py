@@ -1,0 +1,84 @@
+"""What a policy holds: that which it asked for and was also granted."""
+
+import shlex
+from collections.abc import Iterable
+
+from sandhost.errors import BadInput
+from sandhost.text import quoted, unknown
+from sandhost.urls import Address
+
+_SIMPLE = ("explain", "approve", "transform", "context", "emit", "control")
+# The host speaks these itself: with them a policy could answer for the host or take it off a session.
+_HOST_METHODS = (
+    "initialize",
+    "session/attach",
+    "session/detach",
+    "hydra-acp/transformer/",
+    "hydra-acp/message/",
+    "hydra-acp/connection/",
+    "hydra-acp/commands/",
+)
+
+
+def check_permission(permission: str) -> None:
+    kind, _, subject = permission.partition(":")
+    if kind == "fetch":
+        if not subject:
+            raise BadInput('"fetch" needs a URL prefix, as in "fetch:https://example.com/api/"')
+        if Address.parse(subject).url.raw_query_string or "*" in subject:
+            raise BadInput(f"{quoted(permission)} must be a plain URL prefix, with no query or wildcard")
+    elif kind == "rpc":
+        if not subject:
+            raise BadInput('"rpc" needs a method, as in "rpc:hydra-acp/agents/list"')
+        if subject.startswith(_HOST_METHODS):
+            raise BadInput(f"{quoted(subject)} belongs to the host and cannot be granted")
+    elif permission not in _SIMPLE:
+        raise BadInput(unknown("permission", permission, _SIMPLE))
+
+
+def _prefix(permission: str) -> Address | None:
+    return Address.parse(permission.removeprefix("fetch:")) if permission.startswith("fetch:") else None
+
+
+def covers(wide: str, narrow: str) -> bool:
+    outer, inner = _prefix(wide), _prefix(narrow)
+    return outer.covers(inner) if outer and inner else wide == narrow
+
+
+class Permissions:
+    def __init__(self, policy: str, asked: Iterable[str], granted: Iterable[str]) -> None:
+        self._policy = policy
+        self._asked = {"explain", *asked}
+        granted = set(granted)
+        # Where two fetch prefixes overlap, the narrower one is held.
+        self.held = frozenset(
+            permission
+            for permission in self._asked | granted
+            if any(covers(wide, permission) for wide in self._asked)
+            and any(covers(wide, permission) for wide in granted)
+        )
+        self.missing = sorted(self._asked - self.held)
+        self.prefixes = [prefix for permission in self.held if (prefix := _prefix(permission))]
+
+    def __contains__(self, permission: str) -> bool:
+        return permission in self.held
+
+    def may_fetch(self, address: Address, session: str | None) -> bool:
+        return any(prefix.bound_to(session).covers(address) for prefix in self.prefixes)
+
+    def refusal(self, permission: str) -> str:
+        """Says that `permission` is not held, and how to grant it."""
+        asked = next((wide for wide in sorted(self._asked) if covers(wide, permission)), None)
+        command = shlex.join(["sandhost", "grant", self._policy, asked or permission])
+        if asked:
+            return f"{quoted(asked)} is not granted; to grant it, run: {command}"
+        return f"{quoted(permission)} is not in the policy's permissions; add it there, then run: {command}"
+
+    def fetch_refusal(self, address: Address, session: str | None) -> str:
+        for permission in sorted(self._asked):
+            if (prefix := _prefix(permission)) and prefix.bound_to(session).covers(address):
+                return self.refusal(permission)
+        wanted = str(address.url.with_query(None))
+        return self.refusal(
+            f"fetch:{wanted.replace(session, '{session}') if session and not address.origin else wanted}"
+        )

@@ -1,0 +1,9 @@
+"""The folders that ship with sandhost: inside the package in a wheel, beside it in a checkout."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent
+_ROOT = _PACKAGE if (_PACKAGE / "stdlib_lua").is_dir() else _PACKAGE.parent
+
+STDLIB_LUA = _ROOT / "stdlib_lua"
+BUNDLED_POLICIES = _ROOT / "scripts"

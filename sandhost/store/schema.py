@@ -1,0 +1,34 @@
+"""The database's tables. A schema's version is the number of migrations applied, kept in `PRAGMA user_version`."""
+
+import sqlite3
+
+from sandhost.errors import StoreError
+
+# Append only: a released migration never changes.
+MIGRATIONS: list[tuple[str, ...]] = [
+    (
+        """CREATE TABLE state (
+            policy TEXT NOT NULL, agent TEXT NOT NULL, session TEXT NOT NULL,
+            data TEXT NOT NULL, updated REAL NOT NULL,
+            PRIMARY KEY (policy, agent, session))""",
+        "CREATE TABLE last_good (path TEXT PRIMARY KEY, source TEXT NOT NULL, config TEXT NOT NULL)",
+    ),
+]
+
+
+def migrate(database: sqlite3.Connection) -> None:
+    def version() -> int:
+        found: int = database.execute("PRAGMA user_version").fetchone()[0]
+        if found > len(MIGRATIONS):
+            raise StoreError(f"its schema is version {found}, from a newer sandhost; upgrade this one")
+        return found
+
+    if version() == len(MIGRATIONS):
+        return
+    with database:
+        # Another host may be migrating too, so the version is read again under the write lock.
+        database.execute("BEGIN IMMEDIATE")
+        for statements in MIGRATIONS[version() :]:
+            for statement in statements:
+                database.execute(statement)
+        database.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")

@@ -1,0 +1,105 @@
+"""SQLite, opened on first use and again after a failure, so that a host outlives a broken store."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sandhost import jsonio
+from sandhost.errors import StoreError
+from sandhost.store.schema import migrate
+
+StateKey = tuple[str, str, str]  # policy, agent, session
+
+_BUSY_SECONDS = 2
+
+
+class Version(NamedTuple):
+    source: str
+    config: jsonio.Json
+
+
+class Store:
+    def __init__(self, path: Path | None) -> None:
+        """With no path, the data lasts as long as this object."""
+        self._path = path
+        self._database: sqlite3.Connection | None = None
+
+    def _open(self) -> sqlite3.Connection:
+        if self._path:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not self._path.exists():
+                # SQLite gives its other files the mode of this one.
+                os.close(os.open(self._path, os.O_CREAT, 0o600))
+        database = sqlite3.connect(self._path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None)
+        try:
+            _use_write_ahead_log(database)
+            # A commit survives the death of the host without waiting for the disk.
+            database.execute("PRAGMA synchronous = NORMAL")
+            migrate(database)
+        except BaseException:
+            database.close()
+            raise
+        return database
+
+    def execute(self, statement: str, values: Sequence[Any] = ()) -> list[Any]:
+        try:
+            self._database = self._database or self._open()
+            return self._database.execute(statement, values).fetchall()
+        except (sqlite3.Error, OSError, StoreError) as error:
+            if self._path:
+                self.close()
+            raise StoreError(f"the store {self._path} does not work: {error}") from None
+
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
+            self._database = None
+
+    def state(self, key: StateKey) -> str:
+        rows = self.execute("SELECT data FROM state WHERE policy = ? AND agent = ? AND session = ?", key)
+        return str(rows[0][0]) if rows else "{}"
+
+    def save_state(self, key: StateKey, data: str) -> None:
+        self.execute(
+            "INSERT INTO state VALUES (?, ?, ?, ?, ?) ON CONFLICT (policy, agent, session)"
+            " DO UPDATE SET data = excluded.data, updated = excluded.updated",
+            (*key, data, time.time()),
+        )
+
+    def last_good(self, path: Path) -> Version | None:
+        rows = self.execute("SELECT source, config FROM last_good WHERE path = ?", (_key(path),))
+        return Version(rows[0][0], jsonio.decode(rows[0][1].encode())) if rows else None
+
+    def save_last_good(self, path: Path, version: Version) -> None:
+        if self.last_good(path) != version:
+            self.execute(
+                "INSERT INTO last_good VALUES (?, ?, ?) ON CONFLICT (path)"
+                " DO UPDATE SET source = excluded.source, config = excluded.config",
+                (_key(path), version.source, jsonio.encode(version.config).decode()),
+            )
+
+    def forget_deleted_files(self) -> None:
+        """A new file must not fall back on the code of an old one that happened to have its name."""
+        for (path,) in self.execute("SELECT path FROM last_good"):
+            if not os.path.lexists(path):
+                self.execute("DELETE FROM last_good WHERE path = ?", (path,))
+
+
+def _key(path: Path) -> str:
+    return os.fsencode(path.absolute()).decode(errors="replace")
+
+
+def _use_write_ahead_log(database: sqlite3.Connection) -> None:
+    # SQLite's busy timeout does not cover this switch, which two new hosts may make at once.
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            database.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)

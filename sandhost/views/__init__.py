@@ -1,0 +1,1 @@
+"""An event as policies see it: with `event.tool` and `event.text`, and without credentials."""

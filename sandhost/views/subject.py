@@ -1,0 +1,173 @@
+"""The event under judgement: what policies are shown, and what their rewrites do to it."""
+
+from typing import Any
+
+import cbor2
+
+from sandhost import jsonio
+from sandhost.catalogue import PROMPT_PRE, TOOL_PERMISSION, Hook
+from sandhost.config.schema import Limits
+from sandhost.errors import PolicyFault
+from sandhost.events import Event
+from sandhost.jsonio import Json, as_object
+from sandhost.text import byte_size
+from sandhost.views import credentials
+from sandhost.views.history import merge_call
+from sandhost.views.message_text import read_text, with_text
+from sandhost.views.tool import Tool
+
+MOST_COMMANDS = 256
+_FIXED_KEYS = ("sessionId", "toolCallId", "messageId", "sessionUpdate", "options")
+# Where the tool call or the update is, in an event that wraps it.
+_INNER_KEYS = ("toolCall", "update")
+
+
+def inner_key(payload: Json) -> str | None:
+    for key in _INNER_KEYS:
+        if isinstance(payload.get(key), dict):
+            return key
+    return None
+
+
+def core(payload: Json) -> Json:
+    key = inner_key(payload)
+    inner: Json = payload[key] if key else payload
+    return inner
+
+
+def check_depth(event: Event, limits: Limits) -> None:
+    if event.past_limit:
+        size = byte_size(limits.event_bytes)
+        raise PolicyFault("size", f"the event is past the limit of {size} or of {limits.depth} levels")
+    if jsonio.deeper_than(event.event, limits.depth):
+        raise PolicyFault("size", f"the event is nested deeper than the limit of {limits.depth}")
+
+
+def pack(value: Any) -> bytes:
+    try:
+        return cbor2.dumps(value)
+    except (cbor2.CBORError, UnicodeError) as error:
+        raise PolicyFault("error", f"the event is not JSON data: {error}") from None
+
+
+class Subject:
+    """Immutable: a rewrite makes a new one, so an approval can name the very event it was given for."""
+
+    def __init__(self, hook: Hook, event: Event, payload: Json, secrets: Json, earlier: Json) -> None:
+        self._hook = hook
+        self._event = event
+        self._payload = payload
+        self._secrets = secrets
+        self._earlier = earlier
+        self.tool = self._read_tool(payload) if hook.view == "tool" else None
+        # A call is judged once for each of its commands.
+        self._commands = list(self.tool.commands) if self.tool else []
+        self.parts = len(self._commands) or 1
+        self._packed: tuple[int, bytes] | None = None
+
+    @classmethod
+    def of(cls, hook: Hook, event: Event, earlier: Json) -> "Subject":
+        return cls(hook, event, *credentials.mask(hook.name, event.event), earlier)
+
+    def _read_tool(self, payload: Json) -> Tool:
+        call = merge_call(self._earlier, core(payload))
+        finished = self._hook.name in ("tool:post", "tool:progress")
+        return Tool(call, self._event.cwd, self._event.home, finished)
+
+    @property
+    def _content_key(self) -> str:
+        return "prompt" if self._hook is PROMPT_PRE else "content"
+
+    def _view(self, part: int) -> Any:
+        if self.tool is None:
+            return read_text(core(self._payload).get(self._content_key))
+        return self.tool.view | {"command": self._commands[part]} if self._commands else self.tool.view
+
+    def packed(self, part: int, limits: Limits) -> bytes:
+        """The event with its view, as a worker takes it."""
+        if self.parts > MOST_COMMANDS:
+            raise PolicyFault("size", f"the call holds more than the limit of {MOST_COMMANDS} commands")
+        if self._packed is None or self._packed[0] != part:
+            view = self._hook.view
+            self._packed = (part, pack(self._payload | {view: self._view(part)} if view else self._payload))
+        data = self._packed[1]
+        # The view repeats parts of the event, and does not count.
+        if len(data) > limits.event_bytes and len(pack(self._payload)) > limits.event_bytes:
+            raise PolicyFault("size", f"the event is larger than the limit of {byte_size(limits.event_bytes)}")
+        return data
+
+    def result(self) -> Json:
+        """The event as it goes back to the agent."""
+        return credentials.unmask(self._hook.name, self._payload, self._secrets)
+
+    def rewritten(self, part: int, returned: Json) -> "Subject":
+        """The subject after a policy's `transform`; itself, if nothing changed."""
+        original, view = self._payload, self._hook.view
+        payload = dict(returned)
+        changed_view = payload.pop(view, None) if view else None
+        if view and view in original:
+            payload[view] = original[view]
+        payload = _restore(original, payload)
+        _check_shape(original, payload)
+        _keep_fixed(original, payload)
+        if key := inner_key(original):
+            _keep_fixed(original[key], payload[key])
+        if view == "tool":
+            self._apply_command(payload, part, as_object(changed_view).get("command"))
+        elif changed_view is not None and changed_view != self._view(part):
+            if not isinstance(changed_view, str):
+                raise PolicyFault("error", "event.text must be a string")
+            target = core(payload)
+            target[self._content_key] = with_text(target.get(self._content_key), changed_view)
+        if jsonio.encode(payload) == jsonio.encode(original):
+            return self
+        return Subject(self._hook, self._event, payload, self._secrets, self._earlier)
+
+    def _apply_command(self, payload: Json, part: int, new: object) -> None:
+        old = self._commands[part] if self._commands else None
+        if new is None or new == old:
+            return
+        if not isinstance(new, str) or not new.strip():
+            raise PolicyFault("error", "event.tool.command must be a string that is not empty")
+        tool = self._read_tool(payload)
+        if old in tool.commands:
+            core(payload).update(tool.with_command(old, new))
+        elif new not in tool.commands:
+            raise PolicyFault("error", "event.tool.command was changed, but the call has no such command to rewrite")
+
+    @property
+    def missing(self) -> str | None:
+        return self.tool.missing if self.tool and self._hook is TOOL_PERMISSION else None
+
+
+def _restore(original: Any, returned: Any) -> Any:
+    """Undoes what copying a value in a script loses: the order of keys, nulls, and whether `{}` was a list."""
+    if isinstance(original, dict) and isinstance(returned, dict):
+        kept = {
+            key: _restore(value, returned[key]) if key in returned else None
+            for key, value in original.items()
+            if key in returned or value is None
+        }
+        return kept | {key: value for key, value in returned.items() if key not in original}
+    if isinstance(original, list):
+        if returned == {}:
+            return []
+        if isinstance(returned, list) and len(returned) == len(original):
+            return [_restore(old, new) for old, new in zip(original, returned, strict=True)]
+    return returned
+
+
+def _check_shape(original: Json, payload: Json) -> None:
+    for key in (*_INNER_KEYS, "prompt"):
+        if key in original and type(payload.get(key)) is not type(original[key]):
+            raise PolicyFault("error", f'"transform" must be the whole event, and this one has lost its "{key}"')
+    if inner_key(payload) != inner_key(original):
+        raise PolicyFault("error", f'"transform" must keep the shape of the event, which has no "{inner_key(payload)}"')
+
+
+def _keep_fixed(original: Json, changed: Json) -> None:
+    for key in _FIXED_KEYS:
+        if key in original:
+            changed[key] = original[key]
+        else:
+            changed.pop(key, None)

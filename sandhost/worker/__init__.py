@@ -1,0 +1,1 @@
+"""What runs outside the host: the fork server, and the jailed workers that it forks."""

@@ -1,0 +1,146 @@
+"""Lua runtimes, through lupa."""
+
+import os
+import re
+import time
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from lupa import lua54
+
+from sandhost.resources import STDLIB_LUA
+from sandhost.worker.wire import LEAST_LINE_BYTES
+
+Frame = tuple[Any, ...]
+
+_PARTS = ("cbor", "faults", "sandbox", "context", "runtime")
+# After a call that left this much garbage, an idle runtime should not sit on it.
+_COLLECT_AFTER_BYTES = 256 << 10
+
+
+class CompileError(Exception):
+    def __init__(self, message: str, line: int | None) -> None:
+        self.message = message
+        self.line = line
+
+
+def _refuse_attribute(*_: object) -> NoReturn:
+    raise AttributeError
+
+
+def _interpreter(max_memory: int = 0) -> Any:
+    return lua54.LuaRuntime(
+        encoding=None,
+        register_eval=False,
+        register_builtins=False,
+        attribute_handlers=(_refuse_attribute, _refuse_attribute),
+        max_memory=max_memory,
+    )
+
+
+def _now() -> float:
+    return round(time.time(), 3)
+
+
+class Prelude:
+    """`stdlib_lua/`, compiled in the fork server while files can still be read."""
+
+    def __init__(self) -> None:
+        self._compiler = (STDLIB_LUA / "compile.lua").read_bytes()
+        self.boot, *self.parts = (
+            self.compile((STDLIB_LUA / f"{name}.lua").read_bytes(), name, strip=True) for name in ("boot", *_PARTS)
+        )
+
+    def compile(self, source: bytes, name: str, strip: bool = False) -> bytes:
+        bytecode, problem = _interpreter().execute(self._compiler)(source, name.encode(), strip)
+        if bytecode is None:
+            message = problem.decode(errors="replace")
+            if placed := re.match(r"[^\n]*?:(\d+): (.*)", message, re.DOTALL):
+                raise CompileError(placed[2], int(placed[1]))
+            raise CompileError(message, None)
+        return bytes(bytecode)
+
+
+class Program:
+    """A compiled policy, and what all its runtimes share."""
+
+    def __init__(self, prelude: Prelude, policy: dict[str, Any], tell: Callable[..., None]) -> None:
+        self.prelude = prelude
+        self.memory: int = policy["memory_bytes"]
+        self.held: set[bytes] = set()
+        self.host = {
+            b"script": prelude.compile(policy["source"].encode(), policy["file"]),
+            b"config": policy["config"],
+            b"depth": policy["depth"],
+            b"state_bytes": policy["state_bytes"],
+            b"log_bytes": policy["log_bytes"],
+            b"least_line_bytes": LEAST_LINE_BYTES,
+            # These run under the memory cap, where lupa cannot allocate safely. So none may raise or return a string.
+            b"tell": tell,
+            b"now": _now,
+            b"holds": lambda permission: type(permission) is bytes and permission in self.held,
+        }
+
+
+class Runtime:
+    """One Lua state. The memory cap is on only while script code runs, as lupa aborts if it meets the cap."""
+
+    def __init__(self, program: Program) -> None:
+        self._lua = lua = _interpreter()
+        host = lua.table_from({**program.host, b"seed": int.from_bytes(os.urandom(7))})
+        api = lua.execute(program.prelude.boot, host, *program.prelude.parts)
+        self._begin, self._feed, self._advance = api[b"begin"], api[b"feed"], api[b"advance"]
+        self._api = api
+        self._limit = program.memory
+        # By call in progress: the memory that its data needs, on top of the limit.
+        self.calls: dict[int, int] = {}
+        self._collect()
+
+    def begin(
+        self, call: int, entry: str, name: str, who: bytes, event: bytes, state: bytes, aborted: bool, answer_bytes: int
+    ) -> None:
+        self._begin(call, entry.encode(), name.encode(), who, event, state, aborted, answer_bytes)
+        self.calls[call] = 0
+        self._allow_for(call, len(event))
+
+    def feed(self, call: int, reply: bytes) -> None:
+        self._feed(call, reply)
+        self._allow_for(call, len(reply))
+
+    def _allow_for(self, call: int, size: int) -> None:
+        # Room for the data itself, for a changed copy, and for packing it again.
+        unpacked = max(0, self._lua.get_memory_used() - self.used)
+        self.calls[call] += 2 * unpacked + 3 * size
+
+    def advance(self, call: int) -> Frame:
+        """Runs the script until it ends, fails, or asks the host for something."""
+        lua = self._lua
+        lua.set_max_memory(self._limit + sum(self.calls.values()))
+        try:
+            outcome, first, second = self._advance(call)
+        except lua54.LuaMemoryError:
+            return ("fault", "memory", "", None)
+        finally:
+            lua.set_max_memory(0)
+        self.used: int = lua.get_memory_used()
+        if outcome == b"ask":
+            return ("ask", first.decode(), second)
+        if outcome == b"done":
+            return ("done", first, second)
+        kind, message, line = self._api[b"explain"](call)
+        return ("fault", kind.decode(), message.decode(errors="replace"), line or None)
+
+    def end(self, call: int, finished: bool) -> None:
+        del self.calls[call]
+        if not finished:
+            self._api[b"drop"](call)
+        if self.used > self._live + _COLLECT_AFTER_BYTES:
+            self._collect()
+
+    def _collect(self) -> None:
+        self._api[b"collect"]()
+        self.used = self._live = self._lua.get_memory_used()
+
+    def close(self) -> None:
+        """Frees the Lua state now; the references to it form a cycle."""
+        self.__dict__.clear()

@@ -1,0 +1,26 @@
+"""The two protocols between the host and this package. docs/architecture.md describes the frames."""
+
+import struct
+
+# Precedes each CBOR frame on a worker's socket.
+LENGTH = struct.Struct(">I")
+
+# On the fork server's socket: an operation, a worker's number, and a value.
+RECORD = struct.Struct(">cQq")
+SPAWN = b"S"  # the value is the worker's address space in bytes; its socket travels along
+KILL = b"K"
+STARTED = b"P"  # the value is the pid
+EXITED = b"X"  # the value is the exit code, or minus the signal
+
+EXIT_OUT_OF_MEMORY = 71
+EXIT_CANNOT_FORK = 72
+
+# A log line counts as at least this long, so that the text budget also bounds the number of lines.
+LEAST_LINE_BYTES = 32
+# The runtime in which `setup` runs. Sessions have positive numbers.
+SETUP_RUNTIME = 0
+
+
+def unpacking_seconds(size: int) -> float:
+    """The CPU time allowed for unpacking `size` bytes, which is not charged to the script."""
+    return 0.05 + size * 1e-6

@@ -1,0 +1,11 @@
+-- Links the prelude's compiled parts into one runtime.
+
+local host, cbor, faults, sandbox, context, runtime = ...
+
+local function link(bytecode, ...) return assert(load(bytecode, "", "b"))(...) end
+
+cbor = link(cbor)
+faults = link(faults)
+local env = link(sandbox, cbor, faults)
+context = link(context, cbor, faults, env, host)
+return link(runtime, cbor, faults, env, context, host)
