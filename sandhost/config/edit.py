@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import tomlkit
+from tomlkit.items import InlineTable
 
 from sandhost.config.schema import parse_config
 from sandhost.files import read_text, replace_text
@@ -21,15 +22,23 @@ def policy_table(home: Home, policy: str) -> Iterator[MutableMapping[str, Any]]:
     try:
         fcntl.flock(lock, fcntl.LOCK_EX)
         before = read_text(home.config) if home.config.exists() else ""
-        known = parse_config(before, str(home.config)).policies
-        document = tomlkit.parse(before)
-        policies = document.setdefault("policies", tomlkit.table(is_super_table=True))
-        table = policies[policy] if policy in known else {}
-        yield table
-        if policy not in known and table:
-            policies[policy] = table
-        if (after := tomlkit.dumps(document)) != before:
+        is_new = policy not in parse_config(before, str(home.config)).policies
+        document = _with_table(before, policy) if is_new else tomlkit.parse(before)
+        unchanged = tomlkit.dumps(document)
+        yield document["policies"][policy]
+        if (after := tomlkit.dumps(document)) != unchanged:
             parse_config(after, str(home.config))
             replace_text(home.config, after)
     finally:
         os.close(lock)
+
+
+def _with_table(text: str, policy: str) -> tomlkit.TOMLDocument:
+    document = tomlkit.parse(text)
+    if isinstance(policies := document.get("policies"), InlineTable):
+        policies[policy] = {}
+        return document
+    # Appended as text, because tomlkit would put a new table in the middle of dotted keys and capture them.
+    newline = "\r\n" if "\r\n" in text else "\n"
+    header = f"[policies.{tomlkit.key(policy).as_string()}]{newline}"
+    return tomlkit.parse(text.rstrip() + 2 * newline + header if text.strip() else header)

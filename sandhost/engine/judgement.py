@@ -15,10 +15,10 @@ from sandhost.errors import PolicyFault
 from sandhost.events import Event
 from sandhost.jsonio import Json
 from sandhost.logs import log
-from sandhost.views.subject import Subject, check_depth
+from sandhost.views.subject import Part, Subject, check_depth
 
 
-class _Part:
+class _Share:
     """What one policy contributes."""
 
     __slots__ = ("audit", "faults", "notices", "seat", "slot", "votes")
@@ -41,18 +41,18 @@ class Judgement:
         self._event = event
         self._session = session
         self._earlier = earlier
-        self._parts = [_Part(slot, seat) for slot, seat in seats]
+        self._shares = [_Share(slot, seat) for slot, seat in seats]
         self._checked_depth = 1 << 30
         self.subject: Subject | None = None
         self._rewriter: str | None = None
 
     async def run(self) -> Decision:
         others = []
-        for part in self._parts:
-            if "transform" in self._hook.returns and "transform" in part.slot.permissions:
-                await self._consult(part)
+        for share in self._shares:
+            if "transform" in self._hook.returns and "transform" in share.slot.permissions:
+                await self._consult(share)
             else:
-                others.append(part)
+                others.append(share)
         if len(others) == 1:
             await self._consult(others[0])
         elif others:
@@ -60,39 +60,41 @@ class Judgement:
         return self._decide()
 
     def _decide(self) -> Decision:
-        parts = self._parts
-        votes = [vote for part in parts for vote in part.votes]
-        if self.subject and (missing := self.subject.missing) and not all(part.slot.audited for part in parts):
+        shares = self._shares
+        votes = [vote for share in shares for vote in share.votes]
+        if self.subject and (missing := self.subject.missing) and not all(share.slot.audited for share in shares):
             votes.append(unreadable_call(missing))
         decision = (
             merge(self._hook, self._event, votes, self.subject, self._rewriter) if votes else Decision("continue")
         )
-        for part in parts:
-            decision.faults += part.faults
-            decision.audit += part.audit
-            decision.messages += (part.seat.messages if part.seat else []) + part.notices
+        for share in shares:
+            decision.faults += share.faults
+            decision.audit += share.audit
+            decision.messages += (share.seat.messages if share.seat else []) + share.notices
         return decision
 
-    async def _consult(self, part: _Part) -> None:
-        slot, seat, hook = part.slot, part.seat, self._hook
+    async def _consult(self, share: _Share) -> None:
+        slot, seat, hook = share.slot, share.seat, self._hook
         if seat is None:
-            self._fault(part, PolicyFault("load", slot.problem or ""))
+            self._fault(share, PolicyFault("load", slot.problem or ""))
             return
         entry = "hook" if hook.returns else "observe"
         try:
-            index = 0
-            while index < (subject := self._subject_for(slot)).parts:
-                event = subject.packed(index, slot.limits)
-                accept = partial(self._accept, part, subject, index)
-                if accepted := await seat.call(entry, slot.hooks[hook.name], event, accept):
-                    self._apply(part, subject, index, *accepted)
-                index += 1
+            for command in self._subject_for(slot).parts:
+                subject = self._subject_for(slot)
+                if command not in subject.parts:
+                    continue  # the policy itself has just rewritten it
+                accept = partial(self._accept, share, subject, command)
+                if accepted := await seat.call(
+                    entry, slot.hooks[hook.name], subject.packed(command, slot.limits), accept
+                ):
+                    self._apply(share, subject, command, *accepted)
         except PolicyFault as fault:
-            self._fault(part, fault)
+            self._fault(share, fault)
         except Exception as error:
             # A bug in the host must not let the call through either.
             log.exception("[%s] internal error", slot.name)
-            self._fault(part, PolicyFault("crash", f"internal error in sandhost: {error!r}"))
+            self._fault(share, PolicyFault("crash", f"internal error in sandhost: {error!r}"))
         finally:
             seat.leave()
 
@@ -104,11 +106,11 @@ class Judgement:
             self.subject = Subject.of(self._hook, self._event, self._earlier)
         return self.subject
 
-    def _accept(self, part: _Part, subject: Subject, index: int, value: Any) -> tuple[Answer, Subject] | None:
+    def _accept(self, share: _Share, subject: Subject, command: Part, value: Any) -> tuple[Answer, Subject] | None:
         """Checks a result against the catalogue and the policy's permissions."""
         if value is None:
             return None
-        slot, hook = part.slot, self._hook
+        slot, hook = share.slot, self._hook
         if not hook.returns:
             log.info("[%s %s] %s takes no result; it was dropped", slot.name, self._session.id, hook.name)
             return None
@@ -119,57 +121,57 @@ class Judgement:
             slot.require("control")
         elif answer.transform is not None:
             slot.require("transform")
-            subject = subject.rewritten(index, answer.transform)
-        if answer.verdict == "approve" and not self._holds(part, "approve"):
+            subject = subject.rewritten(command, answer.transform)
+        if answer.verdict == "approve" and not self._holds(share, "approve"):
             answer.verdict, answer.option_id = "continue", None
-        if answer.context is not None and not self._holds(part, "context"):
+        if answer.context is not None and not self._holds(share, "context"):
             answer.context = None
         return answer, subject
 
-    def _holds(self, part: _Part, permission: str) -> bool:
+    def _holds(self, share: _Share, permission: str) -> bool:
         """For the parts of an answer that can be dropped without making the verdict any laxer."""
         try:
-            part.slot.require(permission)
+            share.slot.require(permission)
         except PolicyFault as fault:
-            self._tell_once(part, self._list(part, fault), permission)
+            self._tell_once(share, self._list(share, fault), permission)
             return False
         return True
 
-    def _apply(self, part: _Part, judged: Subject, index: int, answer: Answer, result: Subject) -> None:
-        slot = part.slot
+    def _apply(self, share: _Share, judged: Subject, command: Part, answer: Answer, result: Subject) -> None:
+        slot = share.slot
         if answer.verdict in ("block", "ask") and not answer.reason:
             answer.reason = f'policy "{slot.name}" gave no reason'
         if slot.audited:
             if answer.action != "continue":
-                part.audit.append(Audit(slot.name, answer.action, answer.reason))
+                share.audit.append(Audit(slot.name, answer.action, answer.reason))
             return
-        part.votes.append(Vote(slot.name, answer, "explain" in slot.permissions, judged, index))
+        share.votes.append(Vote(slot.name, answer, "explain" in slot.permissions, judged, command))
         if result is not judged:
             self.subject, self._rewriter = result, slot.name
 
-    def _fault(self, part: _Part, problem: PolicyFault) -> None:
-        slot, hook = part.slot, self._hook
-        fault = self._list(part, problem)
+    def _fault(self, share: _Share, problem: PolicyFault) -> None:
+        slot, hook = share.slot, self._hook
+        fault = self._list(share, problem)
         verdict: Verdict = slot.entry.settings.on_fault or hook.on_fault
         if verdict == "block" and not (hook.update or "block" in hook.returns):
             verdict = "continue"
         if verdict == "continue":
-            self._tell_once(part, fault, fault.kind)
+            self._tell_once(share, fault, fault.kind)
         elif slot.audited:
-            part.audit.append(Audit(slot.name, verdict, fault.message))
+            share.audit.append(Audit(slot.name, verdict, fault.message))
         else:
             answer = Answer(verdict, fault.message[:LONGEST_REASON])
-            part.votes.append(Vote(slot.name, answer, "explain" in slot.permissions))
+            share.votes.append(Vote(slot.name, answer, "explain" in slot.permissions))
 
-    def _list(self, part: _Part, problem: PolicyFault) -> Fault:
-        fault = part.slot.describe(problem)
-        if fault not in part.faults:
-            part.faults.append(fault)
+    def _list(self, share: _Share, problem: PolicyFault) -> Fault:
+        fault = share.slot.describe(problem)
+        if fault not in share.faults:
+            share.faults.append(fault)
             log.warning(
                 "[%s %s] %s fault in %s: %s", HOST, self._session.id, fault.kind, self._hook.name, fault.message
             )
         return fault
 
-    def _tell_once(self, part: _Part, fault: Fault, topic: str) -> None:
-        if self._session.is_news((part.slot.name, part.slot.digest, topic)):
-            part.notices.append(Message(HOST, "notify", "warn", fault.message))
+    def _tell_once(self, share: _Share, fault: Fault, topic: str) -> None:
+        if self._session.is_news((share.slot.name, share.slot.digest, topic)):
+            share.notices.append(Message(HOST, "notify", "warn", fault.message))

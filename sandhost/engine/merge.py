@@ -6,7 +6,7 @@ from sandhost.catalogue import Hook
 from sandhost.decisions import HOST, Decision, Verdict
 from sandhost.engine.answers import Answer
 from sandhost.events import Event
-from sandhost.views.subject import Subject
+from sandhost.views.subject import Part, Subject
 
 LONGEST_CONTEXT = 50_000
 
@@ -19,7 +19,7 @@ class Vote(NamedTuple):
     explained: bool
     # The event and the command of it that the answer was given for. None if a fault stands in for an answer.
     subject: Subject | None = None
-    part: int = 0
+    part: Part = None
 
 
 def join_contexts(contexts: list[str]) -> str:
@@ -29,7 +29,7 @@ def join_contexts(contexts: list[str]) -> str:
 def merge(hook: Hook, event: Event, votes: list[Vote], final: Subject | None, rewriter: str | None) -> Decision:
     """`votes` are in the order the policies ran. `rewriter` is the last policy that changed the event, if any did."""
     approved = {vote.part for vote in votes if vote.answer.verdict == "approve" and vote.subject is final}
-    approval_counts = final is not None and len(approved) == final.parts
+    approval_counts = final is not None and len(approved) == len(final.parts)
     counted = [
         vote for vote in votes if vote.answer.verdict != "approve" or (approval_counts and vote.subject is final)
     ]

@@ -16,6 +16,9 @@ from sandhost.views.history import merge_call
 from sandhost.views.message_text import read_text, with_text
 from sandhost.views.tool import Tool
 
+# A tool call is judged once for each of its commands, and any other event once, as a whole.
+Part = str | None
+
 MOST_COMMANDS = 256
 _FIXED_KEYS = ("sessionId", "toolCallId", "messageId", "sessionUpdate", "options")
 # Where the tool call or the update is, in an event that wraps it.
@@ -60,10 +63,8 @@ class Subject:
         self._secrets = secrets
         self._earlier = earlier
         self.tool = self._read_tool(payload) if hook.view == "tool" else None
-        # A call is judged once for each of its commands.
-        self._commands = list(self.tool.commands) if self.tool else []
-        self.parts = len(self._commands) or 1
-        self._packed: tuple[int, bytes] | None = None
+        self.parts: list[Part] = [*self.tool.commands] if self.tool and self.tool.commands else [None]
+        self._packed: tuple[Part, bytes] | None = None
 
     @classmethod
     def of(cls, hook: Hook, event: Event, earlier: Json) -> "Subject":
@@ -78,14 +79,14 @@ class Subject:
     def _content_key(self) -> str:
         return "prompt" if self._hook is PROMPT_PRE else "content"
 
-    def _view(self, part: int) -> Any:
+    def _view(self, part: Part) -> Any:
         if self.tool is None:
             return read_text(core(self._payload).get(self._content_key))
-        return self.tool.view | {"command": self._commands[part]} if self._commands else self.tool.view
+        return self.tool.view | {"command": part} if part else self.tool.view
 
-    def packed(self, part: int, limits: Limits) -> bytes:
+    def packed(self, part: Part, limits: Limits) -> bytes:
         """The event with its view, as a worker takes it."""
-        if self.parts > MOST_COMMANDS:
+        if len(self.parts) > MOST_COMMANDS:
             raise PolicyFault("size", f"the call holds more than the limit of {MOST_COMMANDS} commands")
         if self._packed is None or self._packed[0] != part:
             view = self._hook.view
@@ -100,7 +101,7 @@ class Subject:
         """The event as it goes back to the agent."""
         return credentials.unmask(self._hook.name, self._payload, self._secrets)
 
-    def rewritten(self, part: int, returned: Json) -> "Subject":
+    def rewritten(self, part: Part, returned: Json) -> "Subject":
         """The subject after a policy's `transform`; itself, if nothing changed."""
         original, view = self._payload, self._hook.view
         payload = dict(returned)
@@ -123,14 +124,13 @@ class Subject:
             return self
         return Subject(self._hook, self._event, payload, self._secrets, self._earlier)
 
-    def _apply_command(self, payload: Json, part: int, new: object) -> None:
-        old = self._commands[part] if self._commands else None
+    def _apply_command(self, payload: Json, old: Part, new: object) -> None:
         if new is None or new == old:
             return
         if not isinstance(new, str) or not new.strip():
             raise PolicyFault("error", "event.tool.command must be a string that is not empty")
         tool = self._read_tool(payload)
-        if old in tool.commands:
+        if old and old in tool.commands:
             core(payload).update(tool.with_command(old, new))
         elif new not in tool.commands:
             raise PolicyFault("error", "event.tool.command was changed, but the call has no such command to rewrite")

@@ -110,7 +110,7 @@ class Runtime:
     def _allow_for(self, call: int, size: int) -> None:
         # Room for the data itself, for a changed copy, and for packing it again.
         unpacked = max(0, self._lua.get_memory_used() - self.used)
-        self.calls[call] += 2 * unpacked + 3 * size
+        self.calls[call] += 4 * unpacked + size
 
     def advance(self, call: int) -> Frame:
         """Runs the script until it ends, fails, or asks the host for something."""

@@ -116,16 +116,20 @@ class Transformer:
     def _observe(self, session: Session, incoming: Incoming) -> None:
         update = as_object(incoming.params.get("update"))
         if update.get("sessionUpdate") == "turn_complete":
-            session.turns_ended += 1
-            session.missed_update = False
-            if session.unwrapped_updates:
-                session.unwrapped_updates = False
-                self.spawn(intercepts.release_unwrapped_turn(session, self._link))
-            self.spawn(self._notify(session, "turn:end", {"stopReason": update.get("stopReason")}))
+            self.spawn(self._end_turn(session, update))
         elif (
             self.coverage.observes and is_from_agent(update) and (hook := self._update_hook(session, update, incoming))
         ):
             self.spawn(self._notify(session, hook, update, incoming.params))
+
+    async def _end_turn(self, session: Session, update: Json) -> None:
+        """A task, so that it takes effect after the messages that came before it."""
+        session.turns_ended += 1
+        session.missed_update = False
+        if session.unwrapped_updates:
+            session.unwrapped_updates = False
+            self.spawn(intercepts.release_unwrapped_turn(session, self._link))
+        await self._notify(session, "turn:end", {"stopReason": update.get("stopReason")})
 
     def _lifecycle(self, session_id: str, incoming: Incoming) -> None:
         event = as_text(incoming.params.get("event"))

@@ -1,0 +1,8 @@
+import importlib
+import sys
+
+NAMES = ("hydra", "faults")
+
+for name in sys.argv[1:] or NAMES:
+    print(f"\n## {name}")
+    importlib.import_module(f"benchmarks.{name}").main()

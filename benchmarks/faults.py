@@ -1,0 +1,46 @@
+"""How soon a runaway script is stopped, how soon its policy is back, and what many such faults cost the host."""
+
+import logging
+import time
+from pathlib import Path
+
+import psutil
+import uvloop
+
+from benchmarks.common import percentile, permission_request, scratch_home
+from sandhost import Event, Host
+
+MANY = 1000
+
+
+async def fault_and_recover(host: Host, command: str) -> tuple[float, float]:
+    started = time.perf_counter()
+    stopped = await host.decide(Event("tool:permission", permission_request(command)))
+    middle = time.perf_counter()
+    answered = await host.decide(Event("tool:permission", permission_request("ls")))
+    assert ([fault.kind for fault in stopped.faults], answered.faults) == (["cpu"], [])
+    return 1000 * (middle - started), 1000 * (time.perf_counter() - middle)
+
+
+async def measure(home: str) -> None:
+    async with Host(home=home) as host:
+        for command in ("loop", "pattern"):
+            stops, recoveries = zip(*[await fault_and_recover(host, command) for _ in range(20)], strict=True)
+            print(
+                f"{command:8} stopped {percentile(stops, 0.5) - 250:.1f} ms past its 250 ms (worst {max(stops) - 250:.1f});"
+                f" next event answered in {percentile(recoveries, 0.5):.1f} ms (worst {max(recoveries):.1f})"
+            )
+        Path(home, "config.toml").write_text("[limits]\ncpu_ms = 10\n")
+        await host.reload()
+        process, readings = psutil.Process(), []
+        for _ in range(4):
+            for _ in range(MANY // 4):
+                await fault_and_recover(host, "loop")
+            readings.append(f"{process.memory_info().rss / 2**20:.1f} MiB, {process.num_fds()} descriptors")
+        print(f"host after each {MANY // 4} of {MANY} faults: {'; '.join(readings)}")
+
+
+def main() -> None:
+    logging.disable()
+    with scratch_home("runaway") as environment:
+        uvloop.run(measure(environment["SANDHOST_HOME"]))

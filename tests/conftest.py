@@ -1,0 +1,53 @@
+import contextlib
+import logging
+import os
+
+import psutil
+import pytest
+from hypothesis import HealthCheck, settings
+
+from sandhost import Host
+from tests.support.home import UserHome
+from tests.support.web import Web
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch, caplog):
+    """Every test gets its own HOME, so none can touch the real one."""
+    for name in list(os.environ):
+        if name.startswith(("HYDRA_ACP_", "XDG_", "SANDHOST_")) and name != "HYDRA_ACP_BIN":
+            monkeypatch.delenv(name)
+    home = UserHome(tmp_path)
+    monkeypatch.setenv("HOME", str(home.user))
+    monkeypatch.setenv("SANDHOST_HOME", str(home.root))
+    caplog.set_level(logging.INFO, "sandhost")
+    return home
+
+
+@pytest.fixture
+async def open_host(caplog):
+    """Opens hosts, and checks at the end that they leave no process behind."""
+    before = set(psutil.Process().children(recursive=True))
+    async with contextlib.AsyncExitStack() as hosts:
+
+        async def open_host(*arguments, **options):
+            return await hosts.enter_async_context(Host(*arguments, **options))
+
+        yield open_host
+    assert set(psutil.Process().children(recursive=True)) <= before
+    assert not [record for record in caplog.get_records("call") if record.exc_info]
+
+
+@pytest.fixture
+async def web():
+    async with Web() as server:
+        yield server
+
+
+@pytest.fixture
+async def other_web():
+    async with Web() as server:
+        yield server

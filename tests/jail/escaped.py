@@ -1,0 +1,36 @@
+"""A fork server whose workers run Python from an event, as an attacker could after a bug in the interpreter."""
+
+import ctypes
+import gc
+import mmap
+import os
+import resource
+import signal
+import socket
+import subprocess
+import time
+
+import cbor2
+
+from sandhost.worker import forkserver, serve
+
+LENT = {module.__name__: module for module in (ctypes, gc, mmap, os, resource, signal, socket, subprocess, time, cbor2)}
+LENT["libc"] = ctypes.CDLL(None, use_errno=True)
+honest_call = serve._Worker.call
+
+
+def call(worker, number, runtime, seconds, entry, name, who, event, *rest):
+    code = cbor2.loads(event).get("python")
+    if code is None:
+        return honest_call(worker, number, runtime, seconds, entry, name, who, event, *rest)
+    names = {**LENT, "worker": worker, "result": "it worked"}
+    try:
+        exec(code, names)
+    except (OSError, ValueError, MemoryError) as error:
+        names["result"] = type(error).__name__
+    return ("done", cbor2.dumps({"block": True, "reason": str(names["result"])}), None)
+
+
+def main():
+    serve._Worker.call = call
+    forkserver.main()

@@ -1,0 +1,123 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sandhost import Event
+from tests.support.events import kinds, shell
+from tests.support.home import lua_policy, sandhost
+
+scalars = (
+    st.none()
+    | st.booleans()
+    | st.integers(-(2**70), 2**70)
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.text()
+)
+json_values = st.recursive(scalars, lambda inner: st.lists(inner, max_size=30) | st.dictionaries(st.text(), inner))
+
+
+def nested(levels):
+    return json.loads("[" * levels + "]" * levels)
+
+
+async def test_what_a_policy_leaves_alone_comes_back_exactly(home, open_host):
+    # Moving the value keeps the host from mending it by comparison with the original.
+    body = """
+        ctx.state.box, event.moved, event.box = event.box, ctx.state.box, nil
+        return { transform = event }"""
+    home.policy("mover", {"plan:update": body}, ["transform"])
+    host = await open_host()
+    samples = [[None, False, [], {}, {"a": None}, 2**63 - 1, -(2**63), 2**64 - 1, -(2**64), 1.0, -0.0, "\0é😀"]]
+    given(json_values)(lambda value: samples.append(value))()
+    for value in samples:
+        box = {"value": value, "list": [value]}
+        await host.decide(Event("plan:update", {"box": box}))
+        decision = await host.decide(Event("plan:update", {"box": {}}))
+        assert json.dumps(decision.event["moved"], sort_keys=True) == json.dumps(box, sort_keys=True)
+
+
+async def test_a_copy_keeps_nulls_empty_lists_and_order(home, open_host):
+    top = """local function copy(value)
+      if type(value) ~= "table" then return value end
+      local result = {}
+      for key, item in pairs(value) do result[key] = copy(item) end
+      return result
+    end"""
+    body = """
+        assert(not event.none and not event.list[2] and #event.list == 3)
+        local list, result = event.list, copy(event)
+        table.insert(list, 1, "first")
+        result.list = list
+        return { transform = result }"""
+    home.policy("copier", {"plan:update": body}, ["transform"], top=top)
+    event = {"z": 1, "none": None, "inner": {"b": [], "a": {}, "none": None}, "list": [1, None, 3]}
+    decision = await (await open_host()).decide(Event("plan:update", event))
+    assert json.dumps(decision.event) == json.dumps(event | {"list": ["first", 1, None, 3]})
+
+
+@pytest.mark.parametrize(
+    ("body", "kind", "cause"),
+    [
+        ("ctx.state.me = { ctx.state }", "error", "ctx.state.me[1] contains itself"),
+        ("ctx.state.call = print", "error", "ctx.state.call is a function"),
+        ('ctx.state.seen = { [1] = "a", ["1"] = "b" }', "error", "ctx.state.seen has 1 as a key"),
+        ("ctx.state.seen = { [true] = 1 }", "error", "ctx.state.seen has a boolean as a key"),
+        ("ctx.state.gaps = { 1, nil, 3 }", "error", "ctx.state.gaps has"),
+        ('ctx.state.text = { "\\xff" }', "error", "ctx.state.text[1] is not valid UTF-8"),
+        ('ctx.state["\\xff"] = 1', "error", "ctx.state has a key that is not valid UTF-8"),
+        ("ctx.state.ratio = 0 / 0", "error", "ctx.state.ratio is not a finite number"),
+        ("ctx.state = 5", "error", "ctx.state must be a table"),
+        ('ctx.state.all = ("x"):rep(1 << 20)', "size", "ctx.state is larger than the limit"),
+        ("for _ = 1, 200 do ctx.state = { ctx.state } end", "size", "nested deeper than the limit of 128"),
+        ("local bomb = {} for _ = 1, 60 do bomb = { bomb, bomb } end return { block = bomb }", "size", "the result is"),
+        ("error(setmetatable({}, { __index = error, __tostring = error }))", "error", "with a table value"),
+        ('error(("x"):rep(5 << 20))', "error", "xxx"),
+        ("error()", "error", "with a nil value"),
+        ("return setmetatable({}, { __index = { block = true }, __pairs = error })", "error", "may return nothing"),
+    ],
+)
+async def test_a_value_that_cannot_leave_is_named(outcome, body, kind, cause):
+    decision = await outcome(body)
+    assert (decision.verdict, kinds(decision)) == ("ask", [kind])
+    assert cause in decision.reason
+    assert len(decision.reason) <= 1000
+    assert decision.reason.endswith("sandhost disable subject)")
+
+
+async def test_events_just_under_the_limits_pass(home, open_host):
+    home.configure(limits={"event_mib": 1})
+    home.policy("mark", {"prompt:pre": "event.seen = true return { transform = event }"}, ["transform"])
+    host = await open_host()
+    text = {"type": "text", "text": "x" * ((1 << 20) - 100)}
+    for event in ({"deep": nested(127)}, {"prompt": [text]}):
+        assert (await host.decide(Event("prompt:pre", event))).event == event | {"seen": True}
+    for event in ({"deep": nested(128)}, {"prompt": [text, text]}):
+        decision = await host.decide(Event("prompt:pre", event))
+        assert (decision.verdict, kinds(decision)) == ("block", ["size"])
+
+
+async def test_a_reason_is_one_harmless_line(outcome):
+    decision = await outcome(r'return { block = true, reason = "a\r\nb\27[2J\u{202E}\u{9B}\xc3" .. ("c"):rep(5000) }')
+    assert (decision.verdict, len(decision.reason) <= 1000, decision.reason[-2:]) == ("block", True, "c…")
+    assert decision.reason.startswith("a b�[2J���ccc")
+
+
+@pytest.mark.parametrize("line", ['("x"):rep(1000)', '""'])
+async def test_a_flood_of_text_is_cut_with_one_notice(outcome, caplog, line):
+    decision = await outcome(f'local s = {line} for _ = 1, 50000 do print(s) ctx.notify("info", s) end')
+    logged = [record.args[1] for record in caplog.records if record.levelname == "INFO"]
+    assert kinds(decision) == []
+    assert sum(map(len, logged)) + sum(len(message.text) for message in decision.messages) <= 64 << 10
+    assert 0 < len(logged) <= 2048
+    assert caplog.text.count("is cut") == 1
+
+
+def test_a_log_line_cannot_be_forged(home):
+    path = home.write(
+        "forger", lua_policy(r'print("a\n2030-01-01 ERROR [other] b\27[0m\u{85}\u{2028}\u{2066}", 1, nil)')
+    )
+    event = {"hook": "tool:permission", "session": "s\n1", "event": shell().event}
+    (line,) = sandhost("run", path, stdin=json.dumps(event)).stderr.splitlines()
+    assert line.endswith("Z INFO    [forger s 1] a 2030-01-01 ERROR [other] b�[0m��� 1 nil")

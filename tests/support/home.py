@@ -1,0 +1,63 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import tomlkit
+
+ROOT = Path(__file__).parents[2]
+SANDHOST = [sys.executable, "-P", "-m", "sandhost"]
+
+
+def lua_policy(hooks, permissions=(), top="", setup=None):
+    """`hooks` maps a hook to its body; a plain string is the body of `tool:permission`. Bodies start on line 2."""
+    if isinstance(hooks, str):
+        hooks = {"tool:permission": hooks}
+    members = "".join(f'["{name}"] = function(event, ctx)\n{body}\nend,' for name, body in hooks.items())
+    asked = ", ".join(map(json.dumps, permissions))
+    setup_member = "" if setup is None else f"setup = function(ctx) {setup} end,"
+    return f"{top} return {{ permissions = {{ {asked} }}, hooks = {{ {members} }}, {setup_member} }}\n"
+
+
+class UserHome:
+    def __init__(self, folder):
+        self.user = folder / "user"
+        self.root = folder / "sandhost"
+        self.policies = self.root / "policies"
+        self.policies.mkdir(parents=True)
+        self.user.mkdir()
+        self.config = {}
+
+    def write(self, name, source):
+        path = self.policies / f"{name}.lua"
+        draft = self.root / "draft"
+        draft.write_bytes(source if isinstance(source, bytes) else source.encode())
+        draft.replace(path)
+        return path
+
+    def policy(self, name, hooks, permissions=(), top="", setup=None, **settings):
+        """Writes a policy. It is granted what it asks for, unless `grants` says otherwise."""
+        if permissions:
+            settings.setdefault("grants", list(permissions))
+        if settings:
+            self.configure(policies=self.config.get("policies", {}) | {name: settings})
+        return self.write(name, lua_policy(hooks, permissions, top, setup))
+
+    def configure(self, **tables):
+        self.config |= tables
+        draft = self.root / "draft"
+        draft.write_text(tomlkit.dumps(self.config))
+        draft.replace(self.root / "config.toml")
+
+
+def sandhost(*arguments, stdin="", **options):
+    done = subprocess.run(
+        [*SANDHOST, *map(str, arguments)],
+        input=stdin if isinstance(stdin, bytes) else stdin.encode(),
+        capture_output=True,
+        timeout=100,
+        **options,
+    )
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    assert "Traceback" not in done.stderr
+    return done
