@@ -27,7 +27,8 @@ async def measure(home: str) -> None:
         for command in ("loop", "pattern"):
             stops, recoveries = zip(*[await fault_and_recover(host, command) for _ in range(20)], strict=True)
             print(
-                f"{command:8} stopped {percentile(stops, 0.5) - 250:.1f} ms past its 250 ms (worst {max(stops) - 250:.1f});"
+                f"{command:8} stopped {percentile(stops, 0.5) - 250:.1f} ms past its 250 ms"
+                f" (worst {max(stops) - 250:.1f});"
                 f" next event answered in {percentile(recoveries, 0.5):.1f} ms (worst {max(recoveries):.1f})"
             )
         Path(home, "config.toml").write_text("[limits]\ncpu_ms = 10\n")

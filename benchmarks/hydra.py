@@ -78,7 +78,11 @@ async def transformer(command: list[str], *policies: str) -> AsyncIterator[Daemo
 
 
 async def measure() -> None:
-    async with transformer(NOOP) as noop, transformer(SANDHOST, "rule") as rule, transformer(SANDHOST, "counter") as counter:
+    async with (
+        transformer(NOOP) as noop,
+        transformer(SANDHOST, "rule") as rule,
+        transformer(SANDHOST, "counter") as counter,
+    ):
         print(f"{'permission round trip':34} {'p50 ms':>8} {'p99 ms':>8} {'no-op p50':>10} {'ratio':>6}")
         for label, daemon, command, count, action in (
             ("one rule, passes", rule, "git status", 250, "continue"),

@@ -1,8 +1,8 @@
 return {
-  description = "Has a bug: it never finishes with a make command",
+  description = "Has a bug: it never finishes with a touch command",
   hooks = {
     ["tool:permission"] = function(event)
-      while (event.tool.command or ""):find("^make") do end
+      while (event.tool.command or ""):find("^touch") do end
     end,
   },
 }

@@ -76,7 +76,7 @@ HOOKS = {
         Hook("turn:end", "The agent has finished its turn", "stopReason"),
         Hook("permission:replied", "A permission request was answered", "toolCallId, outcome, sourceWasTransformer"),
         Hook("file:edited", "The agent edits a file", "path, toolCallId, line", view="tool"),
-        Hook("agent:initialize", "The agent reports its capabilities", "the capabilities"),
+        Hook("agent:initialize", "The agent reports its capabilities", "loadSession, promptCapabilities"),
         Hook("agent:swap", "hydra replaces the agent's process", "phase, agentId, upstreamSessionId"),
         Hook("compaction", "The conversation is being compacted", "phase"),
     )

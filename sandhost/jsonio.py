@@ -9,6 +9,8 @@ from sandhost.errors import BadInput
 
 Json = dict[str, Any]
 
+_CONTAINERS = (dict, list, tuple)
+
 encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
 
@@ -56,6 +58,6 @@ def deeper_than(value: Any, levels: int) -> bool:
     if not levels:
         return True
     for item in value.values() if isinstance(value, dict) else value:
-        if type(item) is not str and isinstance(item, (dict, list, tuple)) and deeper_than(item, levels - 1):
+        if type(item) is not str and isinstance(item, _CONTAINERS) and deeper_than(item, levels - 1):
             return True
     return False

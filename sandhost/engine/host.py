@@ -28,6 +28,7 @@ from sandhost.jail.supervisor import Supervisor
 from sandhost.logs import log
 from sandhost.store.store import Store
 from sandhost.text import one_line, unknown
+from sandhost.views.history import ToolHistory
 from sandhost.views.subject import core, pack
 
 _Path = str | os.PathLike[str]
@@ -75,6 +76,7 @@ class Host:
         self._sessions: OrderedDict[tuple[str, str], Session] = OrderedDict()
         self._snapshot: Snapshot = []
         self._reloading = asyncio.Lock()
+        self._reload_wanted = False
         self._watcher: asyncio.Task[None] | None = None
         self._closing: set[asyncio.Task[None]] = set()
         self._open = False
@@ -123,6 +125,8 @@ class Host:
         earlier = session.history.note(hook.name, core(event.event)) if hook.view == "tool" else {}
         if hook.name == "session:close":
             session.end()
+        elif hook.name == "turn:end":
+            session.history = ToolHistory()
         seats = [
             (slot, Seat(slot, session, event, self._store, self._stopped) if isinstance(slot, Policy) else None)
             for slot in self.hooking(hook.name)
@@ -188,8 +192,12 @@ class Host:
 
     async def reload(self) -> None:
         """Loads everything anew, then swaps at once. Calls in flight finish on the old code."""
+        self._reload_wanted = True
         async with self._reloading:
-            await self._load(again=True)
+            # One load serves all who asked while the last was under way.
+            if self._reload_wanted:
+                self._reload_wanted = False
+                await self._load(again=True)
 
     async def refresh(self) -> None:
         """Reloads what has changed on disk, if anything has."""

@@ -120,7 +120,7 @@ class Policy(Slot):
             async with asyncio.timeout(limits.wall_ms / 1000):
                 if not hasattr(self, "manifest"):
                     await self._read_manifest(worker)
-                worker.post("grant", list(self.permissions.held))
+                worker.post(("grant", list(self.permissions.held)))
                 if self.manifest.has_setup and run_setup:
                     await self._converse(worker, Call(Effects(self, None, []), "setup"))
         except BaseException as error:
@@ -143,7 +143,7 @@ class Policy(Slot):
             "log_bytes": int(limits.log_kib * KIB),
         }
         seconds = limits.cpu_seconds(len(self.version.source))
-        reply = await worker.request(("load", policy, seconds), seconds, 0)
+        reply = await worker.request(("load", policy, seconds), b"", seconds, 0)
         if isinstance(reply, Failed):
             raise self._failure(reply)
 
@@ -175,20 +175,19 @@ class Policy(Slot):
         # Running the top level of a long file, and unpacking a large state, are part of the call.
         seconds = self.limits.cpu_seconds(size + len(call.state))
         aborted = bool(call.ended and call.ended.done())
-        data = (call.who, call.event, call.state, aborted, self.limits.answer_bytes(size))
-        turn = worker.request(
-            ("call", number, call.runtime, seconds, call.entry, call.name, *data), seconds, size, effects.hear
-        )
+        data = (call.who, call.state, aborted, self.limits.answer_bytes(size))
+        frame = ("call", number, call.runtime, seconds, call.entry, call.name, *data)
+        turn = worker.request(frame, call.event, seconds, size, effects.hear)
         try:
             while isinstance(reply := await turn, Ask) and not effects.fault:
                 answer = await effects.reply(reply, call.ended)
-                turn = worker.request(("resume", number, answer), seconds, size, effects.hear)
+                turn = worker.request(("resume", number), answer, seconds, size, effects.hear)
             if effects.fault:
                 raise effects.fault
         except BaseException:
             if worker.is_running(turn):
                 worker.stop("deadline", "the call was abandoned")
-            worker.post("drop", number)
+            worker.post(("drop", number))
             raise
         if isinstance(reply, Failed):
             raise self._failure(reply)
@@ -235,7 +234,7 @@ class Policy(Slot):
 
     def forget(self, runtime: int) -> None:
         if self._worker and self._worker.alive:
-            self._worker.post("close", runtime)
+            self._worker.post(("close", runtime))
 
     def hold(self) -> None:
         """Keeps this version running, through a reload, until `release`."""

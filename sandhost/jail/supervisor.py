@@ -25,6 +25,7 @@ class Supervisor:
     def __init__(self) -> None:
         self._server: subprocess.Popen[bytes] | None = None
         self._control: socket.socket
+        self._closed = False
         self._received = b""
         self._numbers = itertools.count(1)
         self._workers: dict[int, Worker] = {}
@@ -44,10 +45,13 @@ class Supervisor:
                 record = wire.RECORD.pack(wire.SPAWN, number, memory_bound(limits, limits.event_bytes))
                 socket.send_fds(self._control, [record], [theirs.fileno()])
         except OSError as error:
+            worker.stop("crash", str(error))
             raise PolicyFault("crash", f"cannot start a worker: {error}") from None
         return worker
 
     def _start(self) -> None:
+        if self._closed:
+            raise OSError("the host has stopped")
         if self._server:
             self._read()  # notices a fork server that has just died
         if self._server:
@@ -81,7 +85,7 @@ class Supervisor:
         except OSError:
             data = b""
         if not data:
-            self.close("the fork server ended")
+            self._end_server("the fork server ended")
             return
         self._received += data
         whole = len(self._received) - len(self._received) % wire.RECORD.size
@@ -99,7 +103,11 @@ class Supervisor:
         for watch in self._watches.values():
             watch.check()
 
-    def close(self, why: str = "the host stopped") -> None:
+    def close(self) -> None:
+        self._closed = True
+        self._end_server("the host stopped")
+
+    def _end_server(self, why: str) -> None:
         """Ends the fork server, which ends its workers first. The next `spawn` starts another."""
         if not self._server:
             return

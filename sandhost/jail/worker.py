@@ -63,20 +63,25 @@ class Worker(asyncio.Protocol):
         if self.alive:
             self._kill()
 
-    def post(self, *frame: Any) -> int:
+    def post(self, frame: tuple[Any, ...], value: bytes = b"") -> int:
         """Sends a frame that has no answer. Returns its size."""
         body = cbor2.dumps(frame)
         if self._transport and not self._transport.is_closing():
-            self._transport.write(wire.LENGTH.pack(len(body)) + body)
+            self._transport.writelines((wire.LENGTHS.pack(len(body), len(value)) + body, value))
         self.cpu_credit += 0.01
-        return len(body)
+        return len(body) + len(value)
 
     def request(
-        self, frame: tuple[Any, ...], cpu_seconds: float, event_size: int, hear: Callable[[Tell], None] | None = None
+        self,
+        frame: tuple[Any, ...],
+        value: bytes,
+        cpu_seconds: float,
+        event_size: int,
+        hear: Callable[[Tell], None] | None = None,
     ) -> asyncio.Future[Done | Failed | Ask]:
         if not self.alive:
             raise self._loss()
-        turn = Turn(self._loop.create_future(), hear, cpu_seconds, event_size, self.post(*frame))
+        turn = Turn(self._loop.create_future(), hear, cpu_seconds, event_size, self.post(frame, value))
         self.turns.append(turn)
         self.cpu_credit += turn.most_cpu_seconds
         self.largest_frame = max(self.largest_frame, turn.size)

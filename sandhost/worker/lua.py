@@ -97,7 +97,7 @@ class Runtime:
         self._collect()
 
     def begin(
-        self, call: int, entry: str, name: str, who: bytes, event: bytes, state: bytes, aborted: bool, answer_bytes: int
+        self, call: int, entry: str, name: str, who: bytes, state: bytes, aborted: bool, answer_bytes: int, event: bytes
     ) -> None:
         self._begin(call, entry.encode(), name.encode(), who, event, state, aborted, answer_bytes)
         self.calls[call] = 0

@@ -9,7 +9,7 @@ from typing import Any
 import cbor2
 
 from sandhost.worker.lua import CompileError, Frame, Prelude, Program, Runtime
-from sandhost.worker.wire import EXIT_OUT_OF_MEMORY, LENGTH, SETUP_RUNTIME, unpacking_seconds
+from sandhost.worker.wire import EXIT_OUT_OF_MEMORY, LENGTH, LENGTHS, SETUP_RUNTIME, unpacking_seconds
 
 # What a Lua state takes before its script allocates anything.
 _RUNTIME_OVERHEAD = 40 << 10
@@ -132,14 +132,16 @@ def serve(descriptor: int, jail_problem: str | None, prelude: Prelude) -> None:
         name: getattr(worker, name) for name in ("load", "grant", "call", "resume", "drop", "close")
     }
     with open(descriptor, "rb", buffering=1 << 16, closefd=False) as socket:
-        while header := socket.read(LENGTH.size):
-            (size,) = LENGTH.unpack(header)
+        while header := socket.read(LENGTHS.size):
+            size, value_size = LENGTHS.unpack(header)
             operation, *arguments = cbor2.loads(socket.read(size))
+            if value_size:
+                arguments.append(socket.read(value_size))
             if jail_problem:
                 worker.send(("fault", "load", f"no policy runs, because the jail does not work: {jail_problem}", None))
                 return
-            if size > 4096:
-                setitimer(ITIMER_PROF, unpacking_seconds(size))
+            if value_size > 4096:
+                setitimer(ITIMER_PROF, unpacking_seconds(value_size))
             frame = operations[operation](*arguments)
             setitimer(ITIMER_PROF, 0)
             if frame:

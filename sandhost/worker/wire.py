@@ -2,8 +2,10 @@
 
 import struct
 
-# Precedes each CBOR frame on a worker's socket.
+# Precedes each CBOR frame from a worker.
 LENGTH = struct.Struct(">I")
+# Precedes each frame to a worker: its length, and that of the packed value after it, which may be too large to copy.
+LENGTHS = struct.Struct(">IQ")
 
 # On the fork server's socket: an operation, a worker's number, and a value.
 RECORD = struct.Struct(">cQq")

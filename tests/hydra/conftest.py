@@ -12,7 +12,7 @@ import pytest
 from tests.hydra.rpc import Peer, serve_websocket
 from tests.hydra.standin import RealDaemon, StandIn
 from tests.support.events import eventually
-from tests.support.home import ROOT, sandhost
+from tests.support.home import ROOT, SANDHOST, sandhost
 
 
 class Wire:
@@ -100,7 +100,7 @@ class Hydra:
         self._chats = {}
         self._stack = contextlib.AsyncExitStack()
 
-    async def start(self, default=True):
+    async def start(self, default=True, program=SANDHOST):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         self.url = f"http://127.0.0.1:{port}"
@@ -118,7 +118,7 @@ class Hydra:
         self._stack.callback(self.wire.stop)
         path = self.folder / "config.json"
         path.write_text(json.dumps(config))
-        assert sandhost("install", "hydra").returncode == 0
+        assert sandhost("install", "hydra", program=program).returncode == 0
         if not default:
             path.write_text(json.dumps(json.loads(path.read_text()) | {"defaultTransformers": []}))
 

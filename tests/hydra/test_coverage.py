@@ -70,6 +70,8 @@ async def test_reconnects_and_rejoins(home, hydra):
     await staying.say("/hydra sandhost hi")
     assert "still here" in staying.shown
     await hydra.logged(f"{leaving.id}] closed")
+    async with hydra.http.get("/v1/sessions?status=warm&includeNonInteractive=1") as response:
+        assert leaving.id not in await response.text()
     assert hydra.log.count("] opened") == 3
 
 

@@ -19,10 +19,10 @@ LENT["libc"] = ctypes.CDLL(None, use_errno=True)
 honest_call = serve._Worker.call
 
 
-def call(worker, number, runtime, seconds, entry, name, who, event, *rest):
-    code = cbor2.loads(event).get("python")
+def call(worker, number, *rest):
+    code = cbor2.loads(rest[-1]).get("python")
     if code is None:
-        return honest_call(worker, number, runtime, seconds, entry, name, who, event, *rest)
+        return honest_call(worker, number, *rest)
     names = {**LENT, "worker": worker, "result": "it worked"}
     try:
         exec(code, names)

@@ -50,9 +50,9 @@ class UserHome:
         draft.replace(self.root / "config.toml")
 
 
-def sandhost(*arguments, stdin="", **options):
+def sandhost(*arguments, stdin="", program=SANDHOST, **options):
     done = subprocess.run(
-        [*SANDHOST, *map(str, arguments)],
+        [*program, *map(str, arguments)],
         input=stdin if isinstance(stdin, bytes) else stdin.encode(),
         capture_output=True,
         timeout=100,

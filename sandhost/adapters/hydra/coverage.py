@@ -105,28 +105,33 @@ class Coverage:
         return session
 
     def join(self, session: Session) -> None:
-        if session.id not in self._joined:
+        if session.id in self._joined:
+            self._watch(session)
+        else:
             self._joined.add(session.id)
-            self._spawn(self._attach("hydra-acp/transformer/attach", {"sessionId": session.id}, self._joined))
-        self._watch(session)
+            self._spawn(self._join(session))
+
+    async def _join(self, session: Session) -> None:
+        # This fails on a session that has closed, where attaching as a client would bring it back to life.
+        if await self._link.attempt("hydra-acp/transformer/attach", {"sessionId": session.id}):
+            self._watch(session)
+        elif session.id in self.sessions:
+            # The next poll tries again, or finds it gone.
+            self._joined.discard(session.id)
+            self._listed.add(session.id)
 
     def _watch(self, session: Session) -> None:
-        if self.needs.watches and session.id not in self._watched:
-            self._watched.add(session.id)
-            self._spawn(
-                self._attach("session/attach", {"sessionId": session.id, "historyPolicy": "none"}, self._watched)
-            )
-        elif not self.needs.watches:
+        if not self.needs.watches:
             self._unwatch(session)
-
-    async def _attach(self, method: str, params: Json, attached: set[str]) -> None:
-        if not await self._link.attempt(method, params):
-            attached.discard(params["sessionId"])  # the next poll tries again, if the session is live
+        elif session.id not in self._watched and session.id in self.sessions:
+            self._watched.add(session.id)
+            attached = self._link.attempt("session/attach", {"sessionId": session.id, "historyPolicy": "none"})
+            attached.add_done_callback(lambda _: None if attached.result() else self._watched.discard(session.id))
 
     def _unwatch(self, session: Session) -> None:
         if session.id in self._watched:
             self._watched.discard(session.id)
-            self._spawn(self._attach("session/detach", {"sessionId": session.id}, set()))
+            self._link.attempt("session/detach", {"sessionId": session.id})
 
     def close(self, session_id: str) -> None:
         self._closed_meanwhile.add(session_id)
@@ -152,7 +157,6 @@ class Coverage:
         live = {as_text(entry.get("sessionId")): entry for entry in entries if entry.get("status", "warm") == "warm"}
         for session_id in self._listed - live.keys():
             self.close(session_id)
-        # Attaching to a session that has closed would bring it back to life.
         self._listed = live.keys() - self._closed_meanwhile - {""}
         for session_id in self._listed:
             entry = live[session_id]

@@ -38,7 +38,7 @@ async def permission(session: Session, request: Json, past_limit: bool) -> Json:
     decision = await session.decide("tool:permission", request, past_limit=past_limit)
     if session.holds_turn:
         await session.updates.pass_through()
-    await session.show(decision, in_turn=turn == session.turns_ended)
+    session.show(decision, in_turn=turn == session.turns_ended)
     answer = acp.permission_answer(request, decision)
     return _stop(answer) if answer else CONTINUE
 
@@ -46,7 +46,8 @@ async def permission(session: Session, request: Json, past_limit: bool) -> Json:
 async def prompt(session: Session, link: Link, method: str, request: Json, past_limit: bool, wrap: bool) -> Json:
     starts_turn = method == "session/prompt"
     decision = await session.decide("prompt:pre", request, past_limit=past_limit)
-    await session.show(decision, in_turn=starts_turn)
+    session.show(decision, in_turn=starts_turn)
+    await session.shown()
     if decision.verdict == "block":
         return when_unjudged(method)
     if decision.verdict == "handled":
@@ -73,7 +74,7 @@ async def _run_turn(session: Session, link: Link, request: Json) -> Json:
         result = as_object(as_object(await link.request(EMIT, params)).get("response"))
     except DaemonError as error:
         # The daemon would take an error for "continue", and send the prompt a second time.
-        await session.tell([Message(HOST, "notify", "error", one_line(f"the prompt failed: {error}", 1000))])
+        session.tell([Message(HOST, "notify", "error", one_line(f"the prompt failed: {error}", 1000))])
         result = {}
     finally:
         session.holds_turn = False
@@ -83,6 +84,7 @@ async def _run_turn(session: Session, link: Link, request: Json) -> Json:
 
 async def _settle(session: Session, link: Link) -> None:
     await session.updates.pass_through()
+    await session.shown()
     await link.attempt("hydra-acp/connection/keep_alive", {})
 
 
@@ -90,17 +92,14 @@ async def release_unwrapped_turn(session: Session, link: Link) -> None:
     """An update answered after its turn's result looks like a new turn to the daemon, which then holds prompts."""
     await _settle(session, link)
     if not session.holds_turn:
-        await session.record(
-            {"sessionUpdate": "usage_update", "_meta": {"_claude/origin": {"kind": "task-notification"}}}
-        )
+        session.record({"sessionUpdate": "usage_update", "_meta": {"_claude/origin": {"kind": "task-notification"}}})
 
 
 async def update(session: Session, hook: str | None, envelope: Json) -> Json:
     if hook is None:
         return CONTINUE
     decision = await session.decide(hook, as_object(envelope.get("update")), envelope)
-    if decision.messages:
-        await session.tell(decision.messages, session.holds_turn)
+    session.tell(decision.messages, session.holds_turn)
     if decision.verdict == "block":
         return STOP
     return _go_on(decision.event and envelope | {"update": decision.event})
@@ -108,5 +107,5 @@ async def update(session: Session, hook: str | None, envelope: Json) -> Json:
 
 async def other_request(session: Session, hook: str, request: Json, past_limit: bool) -> Json:
     decision = await session.decide(hook, request, past_limit=past_limit)
-    await session.show(decision)
+    session.show(decision)
     return STOP if decision.verdict == "block" else _go_on(decision.event)

@@ -109,25 +109,35 @@ class Link:
             # `setup` may call before the first connection is up.
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self.connected.wait(), 1)
-        if not self._socket:
-            raise DaemonError("not connected to the daemon")
+        return await self._ask(method, params)
+
+    def _ask(self, method: str, params: Json) -> asyncio.Future[Any]:
         request_id = next(self._ids)
         reply = self._pending[request_id] = asyncio.get_running_loop().create_future()
-        try:
+        reply.add_done_callback(lambda _: self._pending.pop(request_id))
+        if self._socket:
             self._send(method, params, request_id)
-            return await reply
-        finally:
-            del self._pending[request_id]
+        else:
+            reply.set_exception(DaemonError("not connected to the daemon"))
+        return reply
 
-    async def attempt(self, method: str, params: Json) -> bool:
-        """For the adapter's own calls, where a failure must not hold up an answer. Returns whether it worked."""
-        try:
-            async with asyncio.timeout(_ANSWER_SECONDS):
-                await self.request(method, params)
-        except (DaemonError, TimeoutError) as error:
-            log.warning("%s failed: %s", method, str(error) or "no answer")
-            return False
-        return True
+    def attempt(self, method: str, params: Json) -> asyncio.Future[bool]:
+        """For the adapter's own calls: sent at once, never raising, and soon done. The result is whether it worked."""
+        loop = asyncio.get_running_loop()
+        worked: asyncio.Future[bool] = loop.create_future()
+        reply = self._ask(method, params)
+        timer = loop.call_later(_ANSWER_SECONDS, reply.cancel)
+
+        def finish(_: object) -> None:
+            timer.cancel()
+            problem = "no answer" if reply.cancelled() else reply.exception()
+            if problem:
+                log.warning("%s failed: %s", method, problem)
+            if not worked.done():
+                worked.set_result(not problem)
+
+        reply.add_done_callback(finish)
+        return worked
 
     async def get(self, path: str) -> Json | None:
         http = await asyncio.to_thread(import_module, "sandhost.broker.http")

@@ -42,6 +42,7 @@ class Session:
         # sandhost holds the prompt's request open.
         self.holds_turn = False
         self.turns_ended = 0
+        self._unconfirmed: set[asyncio.Future[bool]] = set()
         # An update of this turn could not be read, so what is known of its tool calls may be out of date.
         self.missed_update = False
         # Updates were intercepted in a turn that began before sandhost could wrap it; None once turns are wrapped.
@@ -59,7 +60,7 @@ class Session:
                 self.cwd = as_text(as_object(described).get("cwd")) or self.cwd
         finally:
             self._arrivals.leave(self._opening)
-        await self.show(self._keep_context(await self._host.decide(self.event("session:open", {}))))
+        self.show(self._keep_context(await self._host.decide(self.event("session:open", {}))))
 
     async def ready(self) -> None:
         await self._arrivals.pass_through()
@@ -74,29 +75,34 @@ class Session:
             self.context = join_contexts([self.context, decision.context] if self.context else [decision.context])
         return decision
 
-    async def show(self, decision: Decision, in_turn: bool = False) -> None:
-        if decision.messages:
-            await self.tell(decision.messages, in_turn)
+    def show(self, decision: Decision, in_turn: bool = False) -> None:
+        self.tell(decision.messages, in_turn)
         if reason := acp.reason_block(decision):
-            await self.say(reason, recorded=in_turn and decision.explained)
+            self._say(reason, recorded=in_turn and decision.explained)
         for block in decision.reply or ():
-            await self.say(block, recorded=in_turn)
+            self._say(block, recorded=in_turn)
 
-    async def tell(self, messages: list[Message], in_turn: bool = False) -> None:
-        await asyncio.gather(
-            *(self.say(acp.message_block(message), in_turn and message.kind == "emit") for message in messages)
-        )
+    def tell(self, messages: list[Message], in_turn: bool = False) -> None:
+        for message in messages:
+            self._say(acp.message_block(message), recorded=in_turn and message.kind == "emit")
 
-    async def say(self, content: Json, recorded: bool) -> None:
+    def _say(self, content: Json, recorded: bool) -> None:
         """What is recorded can reach a model on compaction, and outside a turn it would leave the session stuck."""
         update = {"sessionUpdate": "agent_message_chunk", "content": content, "_meta": _OWN}
         if recorded:
-            await self.record(update)
+            self.record(update)
         else:
-            await self._link.attempt(EMIT, {"sessionId": self.id, "route": "client_broadcast", "envelope": update})
+            self._emit({"route": "client_broadcast", "envelope": update})
 
-    async def record(self, update: Json) -> None:
-        envelope = {"sessionId": self.id, "update": update}
-        await self._link.attempt(
-            EMIT, {"sessionId": self.id, "method": "session/update", "route": "chain", "envelope": envelope}
-        )
+    def record(self, update: Json) -> None:
+        self._emit({"method": "session/update", "route": "chain", "envelope": {"sessionId": self.id, "update": update}})
+
+    def _emit(self, message: Json) -> None:
+        sent = self._link.attempt(EMIT, {"sessionId": self.id, **message})
+        self._unconfirmed.add(sent)
+        sent.add_done_callback(self._unconfirmed.discard)
+
+    async def shown(self) -> None:
+        """Waits until the daemon has passed on all that was said, which must happen before a turn ends."""
+        if self._unconfirmed:
+            await asyncio.wait(self._unconfirmed)

@@ -154,7 +154,7 @@ class Transformer:
         decision = await session.decide(hook, payload, raw, past_limit)
         if hook == "tool:post" and decision.verdict == "block" and turn == session.turns_ended:
             self._link.notify("session/cancel", {"sessionId": session.id})
-        await session.show(decision)
+        session.show(decision)
 
     async def _command(self, session: Session, incoming: Incoming) -> None:
         text = "sandhost stopped before the command finished"
@@ -162,7 +162,7 @@ class Transformer:
             verb, arguments = as_text(incoming.params.get("verb")), as_text(incoming.params.get("args"))
             await session.ready()
             result = await self._host.run_command(verb, _words(arguments), session.event("", {}, incoming.params))
-            await session.tell(result.messages)
+            session.tell(result.messages)
             text = result.message if result.ok else f"{verb} failed: {result.message}"
         finally:
             incoming.answer({"text": text} if text else {})

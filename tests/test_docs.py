@@ -1,0 +1,52 @@
+import re
+import tomllib
+
+import msgspec
+import pytest
+
+from sandhost.catalogue import HOOKS
+from sandhost.config.schema import Limits, parse_config
+from tests.support.events import kinds, prompt, shell
+from tests.support.home import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def snippets(language):
+    pattern = re.compile(rf"```{language}\n(.*?)```", re.DOTALL)
+    return [pytest.param(code, id=page.name) for page in PAGES for code in pattern.findall(page.read_text())]
+
+
+@pytest.mark.parametrize("source", snippets("lua"))
+async def test_lua_examples_run(source, home, open_host):
+    host = await open_host([home.write("example", source)], allow=["approve", "transform", "context", "emit"])
+    assert host.problems == []
+    for event in (shell("ls"), shell("git push --force"), shell("npm install"), prompt()):
+        assert kinds(await host.decide(event)) == []
+
+
+@pytest.mark.parametrize("text", snippets("toml"))
+def test_config_examples_are_valid(text):
+    assert parse_config(text, "example").policies.keys() == tomllib.loads(text).get("policies", {}).keys()
+
+
+def test_the_hook_reference_is_the_catalogue():
+    def code(words):
+        return ", ".join(f"`{word}`" for word in words if word)
+
+    rows = [
+        f"| `{hook.name}` | {hook.summary} | {code([*hook.fields.split(', '), hook.view])} | {code(hook.returns)} |"
+        for hook in HOOKS.values()
+    ]
+    assert "\n".join(rows) in (ROOT / "docs/hooks.md").read_text(), "\n".join(rows)
+
+
+def test_the_documented_limits_are_the_defaults():
+    documented = re.findall(r"^\| `(\w+)` \| (\d+) \|", (ROOT / "docs/configuration.md").read_text(), re.MULTILINE)
+    assert {key: int(value) for key, value in documented} == msgspec.structs.asdict(Limits())
+
+
+def test_links_lead_somewhere():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())]
+    assert links
+    assert [link for page, link in links if not (page.parent / link).exists()] == []

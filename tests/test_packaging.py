@@ -1,0 +1,61 @@
+"""The ways of installing sandhost each give a program that works away from the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+
+from tests.hydra.conftest import standin  # noqa: F401
+from tests.hydra.steps import GUARD, run
+from tests.support.home import ROOT
+
+pytestmark = pytest.mark.timeout(300)
+
+
+def call(*command, **options):
+    subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL, **options)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+async def test_an_installed_copy_guards_a_hydra_session(source, tmp_path, home, standin):  # noqa: F811
+    copy, venv = tmp_path / "copy", tmp_path / "venv"
+    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    if source == "wheel":
+        call(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", copy)
+        (requirement,) = (tmp_path / "dist").glob("*.whl")
+    else:
+        identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
+        for arguments in (("init", "-q"), ("add", "."), (*identity, "commit", "-qm", "copy")):
+            call("git", *arguments, cwd=copy)
+        requirement = f"git+{copy.as_uri()}"
+
+    # The new environment borrows this one's libraries, so the test needs no network.
+    call(sys.executable, "-m", "venv", "--without-pip", venv)
+    (packages,) = venv.glob("lib/*/site-packages")
+    (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    offline = ("--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed")
+    call(venv / "bin/python", "-m", "pip", "install", *offline, requirement, cwd=tmp_path)
+    shutil.rmtree(copy)
+    assert (packages / "sandhost/stdlib_lua/boot.lua").exists()
+
+    home.policy("guard", GUARD)
+    call(venv / "bin/sandhost", "enable", "log-edits", cwd=tmp_path)
+    await standin.start(program=[venv / "bin/sandhost"])
+    assert (await (await standin.chat()).play(run("rm -rf build"), run("make")))["outcomes"] == [
+        "no-once",
+        "yes-always",
+    ]
+    assert "ERROR" not in standin.log
+    assert str(venv) in (standin.folder / "config.json").read_text()
+
+
+def test_the_demo():
+    shown = subprocess.run(
+        [sys.executable, ROOT / "demo/show.py"], env=os.environ, capture_output=True, text=True
+    ).stdout
+    verdicts = [line[17:].split()[0] for line in shown.splitlines()[2:]]
+    assert verdicts == ["continue", "approve", "block", "ask", "approve"]
+    assert "CPU time" in shown
