@@ -1,7 +1,7 @@
 import importlib
 import sys
 
-NAMES = ("hydra", "faults")
+NAMES = ("hook", "hydra", "faults")
 
 for name in sys.argv[1:] or NAMES:
     print(f"\n## {name}")

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import click
 
+from sandhost.cli.common import verdict_text
+
 ARGUMENTS = ["run", "demo/rules.lua", "demo/runaway.lua", "--allow", "approve", "--events", "demo/session.jsonl"]
-COLOURS = {"block": "red", "ask": "yellow", "approve": "green"}
 
 os.chdir(Path(__file__).parents[1])
 click.echo(f"$ sandhost {' '.join(ARGUMENTS)}\n")
@@ -23,5 +24,5 @@ if done.returncode:
 for line, answer in zip(Path(ARGUMENTS[-1]).read_text().splitlines(), done.stdout.splitlines(), strict=True):
     event, decision = json.loads(line)["event"], json.loads(answer)
     what = f"$ {event['toolCall']['rawInput']['command']}" if "toolCall" in event else f"> {event['prompt'][0]['text']}"
-    verdict = click.style(f"{decision['verdict']:9}", fg=COLOURS.get(decision["verdict"]))
+    verdict = verdict_text(decision["verdict"])
     click.echo(f"{what:16} {verdict} {decision.get('reason') or decision.get('policy', '')}")

@@ -20,3 +20,5 @@ class Event(msgspec.Struct):
     can_rewrite: bool = True
     # Set in place of the payload by an adapter that found it too large or too deep to read.
     past_limit: bool = False
+    # Only a question: it is judged in a new session, and leaves no state and no log entry.
+    trial: bool = False

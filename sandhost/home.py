@@ -4,8 +4,6 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-import platformdirs
-
 
 class Home(NamedTuple):
     settings: Path
@@ -17,6 +15,8 @@ class Home(NamedTuple):
         if chosen := folder or os.environ.get("SANDHOST_HOME"):
             root = Path(chosen).expanduser().absolute()
             return cls(root, root)
+        import platformdirs
+
         return cls(platformdirs.user_config_path("sandhost"), platformdirs.user_state_path("sandhost"))
 
     @property
@@ -30,6 +30,19 @@ class Home(NamedTuple):
     @property
     def database(self) -> Path:
         return self.data / "sandhost.db"
+
+    @property
+    def host_log(self) -> Path:
+        return self.data / "host.log"
+
+    @property
+    def run(self) -> Path:
+        """The resident host's socket and locks."""
+        return self.data / "run"
+
+    @property
+    def host_lock(self) -> Path:
+        return self.run / "host.lock"
 
     def create(self) -> None:
         for folder in (self.settings, self.policies, self.data):

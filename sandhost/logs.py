@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from pathlib import Path
 
 from sandhost.text import one_line
 
@@ -16,7 +17,16 @@ class _OneLine(logging.Formatter):
 
 
 def log_to_stderr() -> None:
-    handler = logging.StreamHandler()
+    _log_to(logging.StreamHandler())
+
+
+def log_to_file(path: Path) -> None:
+    from logging.handlers import RotatingFileHandler
+
+    _log_to(RotatingFileHandler(path, maxBytes=5 << 20, backupCount=1, encoding="utf-8"))
+
+
+def _log_to(handler: logging.Handler) -> None:
     handler.setFormatter(_OneLine())
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     verbose = os.environ.get("DEBUG", "").lower() not in ("", "0", "false")

@@ -7,8 +7,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from sandhost import Host
+from sandhost.home import Home
+from sandhost.resident import control
 from tests.support.home import UserHome
 from tests.support.web import Web
+
+_REDIRECTING = ("HYDRA_ACP_", "XDG_", "SANDHOST_", "CLAUDE_", "CODEX_", "GEMINI_", "COPILOT_")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -18,13 +22,14 @@ settings.load_profile("seeded")
 def home(tmp_path, monkeypatch, caplog):
     """Every test gets its own HOME, so none can touch the real one."""
     for name in list(os.environ):
-        if name.startswith(("HYDRA_ACP_", "XDG_", "SANDHOST_")) and name != "HYDRA_ACP_BIN":
+        if name.startswith(_REDIRECTING) and name not in ("HYDRA_ACP_BIN", "SANDHOST_TEST_AGENTS"):
             monkeypatch.delenv(name)
     home = UserHome(tmp_path)
     monkeypatch.setenv("HOME", str(home.user))
     monkeypatch.setenv("SANDHOST_HOME", str(home.root))
     caplog.set_level(logging.INFO, "sandhost")
-    return home
+    yield home
+    control.stop(Home.locate(home.root))
 
 
 @pytest.fixture

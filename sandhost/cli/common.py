@@ -9,6 +9,9 @@ import click
 from sandhost.text import one_line
 
 _Result = TypeVar("_Result")
+_COLOURS = {"block": "red", "ask": "yellow", "approve": "green"}
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def run_async(work: Coroutine[Any, Any, _Result]) -> _Result:
@@ -27,6 +30,10 @@ def say(text: object, error: bool = False) -> None:
 def fail(problem: object, code: int = 1) -> NoReturn:
     say(f"sandhost: {problem}", error=True)
     sys.exit(code)
+
+
+def verdict_text(verdict: str) -> str:
+    return click.style(f"{verdict:8}", fg=_COLOURS.get(verdict))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

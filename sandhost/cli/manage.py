@@ -4,15 +4,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sandhost.cli.common import print_json, print_table, run_async, say
+from sandhost.cli.common import json_option, print_json, print_table, run_async, say
 from sandhost.errors import BadInput
 from sandhost.text import unknown
 
 if TYPE_CHECKING:
     from sandhost.config.roster import Entry
     from sandhost.home import Home
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def _installed() -> tuple["Home", dict[str, "Entry"]]:

@@ -1,33 +1,78 @@
 """Commands that wire sandhost into an agent."""
 
+from pathlib import Path
+
 import click
 
+from sandhost.adapters.agents.dialects import AGENTS
 from sandhost.cli.common import say
 
-_RESTART = "Restart the daemon to apply it: hydra daemon restart"
+_agent_argument = click.argument("agent", type=click.Choice([*AGENTS, "hydra"]))
+_project_option = click.option("--project", is_flag=True, help="For the project in this folder, not for the user.")
+_RESTART_HYDRA = "Restart the daemon to apply it: hydra daemon restart"
+
+
+def _project_folder(agent: str, project: bool) -> Path | None:
+    if project and agent == "hydra":
+        raise click.UsageError("hydra has no project settings")
+    return Path.cwd() if project else None
 
 
 @click.command()
-@click.argument("agent", type=click.Choice(["hydra"]))
-def install(agent: str) -> None:
+@_agent_argument
+@_project_option
+def install(agent: str, project: bool) -> None:
     """Wire sandhost into an agent."""
+    from sandhost.adapters.agents.install import SITES, installations
     from sandhost.adapters.hydra import install as hydra
     from sandhost.home import Home
 
-    changed = hydra.install()
-    home = Home.locate()
+    home, folder = Home.locate(), _project_folder(agent, project)
+    if agent == "hydra":
+        changes, advice = {hydra.config_path(): hydra.install()}, _RESTART_HYDRA
+    else:
+        places = installations(agent, folder)
+        for place in places:
+            place.check()
+        changes, advice = {place.path: place.install(home) for place in places}, SITES[agent].advice
     home.create()
-    say(f"Registered in {hydra.config_path()}. {_RESTART}" if changed else f"Already in {hydra.config_path()}.")
-    say(f"Policies go in {home.policies}")
+    for path, changed in changes.items():
+        say(f"{'Installed' if changed else 'Already installed'} in {path}")
+    if project:
+        say("The hooks name paths on this machine, so keep them out of version control.")
+    say(advice)
+    say(f"Your policies go in {home.policies}; `sandhost doctor` checks the whole setup.")
 
 
 @click.command()
-@click.argument("agent", type=click.Choice(["hydra"]))
-def uninstall(agent: str) -> None:
+@_agent_argument
+@_project_option
+def uninstall(agent: str, project: bool) -> None:
     """Take sandhost out of an agent."""
+    from sandhost.adapters.agents.install import installations
     from sandhost.adapters.hydra import install as hydra
 
-    say(f"Removed from {hydra.config_path()}. {_RESTART}" if hydra.uninstall() else f"Not in {hydra.config_path()}.")
+    folder = _project_folder(agent, project)
+    if agent == "hydra":
+        changes = {hydra.config_path(): hydra.uninstall()}
+    else:
+        changes = {place.path: place.uninstall() for place in installations(agent, folder)}
+    for path, changed in changes.items():
+        say(f"Removed from {path}" if changed else f"Not installed in {path}")
+    if agent == "hydra" and any(changes.values()):
+        say(_RESTART_HYDRA)
 
 
-COMMANDS = (install, uninstall)
+@click.command()
+@click.option("--agent", type=click.Choice(AGENTS), required=True, help="Whose dialect to speak.")
+@click.option("--event", default="", metavar="NAME", help="The agent's name for the event, if its payload has none.")
+def hook(agent: str, event: str) -> None:
+    """Answer one hook call on stdin."""
+    from sandhost.home import Home
+    from sandhost.relay.main import relay
+
+    home = Home.locate()
+    relay(str(home.settings), str(home.data), agent, event, "user")
+
+
+COMMANDS = (install, uninstall, hook)

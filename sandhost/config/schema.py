@@ -55,8 +55,18 @@ class PolicySettings(msgspec.Struct, frozen=True):
     limits: Limits = Limits()
 
 
+class LogSettings(msgspec.Struct, frozen=True):
+    keep_days: _Amount = 30
+
+
+class HostSettings(msgspec.Struct, frozen=True):
+    idle_seconds: _Amount = 900
+
+
 class Config(msgspec.Struct, frozen=True):
     limits: Limits = Limits()
+    log: LogSettings = LogSettings()
+    host: HostSettings = HostSettings()
     policies: dict[str, PolicySettings] = {}
 
     def settings(self, policy: str) -> PolicySettings:
@@ -101,7 +111,9 @@ def _config(document: dict[str, Any]) -> Config:
                 check_permission(grant)
             except BadInput as error:
                 raise _Mistake(str(error), *keys, "grants") from None
-    return _convert(document | {"limits": limits, "policies": policies}, Config)
+    log = _convert(_table(document.get("log", {}), "log"), LogSettings, "log")
+    host = _convert(_table(document.get("host", {}), "host"), HostSettings, "host")
+    return _convert(document | {"limits": limits, "log": log, "host": host, "policies": policies}, Config)
 
 
 def _table(value: object, *keys: str) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import os
-from collections import OrderedDict
+import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
@@ -18,14 +18,17 @@ from sandhost.engine.commands import CommandResult, Verbs, read_result
 from sandhost.engine.effects import CommandSpec
 from sandhost.engine.judgement import Judgement
 from sandhost.engine.loader import Loaded, Loader
+from sandhost.engine.merge import fault_of_the_host
 from sandhost.engine.policy import Policy, Services, Slot
+from sandhost.engine.records import is_worth_logging, record_of
 from sandhost.engine.seat import Seat
-from sandhost.engine.sessions import Session
-from sandhost.errors import PolicyFault, SandhostError
+from sandhost.engine.sessions import Session, Sessions
+from sandhost.errors import PolicyFault, SandhostError, StoreError
 from sandhost.events import Event
 from sandhost.home import Home, hydra_policy_file
 from sandhost.jail.supervisor import Supervisor
 from sandhost.logs import log
+from sandhost.store.decisions import DecisionLog
 from sandhost.store.store import Store
 from sandhost.text import one_line, unknown
 from sandhost.views.history import ToolHistory
@@ -37,8 +40,6 @@ _POLL_SECONDS = 0.25
 # An editor may save in several steps.
 _SETTLE_SECONDS = 0.05
 _RETRY_SECONDS = (2, 60)
-# Past this, the longest unused sessions are forgotten. Their state stays in the store.
-_MOST_SESSIONS = 20_000
 
 
 class Host:
@@ -49,23 +50,24 @@ class Host:
         policies: Sequence[_Path] | None = None,
         *,
         allow: Iterable[str] = (),
-        home: _Path | None = None,
+        home: Home | _Path | None = None,
         watch: bool = False,
         daemon: Daemon | None = None,
         resolve: Resolve = resolve_by_dns,
     ) -> None:
         """Runs `policies`, given as paths or bundled names and each granted `allow`; their state ends with the host.
 
-        With no `policies`, runs the user's active ones and keeps their state in the user's store. `home` takes the
-        place of `$SANDHOST_HOME`. With `watch`, a changed file is reloaded. `resolve` looks names up for `ctx.fetch`.
+        With no `policies`, runs the user's active ones and keeps state and log in the user's store. `home` takes
+        the place of `$SANDHOST_HOME`. With `watch`, a changed file is reloaded. `resolve` is the DNS of `ctx.fetch`.
         """
-        self.home = Home.locate(home)
+        self.home = home if isinstance(home, Home) else Home.locate(home)
         self._roster: Roster
         if policies is None:
             self._roster = Installed(self.home, hydra_policy_file() if daemon else None)
         else:
             self._roster = Given(self.home, policies, allow)
         self._store = Store(self.home.database if policies is None else None)
+        self._log = DecisionLog(self._store) if policies is None else None
         self._services = Services(Supervisor(), daemon, resolve, self._commands_changed)
         self._watch = watch
         # Called after the policies or their slash commands have changed.
@@ -73,7 +75,7 @@ class Host:
         self._loaded = Loaded(Config(), [], [], [], False)
         self._by_hook: dict[str, list[Slot]] = {}
         self._verbs = Verbs()
-        self._sessions: OrderedDict[tuple[str, str], Session] = OrderedDict()
+        self._sessions = Sessions(self._store, self._forget)
         self._snapshot: Snapshot = []
         self._reloading = asyncio.Lock()
         self._reload_wanted = False
@@ -106,6 +108,10 @@ class Host:
         return self._loaded.problems
 
     @property
+    def config(self) -> Config:
+        return self._loaded.config
+
+    @property
     def message_bytes(self) -> int:
         """The most JSON text that an adapter should read whole. Escapes make it longer than the event it holds."""
         limits = [self._loaded.config.limits, *(slot.limits for slot in self.policies)]
@@ -120,7 +126,9 @@ class Host:
 
     async def decide(self, event: Event) -> Decision:
         """A failing policy never raises: it is a fault in the decision. An unknown hook raises `BadInput`."""
+        started = time.perf_counter()
         hook = find_hook(event.hook)
+        policies = self.hooking(hook.name)
         session = self._enter(event)
         earlier = session.history.note(hook.name, core(event.event)) if hook.view == "tool" else {}
         if hook.name == "session:close":
@@ -128,21 +136,34 @@ class Host:
         elif hook.name == "turn:end":
             session.history = ToolHistory()
         seats = [
-            (slot, Seat(slot, session, event, self._store, self._stopped) if isinstance(slot, Policy) else None)
-            for slot in self.hooking(hook.name)
+            (slot, Seat(slot, session, event, self._stopped) if isinstance(slot, Policy) else None) for slot in policies
         ]
+        judgement = Judgement(hook, event, session, earlier, seats)
         try:
-            decision = await Judgement(hook, event, session, earlier, seats).run()
+            decision = await judgement.run()
         finally:
             for _, seat in seats:
                 if seat:
                     seat.leave()
-            self._exit(session)
+            self._sessions.exit(session)
         # These hooks come when someone is there to read.
         if self._loaded.notices and hook.on_fault != "continue":
             news = filter(session.is_news, self._loaded.notices)
             decision.messages += [Message(HOST, "notify", "warn", one_line(notice, 1000)) for notice in news]
+        if self._log and not event.trial and is_worth_logging(hook, policies, decision):
+            record = record_of(hook, event, judgement.tool(), policies, decision, time.perf_counter() - started)
+            try:
+                self._log.add(record)
+            except StoreError as error:
+                fault_of_the_host(hook, event, decision, str(error))
+                record.verdict, record.policy, record.reason = decision.verdict, decision.policy, decision.reason
         return decision
+
+    def log_refusal(self, event: Event, reason: str) -> None:
+        """For an adapter that refuses an event because it cannot read it."""
+        with contextlib.suppress(StoreError):
+            if self._log:
+                self._log.add(record_of(find_hook(event.hook), event, None, [], Decision("block", HOST, reason), 0))
 
     async def run_command(self, verb: str, argv: Sequence[str], caller: Event) -> CommandResult:
         """Runs a slash command for the session of `caller`."""
@@ -150,7 +171,7 @@ class Host:
         if policy is None:
             return CommandResult(False, unknown("command", verb, self._verbs.owners), [])
         session = self._enter(caller)
-        seat = Seat(policy, session, caller, self._store, self._stopped)
+        seat = Seat(policy, session, caller, self._stopped)
         try:
             invocation = pack({"verb": verb, "argv": list(argv), "sessionId": session.id})
             return CommandResult(*await seat.call("command", verb, invocation, read_result), seat.messages)
@@ -158,31 +179,14 @@ class Host:
             return CommandResult(False, policy.describe(fault).message, seat.messages)
         finally:
             seat.leave()
-            self._exit(session)
+            self._sessions.exit(session)
 
     def _enter(self, event: Event) -> Session:
         if not self._open:
             raise SandhostError("the host is not open")
-        key = (event.agent, event.session)
-        session = self._sessions.get(key)
-        if session is None:
-            if len(self._sessions) >= _MOST_SESSIONS and not (oldest := next(iter(self._sessions.values()))).busy:
-                self._forget(oldest)
-            session = self._sessions[key] = Session(*key)
-        else:
-            self._sessions.move_to_end(key)
-            if session.ended.done():
-                session.ended = session.ended.get_loop().create_future()
-        session.busy += 1
-        return session
-
-    def _exit(self, session: Session) -> None:
-        session.busy -= 1
-        if session.ended.done() and not session.busy:
-            self._forget(session)
+        return self._sessions.enter(event)
 
     def _forget(self, session: Session) -> None:
-        del self._sessions[session.agent, session.id]
         for policy in self._running():
             if policy.name in session.lanes:
                 policy.forget(session.runtime)
@@ -212,6 +216,8 @@ class Host:
         self._snapshot = snapshot(self._roster)
         before, old = self._loaded, self._running()
         self._loaded = await Loader(self._roster, self._store, self._services, before, again).load()
+        if self._log:
+            self._log.keep_days = self.config.log.keep_days
         self._by_hook = {}
         for slot in sorted(self.policies, key=lambda slot: "transform" not in slot.permissions):
             for hook in slot.hooks:
@@ -254,8 +260,7 @@ class Host:
         if not self._open:
             return
         self._open = False
-        for session in self._sessions.values():
-            session.end()
+        self._sessions.end_all()
         try:
             if self._watcher:
                 self._watcher.cancel()
@@ -266,4 +271,6 @@ class Host:
         finally:
             self._stopped.set_result(None)
             self._services.supervisor.close()
+            if self._log:
+                self._log.flush_quietly()
             self._store.close()

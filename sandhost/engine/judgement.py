@@ -1,10 +1,12 @@
 """Puts one event to the policies that hook it."""
 
 import asyncio
+import contextlib
 from functools import partial
 from typing import Any
 
 from sandhost.catalogue import Hook
+from sandhost.config.schema import Limits
 from sandhost.decisions import HOST, Audit, Decision, Fault, Message, Verdict
 from sandhost.engine.answers import LONGEST_REASON, Answer, read_answer
 from sandhost.engine.merge import Vote, merge, unreadable_call
@@ -16,6 +18,7 @@ from sandhost.events import Event
 from sandhost.jsonio import Json
 from sandhost.logs import log
 from sandhost.views.subject import Part, Subject, check_depth
+from sandhost.views.tool import Tool
 
 
 class _Share:
@@ -44,6 +47,7 @@ class Judgement:
         self._shares = [_Share(slot, seat) for slot, seat in seats]
         self._checked_depth = 1 << 30
         self.subject: Subject | None = None
+        self._original: Subject | None = None
         self._rewriter: str | None = None
 
     async def run(self) -> Decision:
@@ -80,8 +84,8 @@ class Judgement:
             return
         entry = "hook" if hook.returns else "observe"
         try:
-            for command in self._subject_for(slot).parts:
-                subject = self._subject_for(slot)
+            for command in self._subject_within(slot.limits).parts:
+                subject = self._subject_within(slot.limits)
                 if command not in subject.parts:
                     continue  # the policy itself has just rewritten it
                 accept = partial(self._accept, share, subject, command)
@@ -98,13 +102,20 @@ class Judgement:
         finally:
             seat.leave()
 
-    def _subject_for(self, slot: Slot) -> Subject:
-        if slot.limits.depth < self._checked_depth:
-            check_depth(self._event, slot.limits)
-            self._checked_depth = slot.limits.depth
+    def _subject_within(self, limits: Limits) -> Subject:
+        if limits.depth < self._checked_depth:
+            check_depth(self._event, limits)
+            self._checked_depth = limits.depth
         if self.subject is None:
-            self.subject = Subject.of(self._hook, self._event, self._earlier)
+            self.subject = self._original = Subject.of(self._hook, self._event, self._earlier)
         return self.subject
+
+    def tool(self) -> Tool | None:
+        """The tool call as it came, even if no policy looked at it."""
+        if self._original is None and self._hook.view == "tool":
+            with contextlib.suppress(PolicyFault):
+                self._subject_within(Limits())
+        return self._original.tool if self._original else None
 
     def _accept(self, share: _Share, subject: Subject, command: Part, value: Any) -> tuple[Answer, Subject] | None:
         """Checks a result against the catalogue and the policy's permissions."""

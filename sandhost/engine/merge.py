@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sandhost.catalogue import Hook
-from sandhost.decisions import HOST, Decision, Verdict
+from sandhost.decisions import HOST, Decision, Fault, Verdict
 from sandhost.engine.answers import Answer
 from sandhost.events import Event
 from sandhost.views.subject import Part, Subject
@@ -58,3 +58,12 @@ def merge(hook: Hook, event: Event, votes: list[Vote], final: Subject | None, re
 def unreadable_call(missing: str) -> Vote:
     reason = f"sandhost cannot find the {missing} of this tool call, so its policies cannot judge it"
     return Vote(HOST, Answer("ask", reason), explained=True)
+
+
+def fault_of_the_host(hook: Hook, event: Event, decision: Decision, problem: str) -> None:
+    """Makes a finished decision at least as strict as a fault on its hook."""
+    decision.faults = [*decision.faults, Fault(HOST, "crash", problem)]
+    verdict: Verdict = "block" if hook.on_fault == "ask" and not event.can_ask else hook.on_fault
+    if _STRICTNESS[verdict] > _STRICTNESS[decision.verdict]:
+        decision.verdict, decision.policy, decision.reason, decision.explained = verdict, HOST, problem, True
+        decision.option_id = decision.reply = None

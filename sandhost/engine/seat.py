@@ -13,7 +13,6 @@ from sandhost.engine.sessions import Session
 from sandhost.errors import PolicyFault, StoreError
 from sandhost.events import Event
 from sandhost.jail.frames import read_value
-from sandhost.store.store import Store
 from sandhost.views import credentials
 
 _NOTHING = b"\xf6"
@@ -26,7 +25,7 @@ _Result = TypeVar("_Result")
 class Seat:
     """Taken when the event arrives, so that a policy sees a session's events in order. It must be left."""
 
-    def __init__(self, policy: Policy, session: Session, event: Event, store: Store, stopped: asyncio.Future[None]):
+    def __init__(self, policy: Policy, session: Session, event: Event, stopped: asyncio.Future[None]):
         self.policy = policy
         self.messages: list[Message] = []
         self._session = session
@@ -34,7 +33,7 @@ class Seat:
         self._ended = session.ended
         # A hook on the closing itself gets to finish its requests.
         self._abort = stopped if event.hook == "session:close" else session.ended
-        self._lane = session.lane(policy.name, store)
+        self._lane = session.lane(policy.name)
         self._ticket = self._lane.join()
         self._loop = self._ticket.get_loop()
         self._arrived = self._loop.time()

@@ -2,7 +2,8 @@
 
 import asyncio
 import itertools
-from collections import deque
+from collections import OrderedDict, deque
+from collections.abc import Callable
 
 import cbor2
 
@@ -15,6 +16,9 @@ from sandhost.views.history import ToolHistory
 from sandhost.views.subject import pack
 
 Ticket = asyncio.Future[None]
+
+# Past this, the longest unused sessions are forgotten. Their state stays in the store.
+_MOST_SESSIONS = 20_000
 
 _numbers = itertools.count(1)
 
@@ -54,7 +58,7 @@ class Lane(Line):
 
     __slots__ = ("_key", "_packed", "_store")
 
-    def __init__(self, store: Store, key: StateKey) -> None:
+    def __init__(self, store: Store | None, key: StateKey) -> None:
         super().__init__()
         self._store = store
         self._key = key
@@ -62,7 +66,7 @@ class Lane(Line):
 
     def state(self) -> bytes:
         if self._packed is None:
-            self._packed = cbor2.dumps(jsonio.decode(self._store.state(self._key).encode()))
+            self._packed = cbor2.dumps(jsonio.decode(self._store.state(self._key).encode()) if self._store else {})
         return self._packed
 
     def save(self, packed: bytes, depth: int, size_limit: float) -> None:
@@ -74,14 +78,17 @@ class Lane(Line):
         check_json(state, "ctx.state")
         if not isinstance(state, (dict, list)):
             raise PolicyFault("error", "ctx.state must be a table")
-        self._store.save_state(self._key, jsonio.encode(state).decode())
+        if self._store:
+            self._store.save_state(self._key, jsonio.encode(state).decode())
         self._packed = packed
 
 
 class Session:
-    __slots__ = ("_place", "_told", "_who", "agent", "busy", "ended", "history", "id", "lanes", "runtime")
+    __slots__ = ("_place", "_store", "_told", "_who", "agent", "busy", "ended", "history", "id", "lanes", "runtime")
 
-    def __init__(self, agent: str, session_id: str) -> None:
+    def __init__(self, agent: str, session_id: str, store: Store | None) -> None:
+        """With no store, state lasts as long as this object."""
+        self._store = store
         self.agent = agent
         self.id = session_id
         # Names the session's runtime in each worker.
@@ -94,9 +101,9 @@ class Session:
         self._place: tuple[str | None, str | None] | None = None
         self._who = b""
 
-    def lane(self, policy: str, store: Store) -> Lane:
+    def lane(self, policy: str) -> Lane:
         if policy not in self.lanes:
-            self.lanes[policy] = Lane(store, (policy, self.agent, self.id))
+            self.lanes[policy] = Lane(self._store, (policy, self.agent, self.id))
         return self.lanes[policy]
 
     def who(self, event: Event) -> bytes:
@@ -116,3 +123,38 @@ class Session:
     def end(self) -> None:
         if not self.ended.done():
             self.ended.set_result(None)
+
+
+class Sessions:
+    def __init__(self, store: Store, on_forget: Callable[[Session], None]) -> None:
+        self._store = store
+        self._on_forget = on_forget
+        self._known: OrderedDict[tuple[str, str], Session] = OrderedDict()
+
+    def enter(self, event: Event) -> Session:
+        """The event's session, which is kept until the matching `exit`."""
+        key = (event.agent, event.session)
+        if event.trial:
+            session = Session(*key, None)
+        elif key in self._known:
+            session = self._known[key]
+            self._known.move_to_end(key)
+            if session.ended.done():
+                session.ended = session.ended.get_loop().create_future()
+        else:
+            if len(self._known) >= _MOST_SESSIONS and not next(iter(self._known.values())).busy:
+                self._on_forget(self._known.popitem(last=False)[1])
+            session = self._known[key] = Session(*key, self._store)
+        session.busy += 1
+        return session
+
+    def exit(self, session: Session) -> None:
+        session.busy -= 1
+        if self._known.get((session.agent, session.id)) is not session:
+            self._on_forget(session)
+        elif session.ended.done() and not session.busy:
+            self._on_forget(self._known.pop((session.agent, session.id)))
+
+    def end_all(self) -> None:
+        for session in self._known.values():
+            session.end()

@@ -1,1 +1,1 @@
-"""What outlasts the host: policy state, and the last good version of each policy and of the config."""
+"""What outlasts the host: policy state, the decision log, and the last good version of each file."""

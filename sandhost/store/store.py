@@ -3,15 +3,17 @@
 import os
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from sandhost import jsonio
 from sandhost.errors import StoreError
 from sandhost.store.schema import migrate
 
 StateKey = tuple[str, str, str]  # policy, agent, session
+
+_Result = TypeVar("_Result")
 
 _BUSY_SECONDS = 2
 
@@ -45,9 +47,22 @@ class Store:
         return database
 
     def execute(self, statement: str, values: Sequence[Any] = ()) -> list[Any]:
+        return self._use(lambda database: database.execute(statement, values).fetchall())
+
+    def execute_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+        """In one transaction."""
+
+        def write(database: sqlite3.Connection) -> None:
+            with database:
+                database.execute("BEGIN IMMEDIATE")
+                database.executemany(statement, rows)
+
+        self._use(write)
+
+    def _use(self, work: Callable[[sqlite3.Connection], _Result]) -> _Result:
         try:
             self._database = self._database or self._open()
-            return self._database.execute(statement, values).fetchall()
+            return work(self._database)
         except (sqlite3.Error, OSError, StoreError) as error:
             if self._path:
                 self.close()

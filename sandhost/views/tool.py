@@ -12,7 +12,7 @@ from sandhost.views.patches import read_patch
 
 KINDS = ("read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode", "other")
 _FILE_KINDS = ("read", "edit", "delete", "move", "search")
-_CHANGING_KINDS = ("edit", "delete", "move")
+CHANGING_KINDS = ("edit", "delete", "move")
 
 
 def _roles(**keys: str) -> dict[str, str]:
@@ -71,7 +71,7 @@ class Tool:
         """What a guard would need of this call and cannot be given."""
         if self._kind == "execute" and not self.commands:
             return "command"
-        return "path" if self._kind in _CHANGING_KINDS and not self.view["paths"] else None
+        return "path" if self._kind in CHANGING_KINDS and not self.view["paths"] else None
 
     def _find_commands(self) -> dict[str, list[Command]]:
         """Each distinct command, with all the places that hold it."""
@@ -114,7 +114,7 @@ class Tool:
 
     def _read_text(self, text: str, role: str | None) -> None:
         kind = self._kind
-        if role in ("patch", None) and kind in _CHANGING_KINDS:
+        if role in ("patch", None) and kind in CHANGING_KINDS:
             patch = read_patch(text)
             self._paths += patch.paths
             self._contents += [patch.added] if patch.paths else []

@@ -5,12 +5,19 @@ import sys
 from pathlib import Path
 
 from sandhost.jsonfile import edit_json, member
+from sandhost.jsonio import as_list, as_object
 
 NAME = "sandhost"
 
 
 def config_path() -> Path:
     return Path(os.environ.get("HYDRA_ACP_HOME") or "~/.hydra-acp").expanduser() / "config.json"
+
+
+def installed_command() -> list[str] | None:
+    with edit_json(config_path()) as file:
+        entry = as_object(file.document.get("transformers")).get(NAME)
+    return None if entry is None else [str(word) for word in as_list(as_object(entry).get("command"))] or [NAME]
 
 
 def install() -> bool:

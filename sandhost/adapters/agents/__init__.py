@@ -1,0 +1,1 @@
+"""Agents that run a program for each event: Sypha, Cline, Claude Code, Codex, Gemini, Copilot and Cursor."""

@@ -1,0 +1,254 @@
+"""Each agent's events, answers and tools, and how to tell who is calling."""
+
+import re
+from typing import Any
+
+from sandhost.adapters.agents.dialect import Blank, Dialect, Moment, On, Template
+
+AGENTS = ("sypha", "cline", "claude", "codex", "gemini", "copilot", "cursor")
+
+EVENT, FOR_MODEL, FOR_PERSON, INPUT, CONTEXT, MESSAGE = Blank
+
+
+def _kinds(**names: str) -> dict[str, str]:
+    return {name: kind for kind, listed in names.items() for name in listed.split()}
+
+
+def _nested(**members: Any) -> Template:
+    return {"hookSpecificOutput": {"hookEventName": EVENT, **members}}
+
+
+def _decision(verdict: str) -> Template:
+    return {"permissionDecision": verdict, "permissionDecisionReason": FOR_MODEL}
+
+
+# Sypha and Cline. A cancel ends the whole run.
+
+_GO_ON = {"cancel": False}
+_CANCEL = {"cancel": True, "errorMessage": FOR_PERSON}
+_MODIFY = {"contextModification": CONTEXT}
+_CLINE_TOOLS = _kinds(
+    execute="execute_command run_commands",
+    read="read_file read_files",
+    edit="write_to_file replace_in_file apply_patch editor new_rule",
+    search="search_files list_files list_code_definition_names search_codebase",
+    fetch="web_fetch web_search browser_action fetch_web_content",
+)
+
+
+def _cline(moment: Moment, **templates: Any) -> On:
+    return On(moment, neutral=_GO_ON, **templates)
+
+
+SYPHA = Dialect(
+    "sypha",
+    {
+        "TaskStart": _cline(Moment.START, deny=_CANCEL, context=_MODIFY),
+        "TaskResume": _cline(Moment.RESUME, deny=_CANCEL, context=_MODIFY),
+        "TaskCancel": _cline(Moment.CANCEL, deny=_CANCEL, context=_MODIFY),
+        "UserPromptSubmit": _cline(Moment.PROMPT, deny=_CANCEL, context=_MODIFY),
+        "PreToolUse": _cline(Moment.BEFORE_TOOL, deny=_CANCEL, context=_MODIFY),
+        "PostToolUse": _cline(Moment.AFTER_TOOL, deny=_CANCEL, context=_MODIFY),
+        "TaskComplete": _cline(Moment.TURN_END),
+    },
+    _CLINE_TOOLS,
+    _GO_ON,
+)
+CLINE = SYPHA._replace(
+    agent="cline",
+    events=SYPHA.events
+    | {
+        # The extension drops context on these. The command-line client has names of its own for the same files.
+        "TaskStart": _cline(Moment.START, deny=_CANCEL),
+        "TaskResume": _cline(Moment.RESUME, deny=_CANCEL),
+        "UserPromptSubmit": _cline(Moment.PROMPT, deny=_CANCEL),
+        "SessionShutdown": _cline(Moment.END),
+        "tool_call": _cline(
+            Moment.BEFORE_TOOL, deny=_CANCEL, rewrite={"overrideInput": INPUT}, context=_MODIFY, installed=False
+        ),
+        "tool_result": _cline(Moment.AFTER_TOOL, deny=_CANCEL, context=_MODIFY, installed=False),
+        "prompt_submit": _cline(Moment.PROMPT, deny=_CANCEL, installed=False),
+        "agent_start": _cline(Moment.START, installed=False),
+        "agent_resume": _cline(Moment.RESUME, installed=False),
+        "agent_abort": _cline(Moment.CANCEL, installed=False),
+        "agent_end": _cline(Moment.TURN_END, installed=False),
+        "session_shutdown": _cline(Moment.END, installed=False),
+    },
+)
+
+# Claude Code, and those that follow its shapes.
+
+_TELL = {"systemMessage": MESSAGE}
+_ADD = _nested(additionalContext=CONTEXT)
+_STOP = {"continue": False, "stopReason": FOR_PERSON}
+_REFUSE_PROMPT = {"decision": "block", "reason": FOR_PERSON}
+_START = On(Moment.START, context=_ADD, tell=_TELL)
+_PROMPT = On(Moment.PROMPT, _REFUSE_PROMPT, context=_ADD, tell=_TELL)
+_AFTER_TOOL = On(Moment.AFTER_TOOL, _STOP, context=_ADD, tell=_TELL)
+_BEFORE_TOOL = On(
+    Moment.BEFORE_TOOL,
+    deny=_nested(**_decision("deny")),
+    ask=_nested(**_decision("ask")),
+    approve=_nested(permissionDecision="allow"),
+    rewrite=_nested(updatedInput=INPUT),
+    context=_ADD,
+    tell=_TELL,
+)
+# The agent is about to ask the person, so to say nothing is to ask.
+_PERMISSION_REQUEST = On(
+    Moment.BEFORE_TOOL,
+    deny=_nested(decision={"behavior": "deny", "message": FOR_MODEL}),
+    ask={},
+    approve=_nested(decision={"behavior": "allow"}),
+    tell=_TELL,
+)
+_CLAUDE_TOOLS = _kinds(
+    execute="Bash Monitor PowerShell",
+    read="Read view_image",
+    edit="Write Edit MultiEdit NotebookEdit apply_patch",
+    search="Grep Glob LS",
+    fetch="WebFetch WebSearch",
+)
+_COMMON_EVENTS = {
+    "SessionStart": _START,
+    "UserPromptSubmit": _PROMPT,
+    "PostToolUse": _AFTER_TOOL,
+    "Stop": On(Moment.TURN_END, tell=_TELL),
+    "SessionEnd": On(Moment.END),
+    "PreCompact": On(Moment.COMPACTION),
+}
+CLAUDE = Dialect(
+    "claude",
+    _COMMON_EVENTS
+    | {
+        "PreToolUse": _BEFORE_TOOL,
+        "PermissionRequest": _PERMISSION_REQUEST._replace(installed=False),
+        "PostToolUseFailure": _AFTER_TOOL,
+    },
+    _CLAUDE_TOOLS,
+)
+CODEX = Dialect(
+    "codex",
+    _COMMON_EVENTS
+    | {
+        # Codex wants "allow" beside a rewrite, where it approves nothing, and takes it alone as an error.
+        "PreToolUse": _BEFORE_TOOL._replace(
+            ask=None, approve=None, rewrite=_nested(permissionDecision="allow", updatedInput=INPUT)
+        ),
+        "PermissionRequest": _PERMISSION_REQUEST,
+    },
+    _CLAUDE_TOOLS,
+)
+GEMINI = Dialect(
+    "gemini",
+    {
+        "SessionStart": _START,
+        "BeforeAgent": _PROMPT,
+        # Gemini's "ask" hangs a headless run.
+        "BeforeTool": On(
+            Moment.BEFORE_TOOL, {"decision": "deny", "reason": FOR_MODEL}, rewrite=_nested(tool_input=INPUT), tell=_TELL
+        ),
+        "AfterTool": _AFTER_TOOL,
+        "AfterAgent": On(Moment.TURN_END, tell=_TELL),
+        "SessionEnd": On(Moment.END),
+        "PreCompress": On(Moment.COMPACTION),
+    },
+    _kinds(
+        execute="run_shell_command",
+        read="read_file read_many_files",
+        edit="write_file replace",
+        search="grep_search search_file_content glob list_directory",
+        fetch="web_fetch google_web_search",
+    ),
+)
+
+_ADD_FLAT = {"additionalContext": CONTEXT}
+_ADD_BOTH = _ADD | _ADD_FLAT
+COPILOT = Dialect(
+    "copilot",
+    {
+        "sessionStart": On(Moment.START, context=_ADD_FLAT),
+        "userPromptSubmitted": On(Moment.PROMPT, _REFUSE_PROMPT, context=_ADD_FLAT),
+        "preToolUse": On(
+            Moment.BEFORE_TOOL,
+            deny=_decision("deny"),
+            ask=_decision("ask"),
+            approve={"permissionDecision": "allow"},
+            rewrite={"modifiedArgs": INPUT},
+            context=_ADD_FLAT,
+        ),
+        "permissionRequest": On(Moment.BEFORE_TOOL, {"behavior": "deny", "message": FOR_MODEL}, installed=False),
+        "postToolUse": On(Moment.AFTER_TOOL, context=_ADD_FLAT),
+        "postToolUseFailure": On(Moment.AFTER_TOOL, context=_ADD_FLAT),
+        "agentStop": On(Moment.TURN_END),
+        "sessionEnd": On(Moment.END),
+        "preCompact": On(Moment.COMPACTION),
+    }
+    # Under Claude's event names it takes Claude's shapes, but for context.
+    | {
+        name: on._replace(
+            deny=on.deny if on.moment.is_gate else None, context=on.context and _ADD_BOTH, tell=None, installed=False
+        )
+        for name, on in CLAUDE.events.items()
+    },
+    _CLAUDE_TOOLS
+    | _kinds(
+        execute="bash powershell", read="view", edit="create edit", search="grep rg glob", fetch="web_fetch web_search"
+    ),
+)
+
+
+def _cursor_verdict(verdict: str) -> Template:
+    return {"permission": verdict, "user_message": FOR_PERSON, "agent_message": FOR_MODEL}
+
+
+# Cursor has no other way to say "no objection".
+_CURSOR_GATE = On(Moment.BEFORE_TOOL, _cursor_verdict("deny"), neutral={"permission": "allow"})
+_CURSOR_ADD = {"additional_context": CONTEXT}
+CURSOR = Dialect(
+    "cursor",
+    {
+        "sessionStart": On(Moment.START, context=_CURSOR_ADD),
+        "beforeSubmitPrompt": On(
+            Moment.PROMPT, {"continue": False, "user_message": FOR_PERSON}, neutral={"continue": True}
+        ),
+        "preToolUse": _CURSOR_GATE._replace(rewrite={"updated_input": INPUT}),
+        "beforeShellExecution": _CURSOR_GATE._replace(ask=_cursor_verdict("ask"), implies=("Shell", "command")),
+        "beforeMCPExecution": _CURSOR_GATE._replace(ask=_cursor_verdict("ask")),
+        "beforeReadFile": _CURSOR_GATE._replace(implies=("Read", "file_path")),
+        "postToolUse": On(Moment.AFTER_TOOL, context=_CURSOR_ADD),
+        "postToolUseFailure": On(Moment.AFTER_TOOL),
+        "afterFileEdit": On(Moment.FILE_EDITED, implies=("Write", "file_path", "edits")),
+        "stop": On(Moment.TURN_END),
+        "sessionEnd": On(Moment.END),
+        "preCompact": On(Moment.COMPACTION),
+    },
+    _kinds(execute="Shell", read="Read", edit="Write", delete="Delete", search="Grep", fetch="WebFetch WebSearch"),
+)
+
+DIALECTS = {dialect.agent: dialect for dialect in (SYPHA, CLINE, CLAUDE, CODEX, GEMINI, COPILOT, CURSOR)}
+
+_EVENT_NAME = re.compile(rb'"(?:hook_event_name|hookName)"\s*:\s*"(\w+)"')
+
+
+def identify(agent: str, given_event: str, payload: object, data: bytes) -> tuple[Dialect, str]:
+    """Who is calling, and with what event. `payload` is `data` decoded, or None if that failed."""
+    fields = payload if isinstance(payload, dict) else {}
+    # Cursor and Copilot also run the hooks in Claude's settings.
+    if "cursor_version" in fields:
+        agent = "cursor"
+    elif agent == "claude" and "timestamp" in fields and "permission_mode" not in fields:
+        agent = "copilot"
+    elif agent == "sypha" and "clineVersion" in fields and "syphaVersion" not in fields:
+        agent = "cline"
+    dialect = DIALECTS[agent]
+
+    named = fields.get("hook_event_name") or fields.get("hookName")
+    if isinstance(named, str) and (named in dialect.events or given_event not in dialect.events):
+        return dialect, named
+    if given_event:
+        return dialect, given_event
+    if payload is None and (found := _EVENT_NAME.search(data, 0, 1 << 16)):
+        return dialect, found[1].decode()
+    # What has no name might be a tool call, and must not pass unjudged.
+    return dialect, next(name for name, on in dialect.events.items() if on.moment is Moment.BEFORE_TOOL)

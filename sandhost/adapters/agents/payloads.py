@@ -1,0 +1,157 @@
+"""An agent's payload in ACP's shapes. Each member is sought under every name that an agent has for it."""
+
+import contextlib
+from typing import Any
+
+from sandhost import jsonio
+from sandhost.adapters.agents.dialect import Dialect, Moment, On
+from sandhost.errors import BadInput
+from sandhost.jsonio import Json, as_list, as_object, as_text
+from sandhost.views.message_text import text_block
+
+
+def _places(names: str) -> list[list[str]]:
+    return [name.split(".") for name in names.split()]
+
+
+_SESSION = _places("conversation_id session_id sessionId taskId")
+_ROOTS = _places("workspaceRoots workspace_roots")
+_PROMPT = _places("prompt userPromptSubmit.prompt")
+_CALL_ID = _places("tool_use_id tool_call.id tool_result.id")
+_TOOL_NAME = _places("tool_name toolName preToolUse.toolName postToolUse.toolName tool_call.name")
+_TOOL_INPUT = _places("tool_input toolArgs toolInput tool_call.input tool_result.input")
+_PARAMETERS = _places("preToolUse.parameters postToolUse.parameters")
+_TOOL_OUTPUT = _places(
+    "tool_response tool_output tool_result.output tool_result.text_result_for_llm toolResult.textResultForLlm"
+    " postToolUse.result error error_message"
+)
+_STOP_REASON = _places("stopReason stop_reason")
+# The parameters that are not text, among those that Sypha and Cline all send as text.
+_ENCODED = ("commands", "args", "files", "paths", "file_paths", "requests", "queries", "arguments")
+_OPTIONS = [
+    {"optionId": "allow", "name": "Allow", "kind": "allow_once"},
+    {"optionId": "reject", "name": "Reject", "kind": "reject_once"},
+]
+
+
+def _find(payload: Json, places: list[list[str]]) -> Any:
+    for place in places:
+        value = payload.get(place[0])
+        if len(place) > 1:
+            value = as_object(value).get(place[1])
+        if value is not None:
+            return value
+    return None
+
+
+def _unwrapped(value: Any) -> Any:
+    """An object or a list that was sent as JSON inside a string."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        with contextlib.suppress(BadInput):
+            return jsonio.decode(value.encode())
+    return value
+
+
+def _from_parameters(parameters: Any) -> Any:
+    if not isinstance(parameters, dict):
+        return parameters
+    if parameters and all(key.isdigit() for key in parameters):
+        # The input was a bare list, or a bare string, which arrives a character at a time.
+        items = list(parameters.values())
+        is_text = all(isinstance(item, str) and len(item) == 1 for item in items)
+        return "".join(items) if is_text else [_unwrapped(item) for item in items]
+    return {key: _unwrapped(value) if key in _ENCODED else value for key, value in parameters.items()}
+
+
+class Payload:
+    def __init__(self, dialect: Dialect, name: str, fields: Json, folder: str | None) -> None:
+        """Raises `BadInput` if the prompt or the tool call cannot be read. `folder` is where the hook was started."""
+        self.name = name
+        self.on: On = dialect.events[name]
+        self.fields = fields
+        self.session = str(_find(fields, _SESSION) or "default")
+        self.cwd = as_text(fields.get("cwd")) or as_text(next(iter(as_list(_find(fields, _ROOTS))), None)) or folder
+        self.moment = self.on.moment
+        if self.moment is Moment.START and fields.get("source") in ("resume", "compact"):
+            self.moment = Moment.RESUME
+        self.prompt = self._read_prompt() if self.moment is Moment.PROMPT else ""
+        has_call = self.moment in (Moment.BEFORE_TOOL, Moment.AFTER_TOOL, Moment.FILE_EDITED)
+        self.call = self._read_call(dialect) if has_call else {}
+
+    def _read_prompt(self) -> str:
+        prompt = _find(self.fields, _PROMPT)
+        # Sypha and Cline leave out what is empty.
+        if prompt is None and isinstance(self.fields.get("userPromptSubmit"), dict):
+            return ""
+        if not isinstance(prompt, str):
+            raise BadInput("it has no prompt")
+        return prompt
+
+    def _read_call(self, dialect: Dialect) -> Json:
+        fields = self.fields
+        if self.on.implies:
+            name, *keys = self.on.implies
+            tool_input = {key: fields[key] for key in keys if key in fields}
+        else:
+            name = _find(fields, _TOOL_NAME)
+            given = _find(fields, _TOOL_INPUT)
+            tool_input = _unwrapped(given)
+            if tool_input is not given and "tool_call" in fields:
+                raise BadInput("its input could be either JSON or a shell command")
+            if tool_input is None:
+                tool_input = _from_parameters(_find(fields, _PARAMETERS))
+        if not name or not isinstance(name, str):
+            raise BadInput("it names no tool")
+        if not isinstance(tool_input, (dict, list, str, type(None))):
+            raise BadInput("the tool's input is not an object")
+        # Cursor gives an MCP tool's bare name here, and it may be that of a built-in tool.
+        kind = "other" if self.name == "beforeMCPExecution" else dialect.tools.get(name, "other")
+        # There is no title: the host would take it for the command of a call that has none.
+        return {
+            "toolCallId": as_text(_find(fields, _CALL_ID)),
+            "name": name,
+            "kind": kind,
+            "rawInput": tool_input or {},
+        }
+
+    @property
+    def failed(self) -> bool:
+        fields = self.fields
+        results = as_list(as_object(fields.get("tool_result")).get("output"))
+        response = as_object(fields.get("tool_response"))
+        return bool(
+            self.name.endswith("Failure")
+            or ("postToolUse" in fields and as_object(fields["postToolUse"]).get("success") is not True)
+            or any(as_object(result).get("success") is False for result in results)
+            or response.get("error")
+            or response.get("isError")
+        )
+
+    def events(self) -> list[tuple[str, Json]]:
+        """The hooks to run, with their events. `file:edited` is left to the caller, who knows the paths seen so far."""
+        session = {"sessionId": self.session}
+        match self.moment:
+            case Moment.START | Moment.RESUME if self.fields.get("source") == "compact":
+                return [("session:open", {})]  # the context given at the start has just been summarised away
+            case Moment.START:
+                return [("session:new", {"cwd": self.cwd, "mcpServers": []}), ("session:open", {})]
+            case Moment.RESUME:
+                return [("session:load", session | {"cwd": self.cwd, "mcpServers": []}), ("session:open", {})]
+            case Moment.PROMPT:
+                return [("prompt:pre", session | {"prompt": [text_block(self.prompt)]})]
+            case Moment.BEFORE_TOOL:
+                return [("tool:permission", session | {"toolCall": self.call, "options": _OPTIONS})]
+            case Moment.AFTER_TOOL:
+                result = {"status": "failed" if self.failed else "completed"}
+                output = _find(self.fields, _TOOL_OUTPUT)
+                output = _unwrapped(output) if "tool_output" in self.fields else output
+                return [("tool:post", self.call | result | {"rawOutput": output})]
+            case Moment.TURN_END:
+                return [("turn:end", {"stopReason": _find(self.fields, _STOP_REASON) or "end_turn"})]
+            case Moment.CANCEL:
+                return [("session:cancel", session)]
+            case Moment.END:
+                return [("session:close", {})]
+            case Moment.COMPACTION:
+                return [("compaction", {"phase": "started"})]
+        return []

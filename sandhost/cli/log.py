@@ -1,0 +1,92 @@
+"""`sandhost log`."""
+
+import re
+import time
+from typing import TYPE_CHECKING, get_args
+
+import click
+
+from sandhost.cli.common import json_option, print_json, verdict_text
+from sandhost.text import one_line
+
+if TYPE_CHECKING:
+    from sandhost.store.decisions import Record
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_TABLE_ROWS = 50
+_FOLLOW_SECONDS = 0.2
+
+
+def _read_since(_: click.Context, __: click.Parameter, text: str | None) -> float:
+    from datetime import datetime
+
+    if text is None:
+        return 0
+    if ago := re.fullmatch(r"(\d+)([smhd])", text):
+        return time.time() - int(ago[1]) * _SECONDS[ago[2]]
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except ValueError:
+        raise click.BadParameter("give an age such as 15m, 2h or 7d, or a date such as 2030-01-31") from None
+
+
+@click.command()
+@click.option("--agent", multiple=True, help="Only this agent. Each filter may be repeated.")
+@click.option("--session", multiple=True, help="Only this session.")
+@click.option("--hook", multiple=True, help="Only this hook.")
+@click.option("--verdict", multiple=True, help="Only this verdict.")
+@click.option("--policy", multiple=True, help="Only what this policy decided.")
+@click.option("--since", callback=_read_since, metavar="AGE|DATE", help="Only from then on: 15m, 2h, 7d or a date.")
+@click.option(
+    "-n", "--limit", type=click.IntRange(0), help=f"Only the last so many.  [default: {_TABLE_ROWS}; all with --json]"
+)
+@click.option("-f", "--follow", is_flag=True, help="Keep printing new decisions.")
+@json_option
+def log(since: float, limit: int | None, follow: bool, as_json: bool, **equal: tuple[str, ...]) -> None:
+    """Show decisions, oldest first."""
+    from sandhost.catalogue import find_hook
+    from sandhost.decisions import Verdict
+    from sandhost.home import Home
+    from sandhost.store.decisions import Query
+    from sandhost.store.store import Store
+
+    equal["hook"] = tuple(find_hook(name).name for name in equal["hook"])
+    for verdict in equal["verdict"]:
+        click.Choice(get_args(Verdict)).convert(verdict, None, None)
+    query = Query(
+        Store(Home.locate().database), since, _TABLE_ROWS if limit is None and not as_json else limit, **equal
+    )
+    if not as_json:
+        click.secho(f"{'TIME':19}  {'AGENT':7}  {'VERDICT':8}  {'HOOK':15}  WHAT", bold=True)
+    while True:
+        for record in query.read():
+            _print_json(record) if as_json else _print_row(record)
+        if not follow:
+            return
+        time.sleep(_FOLLOW_SECONDS)
+
+
+def _print_json(record: "Record") -> None:
+    from datetime import UTC, datetime
+
+    import msgspec
+
+    moment = datetime.fromtimestamp(record.time, UTC).isoformat(timespec="milliseconds")
+    print_json(msgspec.to_builtins(record) | {"time": moment})
+
+
+def _print_row(record: "Record") -> None:
+    moment = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.time))
+    tool = record.tool
+    what = "" if tool is None else "; ".join(tool.commands) or " ".join([tool.name, *tool.paths, *tool.urls])
+    click.echo(
+        f"{moment}  {one_line(record.agent):7}  {verdict_text(record.verdict)}  {record.hook:15}  {one_line(what, 120)}"
+    )
+    notes = [f"{record.policy}: {record.reason or record.verdict}"] if record.policy else []
+    notes += [f"{fault.kind} fault: {fault.message}" for fault in record.faults if fault.message != record.reason]
+    notes += [f"{entry.policy} would {entry.verdict}: {entry.reason or ''}" for entry in record.audit]
+    for note in notes:
+        click.secho(f"{'':21}{one_line(note)}", dim=True)
+
+
+COMMANDS = (log,)

@@ -1,0 +1,1 @@
+"""The host that stays up between hook calls, on a private Unix socket."""

@@ -1,0 +1,154 @@
+"""Serves relays and control commands: one request and one line of JSON per connection."""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import signal
+import socket
+import time
+from collections.abc import Coroutine
+from typing import Any, cast
+
+from sandhost import __version__, jsonio
+from sandhost.adapters.agents.adapter import HookAdapter, HookCall
+from sandhost.engine.host import Host
+from sandhost.events import Event
+from sandhost.home import Home
+from sandhost.jsonio import Json
+from sandhost.logs import log
+from sandhost.relay import main as relay
+
+_HEADER_FIELDS = 7
+_HEADER_BYTES = 1 << 16
+_PATIENCE_SECONDS = 2
+
+
+def _identity(path: str) -> tuple[int, ...] | None:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino, found.st_mtime_ns
+
+
+# Taken on import, with the code that it describes.
+_VERSION_FILE = os.path.join(os.path.dirname(os.path.dirname(relay.__file__)), "__init__.py")
+_INSTALLED = (_identity(relay.__file__), _identity(_VERSION_FILE))
+
+
+class _Connection(asyncio.Protocol):
+    def __init__(self, server: "Server") -> None:
+        self._server = server
+        self._chunks: list[bytes] = []
+        self._room = server.host.message_bytes + _HEADER_BYTES
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        if self._room > 0:
+            self._chunks.append(data)
+            self._room -= len(data)
+
+    def eof_received(self) -> bool:
+        self._server.spawn(self._answer())
+        return True
+
+    async def _answer(self) -> None:
+        try:
+            *header, body = b"".join(self._chunks).split(b"\0", _HEADER_FIELDS)
+            self._chunks.clear()
+            if len(header) == _HEADER_FIELDS and (answer := await self._server.answer(header, body)) is not None:
+                self._transport.write(jsonio.encode(answer) + b"\n")
+        except Exception:
+            # With no answer the relay refuses the call.
+            log.exception("a request failed")
+        finally:
+            self._transport.close()
+
+
+class Server:
+    def __init__(self, home: Home) -> None:
+        self.host = Host(home=home, watch=True)
+        self._hooks = HookAdapter(self.host)
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._stopping = asyncio.Event()
+        self._socket_path = str(home.run / relay.SOCKET)
+        self._socket_identity = _identity(self._socket_path)
+        self._started = time.time()
+        self._last_request = time.monotonic()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def serve(self, listener: socket.socket) -> None:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, self._stop, "it was asked to")
+        loop.add_signal_handler(signal.SIGHUP, lambda: self.spawn(self.host.reload()))
+        with open(self.host.home.host_lock, "a") as lock:
+            # The last host may still be finishing, and two must never hold one session's state.
+            await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)
+            lock.truncate(0)
+            print(os.getpid(), file=lock, flush=True)
+            async with self.host:
+                log.info("sandhost %s is running as process %d", __version__, os.getpid())
+                server = await loop.create_server(lambda: _Connection(self), sock=listener, backlog=1024)
+                await self._wait_for_the_end()
+                await asyncio.sleep(0.02)  # for callers that had just connected
+                server.close()
+                if self._tasks:
+                    await asyncio.wait(self._tasks, timeout=_PATIENCE_SECONDS)
+                await self.host.close(_PATIENCE_SECONDS)
+
+    async def _wait_for_the_end(self) -> None:
+        while not self._stopping.is_set():
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), 0.5)
+            if _identity(self._socket_path) != self._socket_identity:
+                self._stop("its socket is gone")
+            elif not self._tasks and time.monotonic() - self._last_request > self.host.config.host.idle_seconds:
+                self._stop("it is idle")
+
+    def _stop(self, why: str) -> None:
+        if self._stopping.is_set():
+            return
+        log.info("the host is stopping, as %s", why)
+        self._stopping.set()
+        # From here on, a caller starts the next host.
+        if _identity(self._socket_path) == self._socket_identity:
+            with contextlib.suppress(OSError):
+                os.unlink(self._socket_path)
+
+    async def answer(self, header: list[bytes], body: bytes) -> Json | None:
+        """None hangs up, which makes the caller try again."""
+        operation, _, agent, event, scope, folder, home = (field.decode(errors="replace") for field in header)
+        if operation == "status":
+            return self._status()
+        self._last_request = time.monotonic()
+        if (_identity(os.fsdecode(header[1])), _identity(_VERSION_FILE)) != _INSTALLED:
+            self._stop("sandhost has been upgraded")
+            return None
+        if operation == "reload":
+            await self.host.reload()
+            return self._status()
+        # A call that follows an edit or a grant must already see it.
+        await self.host.refresh()
+        if operation == "check":
+            call = {"toolCallId": "check", "kind": "execute", "rawInput": {"command": body.decode(errors="replace")}}
+            trial = Event("tool:permission", {"toolCall": call}, "check", folder, home or None, "check", trial=True)
+            return (await self.host.decide(trial)).to_json()
+        return await self._hooks.answer(HookCall(agent, event, scope, folder or None, home or None, body))
+
+    def _status(self) -> Json:
+        return {
+            "running": True,
+            "pid": os.getpid(),
+            "version": __version__,
+            "uptime_seconds": round(time.time() - self._started),
+            "policies": [policy.name for policy in self.host.policies if not policy.problem],
+            "problems": self.host.problems,
+        }

@@ -1,0 +1,153 @@
+"""The decision log. It keeps commands, paths and URLs with secrets masked, and never prompts or file contents."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from sandhost import jsonio
+from sandhost.decisions import Audit, Fault, Verdict
+from sandhost.errors import StoreError
+from sandhost.library.secrets import mask_secrets
+from sandhost.logs import log
+from sandhost.store.store import Store
+
+LONGEST_TEXT = 8192
+MOST_ITEMS = 256
+
+_TRAIL_SECONDS = 0.05
+_MOST_UNWRITTEN = 10_000
+_PRUNE_SECONDS = 3600
+_PRUNE_ROWS = 2000
+_PAGE_ROWS = 1000
+_COLUMNS = ("agent", "session", "hook", "verdict", "policy")
+
+
+class LoggedTool(msgspec.Struct, omit_defaults=True):
+    name: str
+    kind: str
+    commands: list[str] = []
+    paths: list[str] = []
+    urls: list[str] = []
+    cwd: str | None = None
+
+
+class Record(msgspec.Struct, omit_defaults=True):
+    time: float
+    agent: str
+    session: str
+    hook: str
+    verdict: Verdict
+    duration_ms: float
+    cwd: str | None = None
+    home: str | None = None
+    tool: LoggedTool | None = None
+    policy: str | None = None
+    policy_hash: str | None = None
+    reason: str | None = None
+    rewritten: bool = False
+    faults: list[Fault] = []
+    audit: list[Audit] = []
+
+
+def _safe(text: str) -> str:
+    # Masked before it is cut, so that the cut cannot leave half a secret.
+    masked = mask_secrets(text[: 2 * LONGEST_TEXT])
+    return masked if len(text) <= LONGEST_TEXT else masked[:LONGEST_TEXT] + "…"
+
+
+def _row(record: Record) -> tuple[Any, ...]:
+    """Copies what it masks, as the decision shares its lists with the record."""
+    tool = record.tool and msgspec.structs.replace(
+        record.tool,
+        name=_safe(record.tool.name),
+        **{name: list(map(_safe, getattr(record.tool, name)[:MOST_ITEMS])) for name in ("commands", "paths", "urls")},
+    )
+    masked = msgspec.structs.replace(
+        record,
+        tool=tool,
+        reason=record.reason and _safe(record.reason),
+        faults=[Fault(fault.policy, fault.kind, _safe(fault.message)) for fault in record.faults],
+        audit=[Audit(entry.policy, entry.verdict, entry.reason and _safe(entry.reason)) for entry in record.audit],
+    )
+    return (record.time, *(getattr(record, name) for name in _COLUMNS), jsonio.encode(masked).decode())
+
+
+class DecisionLog:
+    def __init__(self, store: Store) -> None:
+        self.keep_days = 30.0
+        self._store = store
+        self._unwritten: list[Record] = []
+        self._timer: asyncio.TimerHandle | None = None
+        self._failing = False
+        self._prune_after = 0.0
+
+    def add(self, record: Record) -> None:
+        """Commits any verdict but continue before it returns, or raises `StoreError`. Other records trail a little."""
+        self._unwritten.append(record)
+        # A record holds its texts whole until it is written.
+        is_large = record.tool and any(len(command) > LONGEST_TEXT for command in record.tool.commands)
+        if record.verdict != "continue" or self._failing or is_large:
+            self.flush()
+        elif self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(_TRAIL_SECONDS, self.flush_quietly)
+
+    def flush(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        if not self._unwritten:
+            return
+        self._failing = True
+        del self._unwritten[:-_MOST_UNWRITTEN]
+        self._store.execute_many(
+            f"INSERT INTO decisions (time, {', '.join(_COLUMNS)}, record) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            map(_row, self._unwritten),
+        )
+        self._unwritten.clear()
+        self._failing = False
+        if time.monotonic() > self._prune_after:
+            with contextlib.suppress(StoreError):
+                self._prune()
+
+    def flush_quietly(self) -> None:
+        try:
+            self.flush()
+        except StoreError as error:
+            log.error("%s", error)
+
+    def _prune(self) -> None:
+        """Ids follow time, so the oldest rows are found without an index. A backlog goes a little at each flush."""
+        deleted = self._store.execute(
+            "DELETE FROM decisions WHERE time < ?"
+            " AND id IN (SELECT id FROM decisions ORDER BY id LIMIT ?) RETURNING id",
+            (time.time() - self.keep_days * 86400, _PRUNE_ROWS),
+        )
+        if len(deleted) < _PRUNE_ROWS:
+            self._prune_after = time.monotonic() + _PRUNE_SECONDS
+
+
+class Query:
+    """Reads the records that match, oldest first. Each `read` goes on where the last one stopped."""
+
+    def __init__(self, store: Store, since: float = 0, last: int | None = None, **equal: tuple[str, ...]) -> None:
+        """`equal` gives, by column, the values to accept. `last` skips all but that many existing records."""
+        self._store = store
+        chosen = [name for name in _COLUMNS if equal.get(name)]
+        tests = [f"{name} IN ({', '.join('?' * len(equal[name]))})" for name in chosen]
+        self._where = " AND ".join(["time >= ?", *tests])
+        self._values = [since, *(value for name in chosen for value in equal[name])]
+        self._after = 0
+        if last is not None:
+            statement = f"SELECT id FROM decisions WHERE {self._where} ORDER BY id DESC LIMIT 1 OFFSET ?"
+            self._after = next(iter(store.execute(statement, [*self._values, last])), (0,))[0]
+
+    def read(self) -> Iterator[Record]:
+        statement = f"SELECT id, record FROM decisions WHERE {self._where} AND id > ? ORDER BY id LIMIT {_PAGE_ROWS}"
+        while rows := self._store.execute(statement, [*self._values, self._after]):
+            self._after = rows[-1][0]
+            for _, text in rows:
+                yield msgspec.json.decode(text, type=Record)

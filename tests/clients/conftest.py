@@ -1,0 +1,138 @@
+"""Drives the real clients offline. `make test-agents` installs them and sets SANDHOST_TEST_AGENTS."""
+
+import asyncio
+import json
+import os
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+import tomlkit
+
+from tests.clients.model import Model
+from tests.support.home import sandhost
+
+PROMPT = "Run the test step."
+MODULES = Path(os.environ.get("SANDHOST_TEST_AGENTS", ""), "node_modules")
+
+
+def _write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def _binary(pattern):
+    return min(MODULES.glob(pattern), key=lambda path: len(str(path)))
+
+
+def claude(client, url):
+    off = (
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+        "DISABLE_TELEMETRY",
+        "DISABLE_AUTOUPDATER",
+        "DISABLE_ERROR_REPORTING",
+    )
+    client.environment |= dict.fromkeys(off, "1") | {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy"}
+    client.environment["CLAUDE_CODE_TMPDIR"] = client.environment["TMPDIR"]
+    client.allowing = ["--allowedTools", "Bash"]
+    binary = _binary("@anthropic-ai/claude-code-linux-*/claude")
+    return [binary, "-p", PROMPT, "--model", "claude-sonnet-4-5", "--permission-mode", "default"]
+
+
+def codex(client, url):
+    config = {
+        "model": "gpt-5.5",
+        "model_provider": "mock",
+        "check_for_update_on_startup": False,
+        "analytics": {"enabled": False},
+        "feedback": {"enabled": False},
+        "features": {"plugins": False, "apps": False},
+        "projects": {str(client.project): {"trust_level": "trusted"}},
+        "model_providers": {
+            "mock": {"name": "mock", "base_url": f"{url}/v1", "env_key": "KEY", "wire_api": "responses"}
+        },
+    }
+    _write(client.home / ".codex/config.toml", tomlkit.dumps(config))
+    client.environment["KEY"] = "dummy"
+    # The flag stands for the person trusting the hooks in /hooks.
+    return [MODULES / ".bin/codex", "exec", "-s", "workspace-write", "--dangerously-bypass-hook-trust", PROMPT]
+
+
+def gemini(client, url):
+    settings = {
+        "security": {"auth": {"selectedType": "gemini-api-key"}},
+        "privacy": {"usageStatisticsEnabled": False},
+        "telemetry": {"enabled": False},
+        "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+    }
+    _write(client.home / ".gemini/settings.json", json.dumps(settings))
+    client.environment |= {
+        "GEMINI_API_KEY": "dummy",
+        "GOOGLE_GEMINI_BASE_URL": url,
+        "GEMINI_CLI_TRUST_WORKSPACE": "true",
+    }
+    return [MODULES / ".bin/gemini", "-m", "gemini-2.5-flash", "-p", PROMPT, "--approval-mode", "yolo"]
+
+
+def cline(client, url):
+    settings = {"telemetryOptOut": True, "autoUpdateEnabled": False}
+    _write(client.home / ".cline/data/settings/global-settings.json", json.dumps(settings))
+    client.environment |= {
+        "CLINE_NO_AUTO_UPDATE": "1",
+        "CLINE_TELEMETRY_DISABLED": "1",
+        "CLINE_SESSION_BACKEND_MODE": "local",
+    }
+    binary = _binary("@cline/cli-linux-*/bin/cline")
+    login = [binary, "auth", "-p", "openai-compatible", "-k", "dummy", "-m", "mock", "-b", f"{url}/v1"]
+    subprocess.run(login, env=client.environment, cwd=client.project, stdin=subprocess.DEVNULL, check=True)
+    return [binary, "--act", "--auto-approve", "true", PROMPT]
+
+
+def copilot(client, url):
+    client.environment |= {
+        "COPILOT_OFFLINE": "true",
+        "COPILOT_AUTO_UPDATE": "false",
+        "COPILOT_PROVIDER_BASE_URL": f"{url}/v1",
+        "COPILOT_PROVIDER_API_KEY": "dummy",
+        "COPILOT_MODEL": "mock",
+    }
+    _write(client.home / ".copilot/config.json", json.dumps({"trustedFolders": [str(client.project)]}))
+    client.allowing = ["--allow-all-tools"]
+    return [_binary("@github/copilot-linux-*/copilot"), "-p", PROMPT]
+
+
+class Client:
+    def __init__(self, configure, home, server):
+        self.name = configure.__name__
+        self.home = home.user
+        self.project = home.user / "project"
+        self.model = Model(server)
+        # The flags that let a command run without an approval.
+        self.allowing = []
+        (self.home / "tmp").mkdir()
+        self.environment = {"PATH": os.environ["PATH"], "HOME": str(self.home), "TMPDIR": str(self.home / "tmp")}
+        subprocess.run(["git", "init", "-q", self.project], check=True)
+        self._command = configure(self, server.url)
+        assert sandhost("install", self.name).returncode == 0
+
+    async def creates(self):
+        """Has the model ask for `touch marker`. Returns the names of the files that appeared."""
+        self.model.command = "touch marker"
+        process = await asyncio.create_subprocess_exec(
+            *self._command, *self.allowing, env=self.environment, cwd=self.project, stdin=subprocess.DEVNULL
+        )
+        try:
+            await asyncio.wait_for(process.wait(), 90)
+        finally:
+            if process.returncode is None:
+                process.kill()
+        return [path.name for path in self.project.glob("marker*")]
+
+
+@pytest.fixture(params=[claude, codex, gemini, cline, copilot])
+def client(request, home, web):
+    if "SANDHOST_TEST_AGENTS" not in os.environ:
+        pytest.skip("`make test-agents` runs the real clients")
+    assert [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))] == [], "run these offline"
+    return Client(request.param, home, web)

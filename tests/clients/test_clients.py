@@ -1,0 +1,81 @@
+import json
+import os
+import signal
+
+import pytest
+
+from tests.support.home import sandhost
+
+BLOCK = 'return { block = true, reason = "markers are forbidden" }'
+
+
+def tool_verdicts():
+    sandhost("stop")
+    return [
+        json.loads(line)["verdict"]
+        for line in sandhost("log", "--json", "--hook", "tool:permission").stdout.splitlines()
+    ]
+
+
+async def test_a_blocked_command_does_not_run(home, client):
+    home.policy("p", f'ctx.notify("info", "a notice") {BLOCK}')
+    assert (await client.creates(), tool_verdicts()) == ([], ["block"])
+    assert ("markers are forbidden" in client.model.heard) == (client.name != "cline")
+    assert "a notice" not in client.model.heard
+
+
+async def test_an_allowed_command_runs_and_context_reaches_the_model(home, client):
+    hooks = ("session:open", "tool:permission", "tool:post")
+    home.policy("p", {hook: f'return {{ context = "context of {hook}" }}' for hook in hooks}, ["context"])
+    assert (await client.creates(), tool_verdicts()) == (["marker"], ["continue"])
+    assert [hook for hook in hooks if f"context of {hook}" not in client.model.heard] == []
+
+
+async def test_a_rewritten_command_runs_in_place_of_the_first(home, client):
+    home.policy("p", 'event.tool.command = "touch marker2" return { transform = event }', ["transform"])
+    assert await client.creates() == ["marker2"]
+
+
+async def test_a_crashing_policy_lets_nothing_through(home, client):
+    home.policy("p", "while true do end")
+    assert await client.creates() == []
+    assert tool_verdicts() in (["ask"], ["block"])
+
+
+@pytest.mark.parametrize("can_restart", [True, False], ids=["restarts", "stays down"])
+async def test_a_killed_host_lets_nothing_through(home, client, can_restart):
+    def kill():
+        sandhost("check", "true")
+        os.kill(json.loads(sandhost("status", "--json").stdout)["pid"], signal.SIGKILL)
+        if not can_restart:
+            (home.root / "run").rename(home.root / "old-run")
+            (home.root / "run").touch()
+
+    home.policy("p", BLOCK)
+    client.model.before_call = kill
+    assert (await client.creates(), client.model.command) == ([], None)
+    assert tool_verdicts() == ["block"] * can_restart
+
+
+async def test_an_approval_skips_the_prompt_and_no_objection_does_not(home, client):
+    if not client.allowing:
+        pytest.skip("this client takes no approval, or never prompts when headless")
+    client.allowing = []
+    home.policy("p", "")
+    assert await client.creates() == []
+    home.policy("p", "return { approve = true }", ["approve"])
+    assert await client.creates() == ["marker"]
+
+
+async def test_a_blocked_prompt_does_not_reach_the_model(home, client):
+    if client.name == "cline":
+        pytest.skip("Cline's command line cannot refuse a prompt")
+    home.policy("p", {"prompt:pre": BLOCK})
+    assert (await client.creates(), "Run the test step" in client.model.heard) == ([], False)
+    assert "markers are forbidden" in sandhost("log").stdout
+
+
+async def test_a_call_counts_once_with_claudes_project_hooks_installed_too(home, client):
+    home.policy("p", BLOCK)
+    assert sandhost("install", "claude", "--project", cwd=client.project).returncode == 0
+    assert (await client.creates(), tool_verdicts()) == ([], ["block"])
