@@ -1,7 +1,7 @@
 import importlib
 import sys
 
-NAMES = ("hook", "hydra", "faults")
+NAMES = ("hook", "hydra", "guards", "faults")
 
 for name in sys.argv[1:] or NAMES:
     print(f"\n## {name}")

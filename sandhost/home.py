@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from sandhost.resources import BUNDLED_POLICIES, PACKAGE, STDLIB_LUA
+
 
 class Home(NamedTuple):
     settings: Path
@@ -43,6 +45,11 @@ class Home(NamedTuple):
     @property
     def host_lock(self) -> Path:
         return self.run / "host.lock"
+
+    @property
+    def folders(self) -> tuple[str, ...]:
+        """All that an agent would have to change to switch its guards off."""
+        return tuple(dict.fromkeys(map(str, (self.settings, self.data, PACKAGE, STDLIB_LUA, BUNDLED_POLICIES))))
 
     def create(self) -> None:
         for folder in (self.settings, self.policies, self.data):

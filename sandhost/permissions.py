@@ -7,6 +7,9 @@ from sandhost.errors import BadInput
 from sandhost.text import quoted, unknown
 from sandhost.urls import Address
 
+# Asks for whichever URL prefixes the user grants. It cannot itself be granted.
+ANY_URL = "fetch:*"
+
 _SIMPLE = ("explain", "approve", "transform", "context", "emit", "control")
 # The host speaks these itself: with them a policy could answer for the host or take it off a session.
 _HOST_METHODS = (
@@ -21,6 +24,7 @@ _HOST_METHODS = (
 
 
 def check_permission(permission: str) -> None:
+    """For a grant. A policy may also ask for `ANY_URL`."""
     kind, _, subject = permission.partition(":")
     if kind == "fetch":
         if not subject:
@@ -37,11 +41,14 @@ def check_permission(permission: str) -> None:
 
 
 def _prefix(permission: str) -> Address | None:
-    return Address.parse(permission.removeprefix("fetch:")) if permission.startswith("fetch:") else None
+    is_prefix = permission.startswith("fetch:") and permission != ANY_URL
+    return Address.parse(permission.removeprefix("fetch:")) if is_prefix else None
 
 
 def covers(wide: str, narrow: str) -> bool:
     outer, inner = _prefix(wide), _prefix(narrow)
+    if wide == ANY_URL:
+        return inner is not None
     return outer.covers(inner) if outer and inner else wide == narrow
 
 
@@ -57,8 +64,8 @@ class Permissions:
             if any(covers(wide, permission) for wide in self._asked)
             and any(covers(wide, permission) for wide in granted)
         )
-        self.missing = sorted(self._asked - self.held)
         self.prefixes = [prefix for permission in self.held if (prefix := _prefix(permission))]
+        self.missing = sorted(self._asked - self.held - ({ANY_URL} if self.prefixes else set()))
 
     def __contains__(self, permission: str) -> bool:
         return permission in self.held
@@ -69,6 +76,8 @@ class Permissions:
     def refusal(self, permission: str) -> str:
         """Says that `permission` is not held, and how to grant it."""
         asked = next((wide for wide in sorted(self._asked) if covers(wide, permission)), None)
+        if ANY_URL in (asked, permission):
+            asked = "fetch:URL-PREFIX" if permission == ANY_URL else permission
         command = shlex.join(["sandhost", "grant", self._policy, asked or permission])
         if asked:
             return f"{quoted(asked)} is not granted; to grant it, run: {command}"

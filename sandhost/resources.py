@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parent
-_ROOT = _PACKAGE if (_PACKAGE / "stdlib_lua").is_dir() else _PACKAGE.parent
+PACKAGE = Path(__file__).resolve().parent
+_ROOT = PACKAGE if (PACKAGE / "stdlib_lua").is_dir() else PACKAGE.parent
 
 STDLIB_LUA = _ROOT / "stdlib_lua"
 BUNDLED_POLICIES = _ROOT / "scripts"

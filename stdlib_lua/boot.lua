@@ -1,6 +1,6 @@
 -- Links the prelude's compiled parts into one runtime.
 
-local host, cbor, faults, sandbox, context, runtime = ...
+local host, cbor, faults, sandbox, context, library, runtime = ...
 
 local function link(bytecode, ...) return assert(load(bytecode, "", "b"))(...) end
 
@@ -8,4 +8,5 @@ cbor = link(cbor)
 faults = link(faults)
 local env = link(sandbox, cbor, faults)
 context = link(context, cbor, faults, env, host)
+link(library, cbor, faults, env, context, host)
 return link(runtime, cbor, faults, env, context, host)

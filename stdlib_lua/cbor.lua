@@ -218,7 +218,10 @@ end
 return {
   NULL = NULL,
   behind = behind,
-  lists = lists,
+  is_null = function(container, key)
+    local standin = standins[container] and standins[container][key]
+    return standin ~= nil and standin[2] == NULL
+  end,
   encode = encode,
   decode = function(data) return (read(data, 1)) end,
 }

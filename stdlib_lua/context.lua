@@ -22,6 +22,7 @@ end
 local function pack(value, name)
   return encode(value, name, call.answer_bytes, host.depth, faults.halt)
 end
+context.pack = pack
 
 -- The host cuts text at the limit. Stopping here as well keeps a flood from using up the call's CPU.
 local function say(operation, level, text)
@@ -116,8 +117,8 @@ local CTX = {
     if key == "state" then
       rawset(ctx, key, decode(call.state))
       return ctx.state
-    elseif key == "config" and not members.config then
-      members.config = freeze(decode(host.config))
+    elseif (key == "config" or key == "hostFolders") and not members[key] then
+      members[key] = freeze(decode(host[key]))
     end
     return members[key]
   end,

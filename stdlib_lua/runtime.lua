@@ -35,6 +35,9 @@ function entries.describe()
   }
 end
 
+-- For a file that is data, such as a policy's tests.
+function entries.data() return policy end
+
 function entries.setup(call)
   if policy.setup then policy.setup(call.ctx) end
 end
@@ -59,7 +62,7 @@ end
 local function run(call)
   if not policy then
     local returned = script()
-    if type(returned) ~= "table" then halt("error", "a policy must end with `return { hooks = { ... } }`") end
+    if type(returned) ~= "table" then halt("error", "the file must end with `return { ... }`") end
     policy = returned
   end
   local answer = entries[call.entry](call)

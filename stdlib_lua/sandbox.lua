@@ -1,6 +1,7 @@
 -- The globals that a script sees: an allow-list. Each runtime serves one policy in one session, so a script
 -- that changes a library changes it for itself alone.
 --
+-- `print` and `require` are added by context.lua and library.lua.
 -- Left out: io, os, package and debug (the outside world), load and string.dump (bytecode), coroutine (it would
 -- catch limits), collectgarbage (it could switch the collector off), warn, and lupa's `python`.
 

@@ -9,7 +9,7 @@ import sysconfig
 import pytest
 
 from tests.hydra.conftest import standin  # noqa: F401
-from tests.hydra.steps import GUARD, run
+from tests.hydra.steps import run
 from tests.support.home import ROOT
 
 pytestmark = pytest.mark.timeout(300)
@@ -41,10 +41,11 @@ async def test_an_installed_copy_guards_a_hydra_session(source, tmp_path, home, 
     shutil.rmtree(copy)
     assert (packages / "sandhost/stdlib_lua/boot.lua").exists()
 
-    home.policy("guard", GUARD)
-    call(venv / "bin/sandhost", "enable", "log-edits", cwd=tmp_path)
+    home.configure(policies={"shell-guard": {"enabled": True}})
+    call(venv / "bin/sandhost", "new", "mine", cwd=tmp_path)
+    call(venv / "bin/sandhost", "test", "mine", "budget", cwd=tmp_path)
     await standin.start(program=[venv / "bin/sandhost"])
-    assert (await (await standin.chat()).play(run("rm -rf build"), run("make")))["outcomes"] == [
+    assert (await (await standin.chat()).play(run("rm -rf src"), run("make")))["outcomes"] == [
         "no-once",
         "yes-always",
     ]

@@ -1,10 +1,11 @@
 """`ctx.fetch` for one policy: the grant check, and the queue of requests that nobody waits for."""
 
 import asyncio
+from collections.abc import Callable
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from sandhost.broker.addresses import Resolve
+from sandhost.broker.addresses import Resolve, resolve_by_dns
 from sandhost.broker.daemon import Daemon
 from sandhost.broker.request import Request
 from sandhost.config.schema import KIB, MIB, Limits
@@ -21,15 +22,21 @@ _QUEUE_BYTES = 32 * MIB
 _SENT_AT_ONCE = 4
 
 
+class Network(NamedTuple):
+    """What lies outside the host. Tests replace parts of it."""
+
+    daemon: Daemon | None = None
+    resolve: Resolve = resolve_by_dns
+    # Answers requests that are within the grant, in place of the HTTP client.
+    mock: Callable[[Request], Json] | None = None
+
+
 class Fetcher:
-    def __init__(
-        self, policy: str, permissions: Permissions, limits: Limits, daemon: Daemon | None, resolve: Resolve
-    ) -> None:
+    def __init__(self, policy: str, permissions: Permissions, limits: Limits, network: Network) -> None:
         self._policy = policy
         self._permissions = permissions
         self._limits = limits
-        self._daemon = daemon
-        self._resolve = resolve
+        self._network = network
         self._client: HttpClient | None = None
         # By task: the size of its body.
         self._queued: dict[asyncio.Task[None], int] = {}
@@ -39,6 +46,8 @@ class Fetcher:
         request = request._replace(address=request.address.bound_to(session))
         if not self._permissions.may_fetch(request.address, session):
             raise PolicyFault("permission", self._permissions.fetch_refusal(request.address, session))
+        if self._network.mock:
+            return self._network.mock(request)
         if request.wait:
             return await self._send(request, session)
         size = len(request.body or b"")
@@ -54,7 +63,8 @@ class Fetcher:
         if self._client is None:
             http = await asyncio.to_thread(import_module, "sandhost.broker.http")
             body_limit = int(self._limits.fetch_body_kib * KIB)
-            self._client = self._client or http.HttpClient(self._permissions, self._daemon, self._resolve, body_limit)
+            daemon, resolve, _ = self._network
+            self._client = self._client or http.HttpClient(self._permissions, daemon, resolve, body_limit)
         return await self._client.send(request, session)
 
     async def _send_later(self, request: Request, session: str | None) -> None:

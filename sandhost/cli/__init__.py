@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from sandhost import __version__
-from sandhost.cli import judge, log, manage, operate, wiring
+from sandhost.cli import author, judge, log, manage, operate, wiring
 from sandhost.cli.common import fail, run_async
 from sandhost.errors import SandhostError
 
@@ -47,7 +47,14 @@ def _run_transformer() -> None:
     run_async(serve(link))
 
 
-for _command in (*judge.COMMANDS, *log.COMMANDS, *manage.COMMANDS, *operate.COMMANDS, *wiring.COMMANDS):
+for _command in (
+    *author.COMMANDS,
+    *judge.COMMANDS,
+    *log.COMMANDS,
+    *manage.COMMANDS,
+    *operate.COMMANDS,
+    *wiring.COMMANDS,
+):
     cli.add_command(_command)
 
 

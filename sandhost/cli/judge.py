@@ -17,7 +17,8 @@ from sandhost.cli.common import run_async, say
 def run(policies: tuple[str, ...], allow: tuple[str, ...], events: BinaryIO) -> None:
     """Judge events with just these policies.
 
-    A POLICY is a path or a bundled name. Reads one JSON event a line and prints one decision a line.
+    A POLICY is a path, or the name of one of yours or a bundled one.
+    Reads one JSON event a line and prints one decision a line.
     """
     sys.exit(run_async(_run(policies, allow, events)))
 

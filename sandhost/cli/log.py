@@ -30,13 +30,18 @@ def _read_since(_: click.Context, __: click.Parameter, text: str | None) -> floa
         raise click.BadParameter("give an age such as 15m, 2h or 7d, or a date such as 2030-01-31") from None
 
 
+since_option = click.option(
+    "--since", callback=_read_since, metavar="AGE|DATE", help="Only from then on: 15m, 2h, 7d or a date."
+)
+
+
 @click.command()
 @click.option("--agent", multiple=True, help="Only this agent. Each filter may be repeated.")
 @click.option("--session", multiple=True, help="Only this session.")
 @click.option("--hook", multiple=True, help="Only this hook.")
 @click.option("--verdict", multiple=True, help="Only this verdict.")
 @click.option("--policy", multiple=True, help="Only what this policy decided.")
-@click.option("--since", callback=_read_since, metavar="AGE|DATE", help="Only from then on: 15m, 2h, 7d or a date.")
+@since_option
 @click.option(
     "-n", "--limit", type=click.IntRange(0), help=f"Only the last so many.  [default: {_TABLE_ROWS}; all with --json]"
 )
@@ -60,28 +65,31 @@ def log(since: float, limit: int | None, follow: bool, as_json: bool, **equal: t
         click.secho(f"{'TIME':19}  {'AGENT':7}  {'VERDICT':8}  {'HOOK':15}  WHAT", bold=True)
     while True:
         for record in query.read():
-            _print_json(record) if as_json else _print_row(record)
+            print_json(record_json(record)) if as_json else _print_row(record)
         if not follow:
             return
         time.sleep(_FOLLOW_SECONDS)
 
 
-def _print_json(record: "Record") -> None:
+def record_json(record: "Record") -> dict[str, object]:
     from datetime import UTC, datetime
 
     import msgspec
 
     moment = datetime.fromtimestamp(record.time, UTC).isoformat(timespec="milliseconds")
-    print_json(msgspec.to_builtins(record) | {"time": moment})
+    return {**msgspec.to_builtins(record), "time": moment}
+
+
+def what_was_judged(record: "Record") -> str:
+    tool = record.tool
+    what = "" if tool is None else "; ".join(tool.commands) or " ".join([tool.name, *tool.paths, *tool.urls])
+    return one_line(what, 120)
 
 
 def _print_row(record: "Record") -> None:
     moment = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.time))
-    tool = record.tool
-    what = "" if tool is None else "; ".join(tool.commands) or " ".join([tool.name, *tool.paths, *tool.urls])
-    click.echo(
-        f"{moment}  {one_line(record.agent):7}  {verdict_text(record.verdict)}  {record.hook:15}  {one_line(what, 120)}"
-    )
+    start = f"{moment}  {one_line(record.agent):7}  {verdict_text(record.verdict)}"
+    click.echo(f"{start}  {record.hook:15}  {what_was_judged(record)}")
     notes = [f"{record.policy}: {record.reason or record.verdict}"] if record.policy else []
     notes += [f"{fault.kind} fault: {fault.message}" for fault in record.faults if fault.message != record.reason]
     notes += [f"{entry.policy} would {entry.verdict}: {entry.reason or ''}" for entry in record.audit]

@@ -25,9 +25,11 @@ def install(agent: str, project: bool) -> None:
     """Wire sandhost into an agent."""
     from sandhost.adapters.agents.install import SITES, installations
     from sandhost.adapters.hydra import install as hydra
+    from sandhost.config.edit import enable_default_guards
     from sandhost.home import Home
 
     home, folder = Home.locate(), _project_folder(agent, project)
+    enabled = enable_default_guards(home)
     if agent == "hydra":
         changes, advice = {hydra.config_path(): hydra.install()}, _RESTART_HYDRA
     else:
@@ -38,6 +40,8 @@ def install(agent: str, project: bool) -> None:
     home.create()
     for path, changed in changes.items():
         say(f"{'Installed' if changed else 'Already installed'} in {path}")
+    if enabled:
+        say(f"Enabled the guards {', '.join(enabled)}; `sandhost disable NAME` switches one off.")
     if project:
         say("The hooks name paths on this machine, so keep them out of version control.")
     say(advice)

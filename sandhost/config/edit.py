@@ -9,9 +9,21 @@ from typing import Any
 import tomlkit
 from tomlkit.items import InlineTable
 
-from sandhost.config.schema import parse_config
+from sandhost.config.schema import parse_config, read_config
 from sandhost.files import read_text, replace_text
 from sandhost.home import Home
+
+DEFAULT_GUARDS = ("shell-guard", "protect-files", "secrets")
+
+
+def enable_default_guards(home: Home) -> list[str]:
+    """Returns those that it enabled: all that the user has switched neither on nor off."""
+    config = read_config(home.config)
+    undecided = [name for name in DEFAULT_GUARDS if config.settings(name).enabled is None]
+    for name in undecided:
+        with policy_table(home, name) as table:
+            table["enabled"] = True
+    return undecided
 
 
 @contextmanager

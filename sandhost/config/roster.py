@@ -92,7 +92,7 @@ class Installed:
 
 
 class Given:
-    """Just the policies named, as paths or bundled names, each granted `allow`."""
+    """Just the policies named, by path or by name, each granted `allow`."""
 
     def __init__(self, home: Home, policies: Sequence[str | os.PathLike[str]], allow: Iterable[str] = ()) -> None:
         self.home = home
@@ -104,14 +104,13 @@ class Given:
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise BadInput(f'two policies are named "{twice}"; rename one')
 
-    @staticmethod
-    def _resolve(policy: str) -> Path:
+    def _resolve(self, policy: str) -> Path:
         if Path(policy).suffix or os.sep in policy:
             return Path(policy)
-        bundled = {path.stem: path for path in _policy_files(BUNDLED_POLICIES)}
-        if policy not in bundled:
-            raise BadInput(unknown("bundled policy", policy, bundled))
-        return bundled[policy]
+        named = {path.stem: path for folder in (BUNDLED_POLICIES, self.home.policies) for path in _policy_files(folder)}
+        if policy not in named:
+            raise BadInput(unknown("policy", policy, named))
+        return named[policy]
 
     def files(self) -> list[Path]:
         return self._paths

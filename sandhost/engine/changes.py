@@ -9,7 +9,7 @@ from sandhost.errors import BadInput
 Snapshot = list[tuple[object, ...]]
 
 
-def _stamp(path: Path) -> tuple[object, ...]:
+def _stamp(path: Path | str) -> tuple[object, ...]:
     try:
         found = os.stat(path)
     except OSError as error:
@@ -19,6 +19,9 @@ def _stamp(path: Path) -> tuple[object, ...]:
 
 def snapshot(roster: Roster) -> Snapshot:
     try:
-        return [_stamp(path) for path in (roster.home.config, *roster.files())]
+        files = roster.files()
+        folders = dict.fromkeys(f"{os.path.dirname(file) or '.'}/lib" for file in files)
+        modules = [f"{top}/{name}" for folder in folders for top, _, names in os.walk(folder) for name in sorted(names)]
+        return [_stamp(roster.home.config), *map(_stamp, files), *map(_stamp, modules)]
     except BadInput as error:
         return [(str(error),)]

@@ -140,7 +140,7 @@ class Effects:
             if ask.operation == "rpc":
                 check_json(arguments, "ctx.rpc")
                 method, params = str(arguments.get("method")), as_object(arguments.get("params"))
-                calling = call_daemon(policy.services.daemon, policy.permissions, self._session, method, params)
+                calling = call_daemon(policy.services.network.daemon, policy.permissions, self._session, method, params)
                 return {"value": self._bounded(await self._unless_aborted(calling))}
             request = read_request(arguments.get("url"), arguments.get("options", {}))
             fetching = policy.fetcher.fetch(request, self._session)

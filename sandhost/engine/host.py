@@ -7,8 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
-from sandhost.broker.addresses import Resolve, resolve_by_dns
-from sandhost.broker.daemon import Daemon
+from sandhost.broker.fetch import Network
 from sandhost.catalogue import find_hook
 from sandhost.config.roster import Given, Installed, Roster
 from sandhost.config.schema import MIB, Config
@@ -47,28 +46,27 @@ class Host:
 
     def __init__(
         self,
-        policies: Sequence[_Path] | None = None,
+        policies: Sequence[_Path] | Roster | None = None,
         *,
         allow: Iterable[str] = (),
         home: Home | _Path | None = None,
         watch: bool = False,
-        daemon: Daemon | None = None,
-        resolve: Resolve = resolve_by_dns,
+        network: Network = Network(),  # noqa: B008 (immutable)
     ) -> None:
         """Runs `policies`, given as paths or bundled names and each granted `allow`; their state ends with the host.
 
         With no `policies`, runs the user's active ones and keeps state and log in the user's store. `home` takes
-        the place of `$SANDHOST_HOME`. With `watch`, a changed file is reloaded. `resolve` is the DNS of `ctx.fetch`.
+        the place of `$SANDHOST_HOME`. With `watch`, a changed file is reloaded.
         """
         self.home = home if isinstance(home, Home) else Home.locate(home)
         self._roster: Roster
         if policies is None:
-            self._roster = Installed(self.home, hydra_policy_file() if daemon else None)
+            self._roster = Installed(self.home, hydra_policy_file() if network.daemon else None)
         else:
-            self._roster = Given(self.home, policies, allow)
+            self._roster = Given(self.home, policies, allow) if isinstance(policies, Sequence) else policies
         self._store = Store(self.home.database if policies is None else None)
         self._log = DecisionLog(self._store) if policies is None else None
-        self._services = Services(Supervisor(), daemon, resolve, self._commands_changed)
+        self._services = Services(Supervisor(), network, self._commands_changed, self.home.folders)
         self._watch = watch
         # Called after the policies or their slash commands have changed.
         self.on_change: Callable[[], None] = lambda: None

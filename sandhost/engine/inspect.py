@@ -3,21 +3,19 @@
 import asyncio
 from collections.abc import Iterable
 
-from sandhost.broker.addresses import resolve_by_dns
 from sandhost.config.roster import Entry
-from sandhost.engine.loader import read_source
 from sandhost.engine.policy import Policy, Services, Slot
+from sandhost.engine.sources import read_version
 from sandhost.errors import BadInput, PolicyFault
 from sandhost.jail.supervisor import Supervisor
-from sandhost.store.store import Version
 
 
 async def inspect(entries: Iterable[Entry]) -> list[Slot]:
-    services = Services(Supervisor(), None, resolve_by_dns, lambda: None)
+    services = Services(Supervisor())
 
     async def one(entry: Entry) -> Slot:
         try:
-            policy = Policy(entry, Version(read_source(entry), entry.settings.config), services)
+            policy = Policy(entry, read_version(entry), services)
             await policy.load(run_setup=False)
         except PolicyFault as fault:
             fault.line = fault.line or 1
@@ -29,5 +27,16 @@ async def inspect(entries: Iterable[Entry]) -> list[Slot]:
 
     try:
         return await asyncio.gather(*map(one, entries))
+    finally:
+        services.supervisor.close()
+
+
+async def read_data(entry: Entry) -> object:
+    """The table that a file returns, evaluated in the jail. Raises `BadInput`."""
+    services = Services(Supervisor())
+    try:
+        return await Policy(entry, read_version(entry), services).read_data()
+    except PolicyFault as fault:
+        raise BadInput(fault.at(str(entry.path))) from None
     finally:
         services.supervisor.close()

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sandhost.config.roster import Entry, Roster
-from sandhost.config.schema import KIB, Config, PolicySettings, parse_config
+from sandhost.config.schema import Config, PolicySettings, parse_config
 from sandhost.decisions import HOST
 from sandhost.engine.policy import Policy, Services, Slot
+from sandhost.engine.sources import read_version
 from sandhost.errors import BadInput, PolicyFault, StoreError
 from sandhost.files import read_text
 from sandhost.store.store import Store, Version
@@ -23,16 +24,6 @@ class Loaded(NamedTuple):
     notices: list[str]
     # A problem may pass without any file changing: a full disk, a slow server in `setup`.
     worth_retrying: bool
-
-
-def read_source(entry: Entry) -> str:
-    if entry.problem:
-        raise BadInput(entry.problem)
-    if entry.path.suffix != ".lua":
-        raise BadInput(f"{entry.path}: a policy must be a Lua file, named NAME.lua")
-    if entry.name == HOST or not entry.name.isprintable():
-        raise BadInput(f"{entry.path}: a policy cannot have this name; rename the file")
-    return read_text(entry.path, int(entry.settings.limits.source_kib * KIB))
 
 
 class Loader:
@@ -89,12 +80,12 @@ class Loader:
                 return parse_config(good.source, str(path))
             self._refuse(str(error))
             return self._running.config if self._running else Config()
-        self._save(path, Version(text, {}))
+        self._save(path, Version(text, {}, {}))
         return config
 
     async def _load_policy(self, entry: Entry) -> Slot:
         try:
-            version = Version(read_source(entry), entry.settings.config)
+            version = read_version(entry)
             policy = await self._start(entry, version, reuse=not self._again)
         except (BadInput, PolicyFault) as error:
             problem = error.at(str(entry.path)) if isinstance(error, PolicyFault) else str(error)

@@ -7,7 +7,7 @@ import msgspec
 
 from sandhost.catalogue import find_hook
 from sandhost.errors import BadInput, PolicyFault
-from sandhost.permissions import check_permission
+from sandhost.permissions import ANY_URL, check_permission
 from sandhost.text import one_line, unknown
 
 _KEYS = {"hooks": "table", "description": "string", "permissions": "table", "setup": "function"}
@@ -63,7 +63,7 @@ def read_manifest(described: object, source: str) -> Manifest:
         raise mistake('"permissions" must be a list of strings', "permissions")
     if len(permissions) > _MOST_PERMISSIONS:
         raise mistake(f"a policy may ask for at most {_MOST_PERMISSIONS} permissions", "permissions")
-    for permission in permissions:
+    for permission in sorted(set(permissions) - {ANY_URL}):
         try:
             check_permission(permission)
         except BadInput as error:

@@ -10,7 +10,7 @@ from sandhost.views.subject import Part, Subject
 
 LONGEST_CONTEXT = 50_000
 
-_STRICTNESS: dict[Verdict, int] = {"continue": 0, "approve": 1, "handled": 2, "ask": 3, "block": 4}
+STRICTNESS: dict[Verdict, int] = {"continue": 0, "approve": 1, "handled": 2, "ask": 3, "block": 4}
 
 
 class Vote(NamedTuple):
@@ -34,7 +34,7 @@ def merge(hook: Hook, event: Event, votes: list[Vote], final: Subject | None, re
         vote for vote in votes if vote.answer.verdict != "approve" or (approval_counts and vote.subject is final)
     ]
     # Among equals, a policy's own answer says more than a fault does; after that, the first wins.
-    top = max(counted, key=lambda vote: (_STRICTNESS[vote.answer.verdict], vote.subject is not None), default=None)
+    top = max(counted, key=lambda vote: (STRICTNESS[vote.answer.verdict], vote.subject is not None), default=None)
 
     decision = Decision("continue")
     if top and top.answer.verdict != "continue":
@@ -64,6 +64,6 @@ def fault_of_the_host(hook: Hook, event: Event, decision: Decision, problem: str
     """Makes a finished decision at least as strict as a fault on its hook."""
     decision.faults = [*decision.faults, Fault(HOST, "crash", problem)]
     verdict: Verdict = "block" if hook.on_fault == "ask" and not event.can_ask else hook.on_fault
-    if _STRICTNESS[verdict] > _STRICTNESS[decision.verdict]:
+    if STRICTNESS[verdict] > STRICTNESS[decision.verdict]:
         decision.verdict, decision.policy, decision.reason, decision.explained = verdict, HOST, problem, True
         decision.option_id = decision.reply = None

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import hashlib
 import itertools
 import shlex
 import time
@@ -11,9 +10,7 @@ from typing import NamedTuple
 
 import cbor2
 
-from sandhost.broker.addresses import Resolve
-from sandhost.broker.daemon import Daemon
-from sandhost.broker.fetch import Fetcher
+from sandhost.broker.fetch import Fetcher, Network
 from sandhost.catalogue import PROMPT_PRE, TOOL_PERMISSION
 from sandhost.config.roster import Entry
 from sandhost.config.schema import KIB, MIB
@@ -21,7 +18,7 @@ from sandhost.decisions import HOST, Fault
 from sandhost.engine.effects import CommandSpec, Effects
 from sandhost.engine.manifest import Manifest, read_manifest
 from sandhost.errors import FaultKind, PolicyFault
-from sandhost.jail.frames import Ask, Done, Failed, read_value
+from sandhost.jail.frames import Ask, Done, Failed, check_json, read_value
 from sandhost.jail.supervisor import Supervisor
 from sandhost.jail.worker import Bystander, Worker
 from sandhost.logs import log
@@ -42,9 +39,9 @@ class Services(NamedTuple):
     """What the host lends to its policies."""
 
     supervisor: Supervisor
-    daemon: Daemon | None
-    resolve: Resolve
-    commands_changed: Callable[[], None]
+    network: Network = Network()
+    commands_changed: Callable[[], None] = lambda: None
+    host_folders: tuple[str, ...] = ()
 
 
 class Call(NamedTuple):
@@ -92,7 +89,7 @@ class Policy(Slot):
     def __init__(self, entry: Entry, version: Version, services: Services) -> None:
         super().__init__(entry)
         self.version = version
-        self.digest = hashlib.sha256(version.source.encode()).hexdigest()
+        self.digest = version.digest
         self.services = services
         self.commands: dict[str, CommandSpec] = {}
         self._worker: Worker | None = None
@@ -135,6 +132,8 @@ class Policy(Slot):
         policy = {
             "file": one_line(self.entry.path.name),
             "source": self.version.source,
+            "modules": self.version.modules,
+            "host_folders": cbor2.dumps(self.services.host_folders),
             "config": cbor2.dumps(self.version.config),
             "depth": limits.depth,
             "memory_bytes": int(limits.memory_mib * MIB),
@@ -147,12 +146,24 @@ class Policy(Slot):
         if isinstance(reply, Failed):
             raise self._failure(reply)
 
+    async def read_data(self) -> object:
+        """The table that the file returns, for a file that is data and not a policy."""
+        worker = await self.services.supervisor.spawn(self.limits)
+        try:
+            await self._compile(worker)
+            done = await self._converse(worker, Call(Effects(self, None, []), "data"))
+        finally:
+            worker.stop("crash", "the file has been read")
+        value = read_value(done.answer, "the file's table", self.limits.depth)
+        check_json(value, "the file's table")
+        return value
+
     async def _read_manifest(self, worker: Worker) -> None:
         done = await self._converse(worker, Call(Effects(self, None, []), "describe"))
         self.manifest = read_manifest(read_value(done.answer, "the policy", 8), self.version.source)
         self.hooks = self.manifest.hooks
         self.permissions = Permissions(self.name, self.manifest.permissions, self.entry.grants)
-        self.fetcher = Fetcher(self.name, self.permissions, self.limits, self.services.daemon, self.services.resolve)
+        self.fetcher = Fetcher(self.name, self.permissions, self.limits, self.services.network)
 
     async def call(self, call: Call) -> Done:
         """The caller sets the deadline, by cancelling, and reports the outcome to `record`."""

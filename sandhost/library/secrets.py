@@ -84,12 +84,12 @@ def _screen() -> Any:
     return screen
 
 
-def find_secrets(text: str) -> list[Secret]:
+def find_secrets(text: str, also_likely: bool = True) -> list[Secret]:
     """In order of position. Where two overlap, the first covers both."""
     found = []
     for index in _screen().Match(text) or ():
         pattern = PATTERNS[index]
-        for match in re2.finditer(pattern.regex, text):
+        for match in re2.finditer(pattern.regex, text) if pattern.certain or also_likely else ():
             start, end = match.span(match.lastindex or 0)
             found.append(Secret(pattern.kind, start, end, pattern.certain))
     merged: list[Secret] = []

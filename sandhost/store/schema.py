@@ -11,7 +11,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
             policy TEXT NOT NULL, agent TEXT NOT NULL, session TEXT NOT NULL,
             data TEXT NOT NULL, updated REAL NOT NULL,
             PRIMARY KEY (policy, agent, session))""",
-        "CREATE TABLE last_good (path TEXT PRIMARY KEY, source TEXT NOT NULL, config TEXT NOT NULL)",
+        "CREATE TABLE last_good (path TEXT PRIMARY KEY, version TEXT NOT NULL)",
         # `record` has everything, as JSON. The other columns repeat what is searched by.
         """CREATE TABLE decisions (
             id INTEGER PRIMARY KEY, time REAL NOT NULL, agent TEXT NOT NULL, session TEXT NOT NULL,

@@ -1,5 +1,6 @@
 """SQLite, opened on first use and again after a failure, so that a host outlives a broken store."""
 
+import hashlib
 import os
 import sqlite3
 import time
@@ -21,6 +22,14 @@ _BUSY_SECONDS = 2
 class Version(NamedTuple):
     source: str
     config: jsonio.Json
+    # By name: the source of each module that it requires.
+    modules: dict[str, str]
+
+    @property
+    def digest(self) -> str:
+        """With no modules, the SHA-256 of the source."""
+        parts = [self.source, *(part for module in self.modules.items() for part in module)]
+        return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
 
 class Store:
@@ -85,15 +94,15 @@ class Store:
         )
 
     def last_good(self, path: Path) -> Version | None:
-        rows = self.execute("SELECT source, config FROM last_good WHERE path = ?", (_key(path),))
-        return Version(rows[0][0], jsonio.decode(rows[0][1].encode())) if rows else None
+        rows = self.execute("SELECT version FROM last_good WHERE path = ?", (_key(path),))
+        return Version(**jsonio.decode(rows[0][0].encode())) if rows else None
 
     def save_last_good(self, path: Path, version: Version) -> None:
         if self.last_good(path) != version:
             self.execute(
-                "INSERT INTO last_good VALUES (?, ?, ?) ON CONFLICT (path)"
-                " DO UPDATE SET source = excluded.source, config = excluded.config",
-                (_key(path), version.source, jsonio.encode(version.config).decode()),
+                "INSERT INTO last_good (path, version) VALUES (?, ?)"
+                " ON CONFLICT (path) DO UPDATE SET version = excluded.version",
+                (_key(path), jsonio.encode(version._asdict()).decode()),
             )
 
     def forget_deleted_files(self) -> None:

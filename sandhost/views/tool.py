@@ -1,12 +1,11 @@
 """`event.tool`: one view of a tool call, whatever the agent calls its arguments."""
 
-import posixpath
 import re
 from typing import Any
-from urllib.parse import unquote
 
 from sandhost import jsonio
 from sandhost.jsonio import Json, as_list, as_object, as_text
+from sandhost.library.path import normalise
 from sandhost.views.commands import Command, Unreadable, find_commands, replace_command
 from sandhost.views.patches import read_patch
 
@@ -35,14 +34,6 @@ _OUTPUT_KEYS = ("stdout", "stderr", "output", "result", "text", "llmContent", "c
 _URL = re.compile(r"https?://[^\s<>\"'`]+", re.IGNORECASE)
 
 
-def absolute_path(path: str, cwd: str | None, home: str | None) -> str:
-    if path.startswith("file://"):
-        path = unquote(path.removeprefix("file://").removeprefix("localhost"))
-    if home and (path == "~" or path.startswith("~/")):
-        path = home + path[1:]
-    return posixpath.normpath("/" + posixpath.join(cwd or "/", path).lstrip("/"))
-
-
 class Tool:
     def __init__(self, call: Json, cwd: str | None, home: str | None, finished: bool) -> None:
         """`call` is an ACP `toolCall`, with earlier updates merged in."""
@@ -58,8 +49,8 @@ class Tool:
 
         self.view: Json = {"name": _name(call) or kind, "kind": kind}
         if self._folder:
-            self.view["cwd"] = cwd = absolute_path(self._folder, cwd, home)
-        self.view["paths"] = list({absolute_path(path, cwd, home): None for path in self._paths if path})
+            self.view["cwd"] = cwd = normalise(self._folder, cwd, home)
+        self.view["paths"] = list({normalise(path, cwd, home): None for path in self._paths if path})
         self.view["urls"] = list(dict.fromkeys(self._urls))
         if self._contents:
             self.view["content"] = "\n".join(self._contents)

@@ -6,16 +6,19 @@ import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+import cbor2
 from lupa import lua54
 
+from sandhost.library import exports
 from sandhost.resources import STDLIB_LUA
-from sandhost.worker.wire import LEAST_LINE_BYTES
+from sandhost.worker.wire import EXIT_OUT_OF_MEMORY, LEAST_LINE_BYTES
 
 Frame = tuple[Any, ...]
 
-_PARTS = ("cbor", "faults", "sandbox", "context", "runtime")
+_PARTS = ("cbor", "faults", "sandbox", "context", "library", "runtime")
 # After a call that left this much garbage, an idle runtime should not sit on it.
 _COLLECT_AFTER_BYTES = 256 << 10
+_HANDOVER_BYTES = 64 << 10
 
 
 class CompileError(Exception):
@@ -47,6 +50,8 @@ class Prelude:
 
     def __init__(self) -> None:
         self._compiler = (STDLIB_LUA / "compile.lua").read_bytes()
+        self.exports = cbor2.dumps({name: list(functions) for name, functions in exports.MODULES.items()})
+        exports.warm_up()
         self.boot, *self.parts = (
             self.compile((STDLIB_LUA / f"{name}.lua").read_bytes(), name, strip=True) for name in ("boot", *_PARTS)
         )
@@ -68,7 +73,10 @@ class Program:
         self.prelude = prelude
         self.memory: int = policy["memory_bytes"]
         self.held: set[bytes] = set()
+        self.modules = {name.encode(): self._compile_module(name, source) for name, source in policy["modules"].items()}
         self.host = {
+            b"exports": prelude.exports,
+            b"hostFolders": policy["host_folders"],
             b"script": prelude.compile(policy["source"].encode(), policy["file"]),
             b"config": policy["config"],
             b"depth": policy["depth"],
@@ -81,13 +89,25 @@ class Program:
             b"holds": lambda permission: type(permission) is bytes and permission in self.held,
         }
 
+    def _compile_module(self, name: str, source: str) -> bytes:
+        file = f"lib/{name.replace('.', '/')}.lua"
+        try:
+            return self.prelude.compile(source.encode(), file)
+        except CompileError as error:
+            raise CompileError(f"{file}:{error.line}: {error.message}", None) from None
+
 
 class Runtime:
     """One Lua state. The memory cap is on only while script code runs, as lupa aborts if it meets the cap."""
 
     def __init__(self, program: Program) -> None:
         self._lua = lua = _interpreter()
-        host = lua.table_from({**program.host, b"seed": int.from_bytes(os.urandom(7))})
+        own = {
+            b"seed": int.from_bytes(os.urandom(7)),
+            b"library": self._call_library,
+            b"restore_cap": self._restore_cap,
+        }
+        host = lua.table_from({**program.host, **own, b"modules": lua.table_from(program.modules)})
         api = lua.execute(program.prelude.boot, host, *program.prelude.parts)
         self._begin, self._feed, self._advance = api[b"begin"], api[b"feed"], api[b"advance"]
         self._api = api
@@ -110,12 +130,25 @@ class Runtime:
     def _allow_for(self, call: int, size: int) -> None:
         # Room for the data itself, for a changed copy, and for packing it again.
         unpacked = max(0, self._lua.get_memory_used() - self.used)
-        self.calls[call] += 4 * unpacked + size
+        self.calls[call] += 4 * unpacked + 4 * size
+
+    def _restore_cap(self) -> None:
+        self._lua.set_max_memory(self._limit + sum(self.calls.values()))
+
+    def _call_library(self, module: bytes, function: bytes, arguments: bytes) -> bytes:
+        try:
+            result = exports.call(module.decode(), function.decode(), arguments)
+        except MemoryError:
+            os._exit(EXIT_OUT_OF_MEMORY)
+        # Room for lupa to hand the result over; the prelude puts the cap back at once.
+        needed = self._lua.get_memory_used() + len(result) + _HANDOVER_BYTES
+        self._lua.set_max_memory(max(needed, self._lua.get_max_memory()))
+        return result
 
     def advance(self, call: int) -> Frame:
         """Runs the script until it ends, fails, or asks the host for something."""
         lua = self._lua
-        lua.set_max_memory(self._limit + sum(self.calls.values()))
+        self._restore_cap()
         try:
             outcome, first, second = self._advance(call)
         except lua54.LuaMemoryError:

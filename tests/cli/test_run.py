@@ -123,7 +123,7 @@ def test_a_file_does_not_get_the_grants_of_its_namesake(guard, home):
         ),
         ("return {\n  hook = {} }", '2: unknown key "hook"; did you mean "hooks"?'),
         ("\nreturn {}", '2: the policy has no "hooks" table'),
-        ("local x = 1", "1: a policy must end with `return"),
+        ("local x = 1", "1: the file must end with `return"),
         ("\n\nos.exit()", "3: attempt to index a nil value (global 'os')"),
         ('return { hooks = { ["turn:end"] = true } }', '1: the hook "turn:end" must be a function'),
         ('return { hooks = { ["tool:permission"] = print, ["permission:pre"] = print } }', '1: "tool:permission" and'),

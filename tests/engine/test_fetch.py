@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web as aioweb
 
 from sandhost import Event
+from sandhost.broker.fetch import Network
 from sandhost.errors import DaemonError
 from tests.support.events import eventually, kinds, prompt
 
@@ -46,7 +47,7 @@ def fetcher(home, open_host):
 
         fetch.lookups = []
         home.policy("fetcher", {"prompt:pre": FETCH}, [f"fetch:{prefix}" for prefix in prefixes], **settings)
-        host = await open_host(resolve=resolve, daemon=daemon)
+        host = await open_host(network=Network(daemon, resolve))
         return fetch
 
     return fetcher
@@ -246,7 +247,7 @@ async def test_rpc_is_bound_to_the_grant_and_the_session(home, open_host, web):
     )
     home.policy("caller", {"prompt:pre": body}, ["rpc:a/b"])
     daemon = MockDaemon(web.url)
-    host = await open_host(daemon=daemon)
+    host = await open_host(network=Network(daemon))
     own, error, *refused = [await host.decide(prompt(case)) for case in cases]
     assert (own.messages[0].text, error.messages[0].text.endswith("ctx.rpc: no such thing")) == ("42", True)
     assert [kinds(decision) for decision in refused] == [["permission"]] * 3

@@ -9,10 +9,13 @@ import sys
 import aiohttp
 import pytest
 
+from sandhost.config.edit import DEFAULT_GUARDS
 from tests.hydra.rpc import Peer, serve_websocket
 from tests.hydra.standin import RealDaemon, StandIn
 from tests.support.events import eventually
 from tests.support.home import ROOT, SANDHOST, sandhost
+
+OFF = {"enabled": False}
 
 
 class Wire:
@@ -118,6 +121,7 @@ class Hydra:
         self._stack.callback(self.wire.stop)
         path = self.folder / "config.json"
         path.write_text(json.dumps(config))
+        self._home.configure(policies=dict.fromkeys(DEFAULT_GUARDS, OFF) | self._home.config.get("policies", {}))
         assert sandhost("install", "hydra", program=program).returncode == 0
         if not default:
             path.write_text(json.dumps(json.loads(path.read_text()) | {"defaultTransformers": []}))

@@ -7,7 +7,7 @@ from tests.support.events import kinds, shell
 
 REACHABLE = """
 _G _VERSION assert error getmetatable ipairs next pairs pcall print rawequal rawget rawlen rawset select setmetatable
-tonumber tostring type xpcall math string table utf8
+require tonumber tostring type xpcall math string table utf8
 math.abs math.acos math.asin math.atan math.ceil math.cos math.deg math.exp math.floor math.fmod math.huge math.log
 math.max math.maxinteger math.min math.mininteger math.modf math.pi math.rad math.random math.randomseed math.sin
 math.sqrt math.tan math.tointeger math.type math.ult

@@ -6,6 +6,7 @@ import signal
 
 from sandhost.adapters.hydra.link import Link, TokenRefused
 from sandhost.adapters.hydra.transformer import Transformer
+from sandhost.broker.fetch import Network
 from sandhost.engine.host import Host
 from sandhost.errors import DaemonError
 from sandhost.logs import log
@@ -37,7 +38,7 @@ async def _stay_connected(link: Link, transformer: Transformer) -> None:
 
 async def serve(link: Link) -> None:
     loop = asyncio.get_running_loop()
-    host = Host(watch=True, daemon=link)
+    host = Host(watch=True, network=Network(link))
     transformer = Transformer(host, link)
     link.receive = transformer.receive
     host.on_change = transformer.coverage.changed

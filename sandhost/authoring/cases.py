@@ -1,0 +1,88 @@
+"""What a test file holds: a list of cases, as data."""
+
+from typing import Any
+
+import msgspec
+
+from sandhost import jsonio
+from sandhost.decisions import Verdict
+from sandhost.errors import BadInput, FaultKind
+from sandhost.jsonio import Json
+from sandhost.text import unknown
+from sandhost.views.message_text import text_block
+
+
+class Step(msgspec.Struct):
+    # What happens: one of these five. `tool` is an ACP tool call, and `event` goes with `hook`.
+    command: str | None = None
+    prompt: str | None = None
+    tool: Json | None = None
+    slash: str | None = None
+    hook: str | None = None
+    event: Json = {}
+    # What must come of it. Each text must be contained in the real one.
+    expect: Verdict | None = None
+    reason: str | None = None
+    context: str | None = None
+    rewritten: str | None = None
+    message: str | None = None
+    sent: str | None = None
+    fault: FaultKind | None = None
+
+    def happening(self) -> tuple[str, Json]:
+        if self.prompt is not None:
+            return "prompt:pre", {"prompt": [text_block(self.prompt)]}
+        call = self.tool if self.command is None else {"kind": "execute", "rawInput": {"command": self.command}}
+        if call is not None and self.hook in (None, "tool:permission"):
+            return "tool:permission", {"toolCall": call} | self.event
+        return self.hook or "", (call or {}) | self.event
+
+    @property
+    def label(self) -> str:
+        return self.command or self.prompt or self.slash or self.hook or jsonio.encode(self.tool).decode()
+
+
+class Case(Step):
+    name: str | None = None
+    config: Json = {}
+    # By default the policy is granted all that it asks for.
+    allow: list[str] | None = None
+    cwd: str = "/home/user/project"
+    home: str = "/home/user"
+    # By URL prefix, the reply; by method, the result.
+    fetch: dict[str, Json] = {}
+    rpc: Json = {}
+    # Several steps, in one session.
+    steps: list[Any] = []
+
+
+def _read(fields: object, kind: type[Case] | type[Step], place: str) -> Any:
+    for key in jsonio.as_object(fields):
+        if key not in kind.__struct_fields__:
+            raise BadInput(f"{place}: {unknown('key', key, kind.__struct_fields__)}")
+    # In Lua an empty list is an empty table.
+    if isinstance(fields, dict) and fields.get("allow") == {}:
+        fields = fields | {"allow": []}
+    try:
+        return msgspec.convert(fields, kind)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"{place}: {error}") from None
+
+
+def read_cases(data: object, file: str) -> list[Case]:
+    """Each case comes back with its steps in `steps`."""
+    if not isinstance(data, list) or not data:
+        raise BadInput(f"{file}: a test file must return a list of cases")
+    cases = []
+    for number, fields in enumerate(data, 1):
+        place = f"{file}: case {number}"
+        case: Case = _read(fields, Case, place)
+        case.steps = [_read(step, Step, place) for step in case.steps] or [case]
+        for step in case.steps:
+            if (step.command, step.prompt, step.tool, step.slash, step.hook) == (None,) * 5:
+                raise BadInput(f"{place}: give a command, prompt, tool, slash or hook")
+        last = case.steps[-1]
+        if not any((last.expect, last.reason, last.context, last.rewritten, last.message, last.sent, last.fault)):
+            raise BadInput(f"{place}: it expects nothing")
+        cases.append(case)
+    return cases

@@ -1,0 +1,82 @@
+"""`sandhost replay`: what a policy would have said to the tool calls in the log."""
+
+import re
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable
+from typing import NamedTuple
+
+from sandhost.adapters.agents import support
+from sandhost.adapters.agents.dialect import Moment
+from sandhost.adapters.agents.dialects import AGENTS
+from sandhost.authoring.trial import Trial
+from sandhost.catalogue import TOOL_PERMISSION
+from sandhost.decisions import Decision
+from sandhost.engine.merge import STRICTNESS
+from sandhost.engine.policy import Policy
+from sandhost.errors import BadInput
+from sandhost.events import Event
+from sandhost.library.secrets import MASK
+from sandhost.store.decisions import LONGEST_TEXT, MOST_ITEMS, LoggedTool, Record
+
+# A policy whose code has none of these words cannot read more of a call than the log keeps.
+_READS_MORE = re.compile(r"\b(?:content|rawInput|raw)\b")
+
+
+class Change(NamedTuple):
+    record: Record
+    decision: Decision
+
+
+class Replay:
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
+        self.replayed = 0
+        # By reason: how many decisions could not be reproduced.
+        self.skipped: Counter[str] = Counter()
+
+    async def changes(self, records: Iterable[Record]) -> AsyncIterator[Change]:
+        async with self._trial.host as host:
+            policy = host.policies[-1]
+            if host.problems or not isinstance(policy, Policy):
+                raise BadInput(host.problems[0])
+            reads_more = any(map(_READS_MORE.search, (policy.version.source, *policy.version.modules.values())))
+            for record in (record for record in records if record.hook in policy.hooks):
+                if record.hook != TOOL_PERMISSION.name or record.tool is None:
+                    self.skipped[f"{record.hook} events are not kept"] += 1
+                elif gap := _gap(record.tool, reads_more):
+                    self.skipped[gap] += 1
+                else:
+                    self._trial.sent.clear()
+                    decision = await host.decide(_event(record, record.tool))
+                    if self._trial.sent:
+                        self.skipped["the policy used the network"] += 1
+                        continue
+                    self.replayed += 1
+                    if _would_change(record, decision, policy.name):
+                        yield Change(record, decision)
+
+
+def _gap(tool: LoggedTool, reads_more: bool) -> str | None:
+    texts = (*tool.commands, *tool.paths, *tool.urls)
+    if any(MASK in text for text in texts):
+        return "a secret was masked"
+    if any(len(text) > LONGEST_TEXT for text in texts) or len(texts) >= MOST_ITEMS:
+        return "it was cut short"
+    return "file contents and tool arguments are not kept" if reads_more and tool.kind in ("edit", "other") else None
+
+
+def _event(record: Record, tool: LoggedTool) -> Event:
+    commands = {"command": tool.commands[0]} if len(tool.commands) == 1 else {"commands": tool.commands or None}
+    arguments = {**commands, "paths": tool.paths, "urls": tool.urls, "cwd": tool.cwd}
+    call = {"name": tool.name, "kind": tool.kind, "rawInput": {key: value for key, value in arguments.items() if value}}
+    can_ask = record.agent not in AGENTS or support.can(record.agent, Moment.BEFORE_TOOL, "ask")
+    return Event(
+        record.hook, {"toolCall": call}, record.session, record.cwd, record.home, record.agent, can_ask=can_ask
+    )
+
+
+def _would_change(record: Record, decision: Decision, name: str) -> bool:
+    """The policy takes the place of its namesake. What other policies decided stands, unless it is stricter."""
+    if record.policy == name:
+        return decision.verdict != record.verdict
+    return STRICTNESS[decision.verdict] > STRICTNESS[record.verdict]

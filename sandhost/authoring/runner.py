@@ -1,0 +1,132 @@
+"""`sandhost test`: evaluates a test file in the jail, and puts its cases to the policy through the real engine."""
+
+import contextlib
+import logging
+import shlex
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from sandhost import jsonio
+from sandhost.authoring.cases import Case, Step, read_cases
+from sandhost.authoring.trial import Trial
+from sandhost.config.roster import Entry
+from sandhost.config.schema import PolicySettings
+from sandhost.decisions import HOST, Decision, Message
+from sandhost.engine.inspect import inspect, read_data
+from sandhost.errors import BadInput
+from sandhost.events import Event
+from sandhost.home import Home
+from sandhost.logs import log
+from sandhost.permissions import ANY_URL, check_permission
+from sandhost.text import one_line
+
+SUFFIX = ".test.lua"
+
+
+class Outcome(NamedTuple):
+    case: str
+    # Empty if the case passed.
+    mismatches: list[str]
+
+
+async def run_file(path: Path) -> AsyncIterator[Outcome]:
+    """Raises `BadInput` if the test file or its policy does not load. The user's config plays no part."""
+    policy = path.with_name(path.name.removesuffix(SUFFIX) + ".lua")
+    cases = read_cases(await read_data(Entry(policy.stem, path, "own", PolicySettings())), str(path))
+    entry = Entry(policy.stem, policy, "own", PolicySettings())
+    (declared,) = await inspect([entry])
+    if declared.problem:
+        raise BadInput(declared.problem)
+    asked = declared.permissions.missing
+
+    def entry_for(case: Case) -> Entry:
+        mocked = [f"fetch:{url.partition('?')[0]}" for url in case.fetch if ANY_URL in asked]
+        grants = [each for each in asked if each != ANY_URL] + mocked if case.allow is None else case.allow
+        for grant in grants:
+            check_permission(grant)
+        return entry._replace(settings=PolicySettings(grants=tuple(grants), config=case.config))
+
+    trial = Trial(Home.locate("/home/user/.config/sandhost"), entry_for(cases[0]))
+    trial.replies, trial.results = cases[0].fetch, cases[0].rpc
+    async with contextlib.AsyncExitStack() as stack:
+        with _captured_log():
+            host = await stack.enter_async_context(trial.host)
+        for number, case in enumerate(cases, 1):
+            trial.replies, trial.results = case.fetch, case.rpc
+            if trial.entry != entry_for(case) or host.problems:
+                trial.entry = entry_for(case)
+                with _captured_log():
+                    await host.reload()
+            mismatches = list(host.problems)
+            for position, step in enumerate(case.steps, 1):
+                where = f"step {position}: " if len(case.steps) > 1 else ""
+                mismatches += [where + each for each in await _run_step(trial, case, step, f"case-{number}")]
+            yield Outcome(f"case {number}: {one_line(case.name or case.steps[0].label, 100)}", mismatches)
+
+
+async def _run_step(trial: Trial, case: Case, step: Step, session: str) -> list[str]:
+    trial.sent.clear()
+    event = Event(*step.happening(), session, case.cwd, case.home, "test")
+    with _captured_log() as logged:
+        if step.slash is None:
+            decision = await trial.host.decide(event)
+        else:
+            verb, *argv = shlex.split(step.slash) or [""]
+            result = await trial.host.run_command(verb, argv, event)
+            reply = Message("", "notify", "info", result.message)
+            decision = Decision("continue" if result.ok else "block", messages=[*result.messages, reply])
+    mismatches = list(_compare(step, decision, trial.sent, logged))
+    return mismatches and mismatches + [f"log: {line}" for line in logged]
+
+
+@contextlib.contextmanager
+def _captured_log() -> Iterator[list[str]]:
+    lines: list[str] = []
+
+    def capture(record: logging.LogRecord) -> bool:
+        # The host's own lines repeat the faults, which are reported anyway.
+        if not (line := record.getMessage()).startswith(f"[{HOST} "):
+            lines.append(line)
+        return False
+
+    log.addFilter(capture)
+    try:
+        yield lines
+    finally:
+        log.removeFilter(capture)
+
+
+def _compare(step: Step, decision: Decision, sent: list[str], logged: list[str]) -> Iterator[str]:
+    if step.expect and step.expect != decision.verdict:
+        yield f"expected {step.expect}, got {decision.verdict}" + (f": {decision.reason}" if decision.reason else "")
+    # A fault can give the expected verdict by accident.
+    yield from (
+        f"unexpected {fault.kind} fault: {fault.message}" for fault in decision.faults if fault.kind != step.fault
+    )
+    if step.fault and not decision.faults:
+        yield f"expected a fault of kind {step.fault}, got none"
+    replies = [str(block.get("text", "")) for block in decision.reply or ()]
+    found = {
+        "reason": decision.reason,
+        "context": decision.context,
+        "rewritten": decision.event and "\n".join(_strings(decision.event)),
+        "message": "\n".join([*(message.text for message in decision.messages), *replies, *logged]),
+        "sent": "\n".join(sent),
+    }
+    for field, actual in found.items():
+        wanted = getattr(step, field)
+        if wanted is not None and wanted not in (actual or ""):
+            yield f"expected {field} to contain {_shown(wanted)}, got {_shown(actual) if actual else 'nothing'}"
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, (dict, list)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+    elif isinstance(value, str):
+        yield value
+
+
+def _shown(text: str) -> str:
+    return jsonio.encode(text[:300]).decode()

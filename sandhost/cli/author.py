@@ -1,0 +1,133 @@
+"""Commands for those who write policies."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from sandhost.cli.common import json_option, print_json, run_async, say, verdict_text
+from sandhost.cli.log import record_json, since_option, what_was_judged
+from sandhost.errors import BadInput
+from sandhost.text import one_line
+
+if TYPE_CHECKING:
+    from sandhost.authoring.replay import Replay
+    from sandhost.store.decisions import Query
+
+
+@click.command()
+@click.argument("name")
+def new(name: str) -> None:
+    """Start a policy and its test.
+
+    A plain NAME goes among your policies, and is active at once. A path, such as ./NAME, goes there.
+    """
+    from sandhost.authoring.scaffold import scaffold
+    from sandhost.home import Home
+
+    home, path = Home.locate(), Path(name)
+    if os.sep not in name:
+        home.create()
+    policy, tests = scaffold(path.parent if os.sep in name else home.policies, path.name.removesuffix(".lua"))
+    say(f"Wrote {policy}")
+    say(f"Wrote {tests}")
+    say(f"Test it with: sandhost test {policy if os.sep in name else policy.stem}")
+
+
+def _test_files(target: str) -> list[Path]:
+    from sandhost.authoring.runner import SUFFIX
+    from sandhost.home import Home
+    from sandhost.resources import BUNDLED_POLICIES
+
+    path = Path(target)
+    if path.is_dir():
+        found = sorted(path.glob(f"[!.]*{SUFFIX}"))
+    else:
+        name = path.name.removesuffix(".lua").removesuffix(".test") + SUFFIX
+        folders = [path.parent] if path.suffix or os.sep in target else [Home.locate().policies, BUNDLED_POLICIES]
+        found = [folder / name for folder in folders if (folder / name).exists()][:1]
+    if not found:
+        raise BadInput(f"{target}: no tests found; a policy's tests are in NAME{SUFFIX} beside it")
+    return found
+
+
+@click.command()
+@click.argument("targets", metavar="[POLICY|FOLDER]...", nargs=-1)
+def test(targets: tuple[str, ...]) -> None:
+    """Run policies' tests in the jail.
+
+    With no argument, runs those in this folder, or if it has none, those among your policies.
+    """
+    from sandhost.home import Home
+
+    default = "." if any(Path().glob("*.test.lua")) else str(Home.locate().policies)
+    sys.exit(run_async(_test([file for target in targets or [default] for file in _test_files(target)])))
+
+
+async def _test(files: list[Path]) -> int:
+    from sandhost.authoring.runner import run_file
+
+    passed = failed = 0
+    for file in files:
+        try:
+            async for case, mismatches in run_file(file):
+                passed, failed = passed + (not mismatches), failed + bool(mismatches)
+                if mismatches:
+                    click.echo(f"{click.style('FAIL', fg='red')} {one_line(f'{file}: {case}')}")
+                for mismatch in mismatches:
+                    say(f"     {mismatch}")
+        except BadInput as error:
+            failed += 1
+            click.echo(f"{click.style('FAIL', fg='red')} {one_line(str(error))}")
+    say(f"{passed} passed, {failed} failed")
+    return 1 if failed else 0
+
+
+@click.command()
+@click.argument("policy")
+@click.option("--allow", metavar="PERMISSION", multiple=True, help="Grant this to the policy, for the replay.")
+@since_option
+@json_option
+def replay(policy: str, allow: tuple[str, ...], since: float, as_json: bool) -> None:
+    """Show which logged decisions a policy would change.
+
+    POLICY is a path, or the name of one of yours or a bundled one. Its requests are not sent.
+    """
+    import msgspec
+
+    from sandhost.authoring.replay import Replay
+    from sandhost.authoring.trial import Trial
+    from sandhost.config.roster import Given
+    from sandhost.config.schema import read_config
+    from sandhost.home import Home
+    from sandhost.store.decisions import Query
+    from sandhost.store.store import Store
+
+    home = Home.locate()
+    (entry,) = Given(home, [policy], allow).active(read_config(home.config))
+    entry = entry._replace(settings=msgspec.structs.replace(entry.settings, mode="enforce"))
+    run_async(_replay(Replay(Trial(home, entry)), Query(Store(home.database), since), as_json))
+
+
+async def _replay(replaying: "Replay", query: "Query", as_json: bool) -> None:
+    changed = 0
+    async for record, decision in replaying.changes(query.read()):
+        changed += 1
+        if as_json:
+            print_json({"logged": record_json(record), "replayed": decision.to_json()})
+        else:
+            click.echo(f"{verdict_text(record.verdict)} -> {verdict_text(decision.verdict)}  {what_was_judged(record)}")
+            if decision.reason:
+                click.secho(f"{'':22}{decision.reason}", dim=True)
+    skipped = replaying.skipped
+    if as_json:
+        print_json({"changed": changed, "replayed": replaying.replayed, "not_reproduced": skipped})
+        return
+    say(f"{changed} of {replaying.replayed} replayed decisions would change; {skipped.total()} could not be reproduced")
+    for why, count in skipped.most_common():
+        say(f"  {count}: {why}")
+
+
+COMMANDS = (new, test, replay)

@@ -1,0 +1,90 @@
+"""The library as policies of any language see it: modules of functions from JSON data to JSON data."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
+
+import cbor2
+
+from sandhost.library import path, regex, secrets, shell
+
+_DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
+
+
+def _parse_url(text: str) -> dict[str, Any] | None:
+    try:
+        # As browsers do, so that `https://a\@b` is not taken for a URL on b.
+        url = urlsplit(text.strip().replace("\\", "/"))
+        host, port = url.hostname, url.port or _DEFAULT_PORTS.get(url.scheme)
+        if not url.scheme or not host:
+            return None
+        host = unquote(host).rstrip(".").encode("idna").decode().lower()
+    except ValueError:
+        return None
+    fields: dict[str, Any] = {
+        "scheme": url.scheme,
+        "host": host,
+        "port": port,
+        "path": url.path or "/",
+        "user": url.username,
+    }
+    fields |= {"query": dict(parse_qsl(url.query, keep_blank_values=True)), "fragment": url.fragment or None}
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _on_domain(text: str, domain: str) -> bool:
+    url = _parse_url(text)
+    return url is not None and f".{url['host']}".endswith(f".{domain.lower()}")
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not JSON")
+
+
+def _find_secrets(text: str, also_likely: bool = False) -> list[dict[str, Any]]:
+    found = secrets.find_secrets(text, also_likely)
+    return [{"kind": each.kind, "text": text[each.start : each.end], "certain": each.certain} for each in found]
+
+
+MODULES: dict[str, dict[str, Callable[..., Any]]] = {
+    "shell": {"parse": shell.parse},
+    "re": {name: getattr(regex, name) for name in ("test", "find", "find_all", "replace", "split", "escape")},
+    "json": {
+        "decode": lambda text: json.loads(text, parse_constant=_refuse_constant),
+        "encode": lambda value: json.dumps(
+            value, ensure_ascii=False, allow_nan=False, sort_keys=True, separators=(",", ":")
+        ),
+    },
+    "path": {"normalise": path.normalise, "contains": path.contains, "glob": path.glob},
+    "url": {
+        "parse": _parse_url,
+        "on_domain": _on_domain,
+        "encode": lambda text: quote(text, safe=""),
+        "decode": unquote,
+    },
+    "secrets": {"find": _find_secrets, "mask": secrets.mask_secrets},
+}
+
+
+def warm_up() -> None:
+    """Builds in the fork server what each worker would otherwise build for itself, or be unable to import."""
+    _parse_url("https://é.example")
+    secrets.find_secrets("")
+    shell.parse("cd a && ls | cat")
+
+
+def call(module: str, function: str, packed: bytes) -> bytes:
+    """Takes packed arguments, and returns a packed `[result]` or `[None, problem]`."""
+    try:
+        # An argument that was left out arrives as None, and text that is not UTF-8 as bytes.
+        given = cbor2.loads(packed)
+        arguments = [given.get(str(index)) for index in range(1, max(map(int, given), default=0) + 1)]
+        arguments = [each.decode(errors="replace") if isinstance(each, bytes) else each for each in arguments]
+        return cbor2.dumps([MODULES[module][function](*arguments)])
+    except (TypeError, AttributeError):
+        return cbor2.dumps([None, f"{module}.{function}: wrong arguments"])
+    except MemoryError:
+        raise
+    except Exception as error:
+        return cbor2.dumps([None, f"{module}.{function}: {str(error)[:300]}"])

@@ -1,0 +1,53 @@
+"""Regular expressions in linear time, by RE2."""
+
+from functools import lru_cache
+from typing import Any
+
+import re2
+
+_OPTIONS = re2.Options()
+_OPTIONS.log_errors = False
+_OPTIONS.max_mem = 2 << 20
+
+
+@lru_cache(64)
+def compiled(pattern: str) -> Any:
+    """Works on bytes, for which re2 need not convert offsets."""
+    try:
+        return re2.compile(pattern.encode(), _OPTIONS)
+    except re2.error as error:
+        problem = error.args[0]
+        raise ValueError(problem.decode(errors="replace") if isinstance(problem, bytes) else problem) from None
+
+
+def _described(match: Any) -> dict[str, Any]:
+    return {
+        "text": match[0],
+        "groups": [group or b"" for group in match.groups()],
+        "named": {name: group for name, group in match.groupdict().items() if group is not None},
+    }
+
+
+def test(pattern: str, text: str) -> bool:
+    return compiled(pattern).search(text.encode()) is not None
+
+
+def find(pattern: str, text: str) -> dict[str, Any] | None:
+    match = compiled(pattern).search(text.encode())
+    return _described(match) if match else None
+
+
+def find_all(pattern: str, text: str) -> list[dict[str, Any]]:
+    return [_described(match) for match in compiled(pattern).finditer(text.encode())]
+
+
+def replace(pattern: str, text: str, replacement: str) -> bytes:
+    return bytes(compiled(pattern).sub(replacement.encode(), text.encode()))
+
+
+def split(pattern: str, text: str) -> list[bytes]:
+    return list(compiled(pattern).split(text.encode()))
+
+
+def escape(text: str) -> str:
+    return str(re2.escape(text))

@@ -1,0 +1,178 @@
+"""What a command does to the files that it names."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+
+from sandhost.library.shell.model import Access, Command, File, Word
+
+_Effects = Iterator[tuple[str, Access] | tuple[str, Access, bool]]
+
+# Reading from these gives nothing worth keeping, so writing it to a file destroys the file.
+_VOIDS = ("/dev/null", "/dev/zero", "/dev/urandom", "/dev/random")
+_REMOTE = re.compile(r"[^/]+:")
+_RECURSIVE = "-r -R --recursive"
+
+
+def _each(access: Access, skip: int = 0) -> Callable[[Command], _Effects]:
+    return lambda command: ((word.text, access, command.has(_RECURSIVE)) for word in command.arguments[skip:])
+
+
+def _nothing(_: Command) -> _Effects:
+    return iter(())
+
+
+def _remove(command: Command) -> _Effects:
+    recursive = command.has(_RECURSIVE) or command.name in ("rimraf", "del-cli")
+    return ((word.text, "delete", recursive) for word in command.arguments if word.text)
+
+
+def _transfer(command: Command) -> _Effects:
+    texts = [word.text for word in command.arguments]
+    target = command.value("-t --target-directory") or (texts.pop() if len(texts) > 1 else ".")
+    is_copy_to_host = command.name in ("scp", "rsync") and _REMOTE.match(target)
+    if command.name == "rsync" and command.has("-n --dry-run"):
+        return
+    for source in texts:
+        if command.name == "mv":
+            yield source, "delete" if target == "/dev/null" else "move", True
+        elif not (command.name in ("scp", "rsync") and _REMOTE.match(source)):
+            yield source, "read", command.has(f"{_RECURSIVE} -a")
+    if is_copy_to_host:
+        return
+    if command.name == "rsync" and any(flag.startswith("--del") for flag in command.flags):
+        for source in texts:
+            yield target if source.endswith(("/", ".")) else f"{target}/{posixpath.basename(source)}", "delete", True
+    keeps = command.has("-n --no-clobber -i -b --backup") or (command.name == "ln" and not command.has("-f --force"))
+    access: Access = "edit" if keeps else "empty" if texts and texts[0] in _VOIDS else "write"
+    if not (target.endswith(("/", ".")) or len(texts) > 1 or command.has("-t --target-directory")):
+        yield target, access
+    # The target may be a folder, unless it is named like a file.
+    if access != "empty" and "." not in posixpath.basename(target.rstrip(".")).lstrip("."):
+        for source in texts:
+            yield f"{target}/{posixpath.basename(source.rstrip('/'))}", access
+
+
+def _dd(command: Command) -> _Effects:
+    settings = dict(word.text.partition("=")[::2] for word in command.arguments)
+    if "if" in settings:
+        yield settings["if"], "read"
+    if "of" in settings:
+        yield settings["of"], "empty" if settings.get("if") in _VOIDS else "write"
+
+
+def _truncate(command: Command) -> _Effects:
+    shrinks = re.fullmatch(r"0+\w*|[-<].*", command.value("-s --size") or "")
+    return _each("empty" if shrinks else "edit")(command)
+
+
+def _tee(command: Command) -> _Effects:
+    return _each("edit" if command.has("-a --append") else written(command.stdin))(command)
+
+
+def _with_script(command: Command) -> _Effects:
+    """The first operand is a pattern or a program, unless an option gave that."""
+    edits = command.name in ("sed", "yq") and command.has("-i --in-place --inplace")
+    for word in command.arguments[0 if command.has("-e --regexp --expression -f --file --from-file") else 1 :]:
+        yield word.text, "edit" if edits else "read", command.has(_RECURSIVE) or command.name in ("rg", "ag", "ack")
+    if script := command.value("-f --file --from-file"):
+        yield script, "read"
+
+
+def _download(command: Command) -> _Effects:
+    for word in command.words:
+        if sent := re.fullmatch(r"(?:[^@:/\s]*=|-d)?[@<]([^;]+).*|file://(.+)|--(?:post|body)-file=(.+)", word.text):
+            yield sent[sent.lastindex or 0], "read"
+    if upload := command.value("-T --upload-file --post-file --body-file"):
+        yield upload, "read"
+    if target := download_target(command):
+        yield target, "write"
+
+
+def download_target(command: Command) -> str | None:
+    target = command.value("-o --output" if command.name == "curl" else "-O --output-document")
+    if target is None and command.arguments and (command.name == "wget" or command.has("-O --remote-name")):
+        name = posixpath.basename(command.arguments[-1].text.partition("?")[0])
+        target = posixpath.join(command.value("-P --directory-prefix") or "", name or "index.html")
+    return None if target == "-" else target
+
+
+def _tar(command: Command) -> _Effects:
+    names = [word.text for word in command.arguments]
+    is_old_style = len(command.words) > 1 and not command.words[1].text.startswith("-")
+    modes = names.pop(0) if is_old_style else "".join(flag[1] for flag in command.flags if len(flag) == 2)
+    folder = command.value("-C --directory") or "."
+    if "x" in modes or command.has("--extract"):
+        yield folder, "edit"
+    elif "t" not in modes:
+        for name in names[is_old_style and "f" in modes :]:
+            yield posixpath.join(folder, name), "delete" if command.has("--remove-files") else "read", True
+
+
+def _sort(command: Command) -> _Effects:
+    yield from _each("read")(command)
+    if target := command.value("-o --output"):
+        yield target, "edit"
+
+
+def _permissions(command: Command) -> _Effects:
+    # In `chmod -x file` the mode looks like an option.
+    mode_is_flag = command.name in ("chmod", "chattr") and command.has("-x -w -r -i -a --reference")
+    recursive = command.has("-R --recursive")
+    return ((word.text, "attributes", recursive) for word in command.arguments[0 if mode_is_flag else 1 :])
+
+
+def _git_show(command: Command) -> _Effects:
+    return ((word.text.rpartition(":")[2], "read") for word in command.arguments)
+
+
+# A plus sign joins a program to its subcommand.
+_GROUPS: list[tuple[str, Callable[[Command], _Effects]]] = [
+    ("rm unlink shred srm wipe rimraf del-cli", _remove),
+    ("cp mv ln install scp rsync", _transfer),
+    ("dd", _dd),
+    ("truncate", _truncate),
+    ("tee sponge", _tee),
+    ("grep egrep fgrep zgrep rg ag ack sed awk jq yq git+grep", _with_script),
+    ("curl wget", _download),
+    ("tar", _tar),
+    ("zip", _each("read", skip=1)),
+    ("sort", _sort),
+    ("chmod chown chgrp chattr setfacl", _permissions),
+    ("git+show git+diff git+blame git+cat-file git+add", _git_show),
+    ("touch mkdir vi vim nvim nano emacs ed ex patch git+restore git+checkout", _each("edit")),
+    ("trash trash-put gzip bzip2 xz git+rm git+mv", _each("move")),
+    (
+        "cat tac nl head tail less more bat strings xxd od hexdump base64 base32 cut paste uniq diff cmp comm fold rev"
+        " column zcat iconv envsubst pbcopy xclip",
+        _each("read"),
+    ),
+    (
+        "echo printf ls stat file wc du df tree test [ [[ cd pushd which type basename dirname realpath readlink rmdir"
+        " export unset set alias trap eval read find fd sha256sum sha1sum md5sum shasum mktemp ssh-add ssh-keygen"
+        " ssh-copy-id gh kill pkill pgrep man true false :",
+        _nothing,
+    ),
+]
+_EFFECTS = {name.replace("+", " "): effects for names, effects in _GROUPS for name in names.split()}
+
+
+def written(content: Word | None) -> Access:
+    return (
+        "empty" if content is not None and not content.text[:64].strip("\n \0") and len(content.text) < 64 else "write"
+    )
+
+
+def is_void(command: Command) -> bool:
+    return bool(command.arguments) and all(word.text in _VOIDS for word in command.arguments)
+
+
+def files_of(command: Command) -> list[File]:
+    """What a program does with its operands is `use` where that is not known."""
+    if command.program == "git rm" and command.has("--cached"):
+        return []
+    effects = _EFFECTS.get(command.program, _nothing if command.name == "git" else _each("use"))
+    named = (File(*effect) for effect in effects(command))
+    return [
+        file._replace(path=command.path(file.path)) for file in named if file.path != "-" and "://" not in file.path
+    ]

@@ -1,0 +1,105 @@
+"""`find` and `fd`: the files they would find, as globs, and the commands they would run on them."""
+
+from dataclasses import dataclass, field
+from itertools import dropwhile
+
+from sandhost.library.shell import options
+from sandhost.library.shell.model import Command, Word
+from sandhost.library.shell.syntax import Unreadable
+
+_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
+_TAKES_A_VALUE = frozenset(
+    "-type -xtype -mtime -mmin -atime -amin -ctime -cmin -newer -newermt -size -user -group -perm -maxdepth -mindepth"
+    " -regex -iregex -regextype -printf -links -inum -uid -gid -lname -samefile -fprint -fls".split()
+)
+_ANYTHING = ["**/*"]
+_MOST_PATTERNS = 64
+
+
+@dataclass
+class Search:
+    # What it prints.
+    found: list[str] = field(default_factory=list)
+    # Each command, with `{}` still in it, and the files it would get.
+    actions: list[tuple[list[Word], list[str]]] = field(default_factory=list)
+
+
+class _Expression:
+    """Follows which names can still match. A test that it does not know narrows nothing."""
+
+    def __init__(self, words: list[Word], roots: list[str]) -> None:
+        self._words = words[::-1]
+        self._roots = roots
+        self.search = Search()
+        self.prints = True
+
+    def paths(self, patterns: list[str]) -> list[str]:
+        if len(patterns) * len(self._roots) > _MOST_PATTERNS:
+            raise Unreadable("its find has too many patterns")
+        return [each if each[0] == "/" else f"{root.rstrip('/')}/{each}" for root in self._roots for each in patterns]
+
+    def _next(self) -> Word:
+        return self._words.pop() if self._words else Word(";")
+
+    def either(self, given: list[str]) -> list[str]:
+        matched: list[str] = []
+        current = given
+        while self._words and (test := self._next().text) != ")":
+            if test in ("-o", "-or", ","):
+                matched, current = matched + current, given
+            else:
+                current = self._test(test, current)
+        return list(dict.fromkeys(matched + current))
+
+    def _test(self, test: str, current: list[str]) -> list[str]:
+        if test == "(":
+            return self.either(current)
+        if test in ("!", "-not"):
+            self._test(self._next().text, current)
+        elif test in ("-name", "-iname", "-path", "-ipath", "-wholename"):
+            pattern = self._next().text or "*"
+            narrower = f"**/{pattern}" if "name" in test[:6] else pattern.removeprefix("./").replace("*/", "**/", 1)
+            return [narrower] if current == _ANYTHING else current
+        elif test == "-empty" or (test in ("-xtype", "-size") and self._next().text in ("l", "0")):
+            return []  # nothing is lost with an empty file or a dead link
+        elif test in _TAKES_A_VALUE and test not in ("-xtype", "-size"):
+            self._next()
+        elif test.startswith("-print") or test == "-ls":
+            self.prints = False
+            self.search.found += self.paths(current)
+        elif test == "-delete" or test in _RUNS:
+            self.prints = False
+            self.search.actions.append((self._command(test), self.paths(current)))
+        return current
+
+    def _command(self, test: str) -> list[Word]:
+        if test == "-delete":
+            return [Word("rm"), Word("{}")]
+        words: list[Word] = []
+        while (word := self._next()).text != ";" and not (word.text == "+" and words and words[-1].text == "{}"):
+            words.append(word)
+        return words
+
+
+def read_find(command: Command) -> Search:
+    words = list(dropwhile(lambda word: word.text in ("-H", "-L", "-P", "-E", "-x", "-s", "--"), command.words[1:]))
+    start = next((index for index, word in enumerate(words) if word.text[:1] in ("-", "(", "!")), len(words))
+    expression = _Expression(words[start:], [word.text for word in words[:start]] or ["."])
+    matched = expression.either(_ANYTHING)
+    if expression.prints:
+        expression.search.found = expression.paths(matched)
+    return expression.search
+
+
+def read_fd(command: Command) -> Search:
+    words = command.words[1:]
+    end = next((i for i, word in enumerate(words) if word.text in ("-x", "-X", "--exec", "--exec-batch")), len(words))
+    flags: options.Flags = {}
+    pattern, *roots = [word.text for word in options.split(words[:end], "fd", flags)] or [""]
+    extension = flags.get("-e") or flags.get("--extension")
+    literal = pattern.strip("^$").replace("\\.", ".")
+    name = f"*.{extension}" if extension else literal if literal.replace(".", "").replace("_", "").isalnum() else "*"
+    found = [f"{root.rstrip('/')}/**/{'*' * name.startswith('.')}{name}" for root in roots or ["."]]
+    if run := words[end + 1 :]:
+        return Search([], [(run if any("{" in word.text for word in run) else [*run, Word("{}")], found)])
+    return Search(found)

@@ -1,0 +1,125 @@
+"""What following a line yields, and the shell's state along the way."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from sandhost.library.path import resolve
+from sandhost.library.shell.syntax import Node
+
+# Stands in a text for each piece that cannot be known. As a character, it survives being parsed again by `sh -c`.
+UNKNOWN = "\ufffc"
+SOMEWHERE = f"/{UNKNOWN}"
+# The home folder, where that is not known.
+SOME_HOME = "/~"
+LONGEST_PATH = 4096
+
+Access = Literal["read", "use", "write", "empty", "edit", "attributes", "move", "delete"]
+
+
+class Word(NamedTuple):
+    """An expanded word, or what flows through a pipe."""
+
+    text: str
+    # The programs whose unknown output is in it.
+    origins: frozenset[str] = frozenset()
+
+    @property
+    def known(self) -> bool:
+        return UNKNOWN not in self.text
+
+    def but(self, text: str) -> "Word":
+        return Word(text, self.origins)
+
+
+NOTHING = Word("")
+MYSTERY = Word(UNKNOWN)
+
+
+def join(words: "list[Word]", separator: str = " ") -> Word:
+    if len(words) == 1:
+        return words[0]
+    return Word(separator.join(word.text for word in words), frozenset().union(*(word.origins for word in words)))
+
+
+class File(NamedTuple):
+    path: str
+    access: Access
+    recursive: bool = False
+
+
+class Code(NamedTuple):
+    language: str
+    source: Word
+
+
+@dataclass(slots=True)
+class Command:
+    words: list[Word]
+    name: str
+    cwd: str
+    via: tuple[str, ...]
+    remote: bool
+    stdin: Word | None
+    pipeline: tuple[int, int] | None
+    env: dict[str, str]
+    # The name with its subcommands, as far as they change what the options mean: "git push".
+    program: str = ""
+    flags: dict[str, str | bool] = field(default_factory=dict)
+    operands: list[Word] = field(default_factory=list)
+    redirects: list[tuple[str, str]] = field(default_factory=list)
+    files: list[File] = field(default_factory=list)
+    code: Code | None = None
+
+    def has(self, flags: str) -> bool:
+        return any(flag in self.flags for flag in flags.split())
+
+    def value(self, flags: str) -> str | None:
+        return next((value for flag in flags.split() if isinstance(value := self.flags.get(flag), str)), None)
+
+    @property
+    def arguments(self) -> list[Word]:
+        """The operands after the subcommands."""
+        return self.operands[self.program.count(" ") :]
+
+    def path(self, text: str) -> str:
+        return absolute(text, self.cwd)
+
+
+def absolute(text: str, cwd: str) -> str:
+    if text.startswith(UNKNOWN) or len(text) > LONGEST_PATH:
+        text = "/" + text if len(text) <= LONGEST_PATH else SOMEWHERE
+    path = resolve(text, cwd)
+    # `..` after an unknown piece leads to an unknown place.
+    return SOMEWHERE if UNKNOWN not in path and UNKNOWN in (text if text.startswith("/") else cwd + text) else path
+
+
+@dataclass(slots=True)
+class Shell:
+    cwd: str
+    home: str
+    variables: dict[str, list[Word]] = field(default_factory=dict)
+    functions: dict[str, Node] = field(default_factory=dict)
+    aliases: dict[str, str] = field(default_factory=dict)
+    # `$0`, `$1` and so on; None where they are not known.
+    arguments: list[Word] | None = None
+    folder_stack: tuple[str, ...] = ()
+    # What the commands here run inside of, outermost first.
+    via: tuple[str, ...] = ()
+    remote: bool = False
+    # In a throwaway container: by folder inside it, the folder outside.
+    mounts: dict[str, str] | None = None
+    pipeline: tuple[int, int] | None = None
+
+    def fork(self, *via: str) -> "Shell":
+        return replace(self, variables=self.variables.copy(), functions=self.functions.copy(), via=(*self.via, *via))
+
+    def take_in(self, other: "Shell") -> None:
+        """Becomes what is sure to hold whether or not the commands that made `other` ran."""
+        if other.cwd != self.cwd:
+            self.cwd = SOMEWHERE
+        for name, value in other.variables.items():
+            if value != self.variables.get(name, value):
+                self.variables[name] = [MYSTERY]
+            else:
+                self.variables[name] = value
+        self.functions |= other.functions

@@ -1,0 +1,171 @@
+"""Tells a command's flags from its operands."""
+
+from sandhost.library.shell.model import Command, Word
+
+Flags = dict[str, str | bool]
+
+_KUBE = "-n --namespace --context --cluster --kubeconfig --kube-context -l --selector -o --output -f --filename -c -k"
+_CONTAINER = (
+    "-e --env --env-file -u --user -w --workdir -v --volume --mount --name -p --publish --network --net --entrypoint"
+    " --platform -l --label -h --hostname -m --memory --cpus --gpus --add-host --cap-add --cap-drop --device --restart"
+    " --pull --security-opt --shm-size --tmpfs --ulimit --link --pid --ipc --dns --volumes-from --index"
+)
+_COMPOSE = "-f --file -p --project-name --profile --env-file --project-directory"
+_GREP = "-e --regexp -f --file -m --max-count -A -B -C --context --include --exclude --exclude-dir"
+
+# By program: the options that take the next word as their value. Most programs need no entry.
+_VALUED = {
+    "git": "-C -c --git-dir --work-tree --namespace --config-env",
+    "git commit": "-m --message -F --file -C -c --author --date",
+    "git push": "-o --push-option --repo --receive-pack --exec",
+    "git clean": "-e --exclude",
+    "git checkout": "-b -B --orphan",
+    "git switch": "-c -C --create --orphan",
+    "git restore": "-s --source",
+    "git stash": "-m --message",
+    "git log": "-n -S -G --grep --author --since --until",
+    "git grep": _GREP,
+    "git rebase": "-x --exec --onto",
+    "git submodule foreach": "",
+    "git bisect run": "",
+    "docker": "-H --host -c --context --config -l --log-level",
+    **dict.fromkeys(("docker exec", "docker run", "docker container exec", "docker container run"), _CONTAINER),
+    **dict.fromkeys(("docker compose exec", "docker compose run"), _CONTAINER),
+    "docker compose": _COMPOSE,
+    **dict.fromkeys(("kubectl", "kubectl exec", "helm"), f"{_KUBE} --container"),
+    "aws": "--profile --region --output --endpoint-url --query --exclude --include",
+    "gcloud": "--project --account --zone --region --format --filter",
+    "az": "-g --resource-group -n --name --subscription -o --output --query",
+    "gh": "-R --repo -X --method -t --title -b --body -f -F -H",
+    "gsutil": "-h -o -u",
+    **dict.fromkeys(("grep", "egrep", "fgrep", "zgrep"), _GREP),
+    **dict.fromkeys(("rg", "ag", "ack"), f"{_GREP} -g --glob --iglob -t --type -T -r --replace --pre"),
+    "fd": "-e --extension -t --type -E --exclude -d --max-depth",
+    "sed": "-e --expression -f --file",
+    "awk": "-F -v -f",
+    "jq": "-f --from-file --indent",
+    **dict.fromkeys(("head", "tail"), "-n -c --lines --bytes"),
+    "sort": "-o --output -k -t -T -S",
+    "cut": "-d -f -c -b",
+    "read": "-d -p -n -N -t -u",
+    "mktemp": "-p",
+    "mkdir": "-m --mode",
+    **dict.fromkeys(("cp", "mv", "ln"), "-t --target-directory -S --suffix"),
+    "install": "-t --target-directory -m --mode -o --owner -g --group",
+    "scp": "-i -P -o -F -J -l -c",
+    "rsync": "-e --rsh --exclude --include --exclude-from --files-from -f --filter",
+    "truncate": "-s --size -r --reference",
+    "shred": "-n --iterations -s --size",
+    "tar": "-f --file -C --directory --exclude -T -X",
+    "unzip": "-d -x",
+    "zip": "-x -i",
+    "curl": "-o --output -X --request -H --header -d --data --data-binary --data-raw --data-urlencode --json -F --form"
+    " -T --upload-file -u --user -A -e -b -c -w -m -x --proto --retry --cert --key --cacert -K",
+    "wget": "-O --output-document -P --directory-prefix -o --header --post-file --body-file --method",
+    "psql": "-c --command -d --dbname -h --host -p --port -U --username -f --file -o -v",
+    **dict.fromkeys(("mysql", "mariadb", "mysqladmin"), "-e --execute -u --user -h --host -P --port -D --database"),
+    "redis-cli": "-h -p -a -n -u -s --user --pass --pattern",
+    "crontab": "-u",
+    "sudo": "-u --user -g --group -h --host -p --prompt -C -D --chdir -R -r -t -T -U",
+    "doas": "-u -C",
+    "pkexec": "--user",
+    **dict.fromkeys(("su", "runuser"), "-c --command -s --shell -g -G -u"),
+    "env": "-u --unset -C --chdir -S --split-string",
+    "timeout": "-s --signal -k --kill-after",
+    "nice": "-n --adjustment",
+    "ionice": "-c -n --class --classdata",
+    "stdbuf": "-i -o -e",
+    "time": "-f --format -o --output",
+    "exec": "-a",
+    "watch": "-n --interval",
+    "flock": "-w --timeout -E -c --command",
+    "script": "-c --command",
+    **dict.fromkeys(("strace", "ltrace"), "-e -o -p -s -u"),
+    "nsenter": "-t --target",
+    "systemd-run": "-u --unit -p --property --uid --on-active -E",
+    "xvfb-run": "-s -n -e -f",
+    "xargs": "-I -n -P -L -d -s -a -E -J --max-args --max-procs --delimiter --arg-file",
+    "parallel": "-j --jobs -n -I -a -N",
+    "ssh": "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w",
+    "sshpass": "-p -f",
+    "npx": "-p --package -c --call",
+    "uv run": "--with -p --python --project --directory --env-file --extra --group --package",
+    "uvx": "--from --with -p --python",
+    "conda run": "-n --name -p --prefix",
+    "dotenv": "-e -f -c",
+    "tmux": "-L -S -f -s -t -n -c",
+    "screen": "-S",
+    "nix-shell": "--run --command",
+    **dict.fromkeys(("vagrant ssh", "gcloud compute ssh"), "-c --command"),
+    **dict.fromkeys(("heroku run", "fly ssh console"), "-a --app -C --command"),
+    **dict.fromkeys(("poetry run", "pipenv run", "pdm run", "hatch run", "pipx run", "bundle exec"), ""),
+    **dict.fromkeys(("npm exec", "pnpm exec", "pnpm dlx", "yarn exec", "yarn dlx", "bun x", "deno eval"), ""),
+    **dict.fromkeys(("direnv exec", "mise exec", "aws-vault exec", "ip netns exec", "lxc exec", "adb shell"), ""),
+    "sh": "-o +o -O --rcfile --init-file",
+    "python": "-c -m -W -X",
+    "node": "-e --eval -p --print -r --require --import",
+    "perl": "-e -E -I -M",
+    "ruby": "-e -r -I",
+    "php": "-r -d -f",
+}
+VALUED = {program: frozenset(options.split()) for program, options in _VALUED.items()}
+_HAVE_SUBCOMMANDS = {program.rsplit(" ", count)[0] for program in VALUED for count in range(1, program.count(" ") + 1)}
+# Their long options have one dash.
+_ONE_DASH = frozenset("find terraform tofu terragrunt sqlite3 duckdb go java openssl ffmpeg kill pkill killall".split())
+# These take any unique beginning of a long option.
+_ABBREVIATED = {
+    "rm": "--recursive --force",
+    "git reset": "--hard",
+    "git push": "--force --force-with-lease --mirror --delete --prune --dry-run",
+    "git clean": "--force --dry-run",
+    "git checkout": "--force",
+    "git restore": "--staged --worktree",
+    "git branch": "--delete --force",
+    "sed": "--in-place",
+    "sort": "--output --compress-program",
+}
+
+
+def split(words: list[Word], program: str, flags: Flags, operands_before_rest: int | None = None) -> list[Word]:
+    """Adds to `flags` and returns the operands. After so many operands, the rest is left as it is."""
+    valued = VALUED.get(program, ())
+    operands: list[Word] = []
+    remaining = iter(words)
+    for word in remaining:
+        text = word.text
+        if text == "--":
+            flags["--"] = True
+            return [*operands, *remaining]
+        if len(text) < 2 or text[0] != "-" or text[1] == " ":
+            operands.append(word)
+            if operands_before_rest is not None and len(operands) > operands_before_rest:
+                return [*operands, *remaining]
+        elif text[1] == "-" or program in _ONE_DASH:
+            name, has_value, value = text.partition("=")
+            name = next((full for full in _ABBREVIATED.get(program, "").split() if full.startswith(name)), name)
+            flags[name] = value if has_value else next(remaining, Word("")).text if name in valued else True
+        else:
+            for index, letter in enumerate(text[1:64], 2):
+                if f"-{letter}" in valued:
+                    flags[f"-{letter}"] = text[index:] or next(remaining, Word("")).text
+                    break
+                flags[f"-{letter}"] = True
+    return operands
+
+
+def read_subcommands(command: Command, program: str) -> list[Word]:
+    """Sets `command.program`, and returns the words after it."""
+    words = command.words[1:]
+    while program in _HAVE_SUBCOMMANDS:
+        flags: Flags = {}
+        rest = split(words, program, flags, 0)
+        longer = f"{program} {rest[0].text}" if rest else ""
+        if not (
+            longer in VALUED or longer in _HAVE_SUBCOMMANDS or (rest and program == "git" and " " not in rest[0].text)
+        ):
+            break
+        command.flags |= flags
+        command.operands.append(rest[0])
+        program, words = longer, rest[1:]
+    command.program = program
+    return words

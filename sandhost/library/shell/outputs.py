@@ -1,0 +1,124 @@
+"""What a command prints, where that can be told without running it. A list of files is given as globs."""
+
+import binascii
+import posixpath
+import re
+from collections.abc import Callable
+
+from sandhost.library.shell.files import is_void
+from sandhost.library.shell.model import NOTHING, UNKNOWN, Command, Word, join
+from sandhost.library.shell.scanner import unescape
+
+_CONVERSION = re.compile(r"%[-+ #0-9.]*[a-zA-Z%]")
+_LONGEST_UNESCAPED = 1 << 16
+_SILENT = frozenset(": true false cd pushd popd export set unset mkdir touch rm cp mv sleep test [ [[ read".split())
+# They print some of the lines that they get.
+_FILTERS = frozenset("cat tee grep egrep fgrep rg sort uniq head tail tac shuf pv".split())
+
+
+def _lines(texts: list[str]) -> Word:
+    return Word("".join(f"{text}\n" for text in texts))
+
+
+def _unescaped(text: str) -> str:
+    return unescape(text) if len(text) < _LONGEST_UNESCAPED else text.replace("\\n", "\n")
+
+
+def _echo(command: Command) -> Word:
+    words, flags = command.words[1:], ""
+    while words and re.fullmatch(r"-[neE]+", words[0].text):
+        flags += words.pop(0).text
+    line = join(words)
+    # Whether `\n` is expanded without -e depends on the shell, and to expand it is the careful reading.
+    return line.but(_unescaped(line.text) + "\n" * ("n" not in flags))
+
+
+def _printf(command: Command) -> Word | None:
+    words = [word for word in command.words[1:] if word.text != "--"]
+    if not words or words[0].text == "-v" or len(words) * len(words[0].text) > 16 * _LONGEST_UNESCAPED * 4:
+        return None
+    template, values = _unescaped(words[0].text), [word.text for word in reversed(words[1:])]
+
+    def convert(found: re.Match[str]) -> str:
+        value = "%" if found[0] == "%%" else values.pop() if values else ""
+        return _unescaped(value) if found[0] == "%b" else value
+
+    text, left = "", len(values) + 1
+    while len(values) < left and (values or not text):
+        left = len(values)
+        text += _CONVERSION.sub(convert, template) if len(template) < _LONGEST_UNESCAPED else template
+    return join(words).but(text.replace("\0", "\n"))
+
+
+def _decode(command: Command) -> Word | None:
+    source = command.stdin
+    if not source or not source.known or command.arguments:
+        return None
+    try:
+        if command.name == "base64" and command.has("-d -D --decode"):
+            return source.but(binascii.a2b_base64(source.text).decode(errors="replace"))
+        if command.name == "xxd" and command.has("-r"):
+            return source.but(bytes.fromhex(source.text).decode(errors="replace"))
+    except ValueError:
+        return None
+    return source.but("\n".join(line[::-1] for line in source.text.split("\n"))) if command.name == "rev" else None
+
+
+def _mktemp(command: Command) -> Word:
+    name = command.arguments[0].text if command.arguments else ""
+    is_in_tmp = not name or command.has("-t --tmpdir")
+    return _lines([posixpath.join(command.value("-p --tmpdir") or "/tmp" * is_in_tmp, name or "tmp.XXXXXXXXXX")])
+
+
+def _ls(command: Command) -> Word:
+    texts = [word.text for word in command.arguments]
+    return _lines([text if "*" in text or command.has("-d") else "*" for text in texts] or ["*"])
+
+
+def _for_each(change: Callable[[Command, str], str]) -> Callable[[Command], Word]:
+    return lambda command: _lines([change(command, word.text) for word in command.arguments[:1]])
+
+
+def _tracked_files(command: Command) -> Word:
+    texts = [word.text for word in command.arguments]
+    return _lines([f"**/{text}" if text.startswith("*") else f"{text}/**/*" for text in texts] or ["**/*"])
+
+
+_OUTPUTS: dict[str, Callable[[Command], Word | None]] = {
+    "echo": _echo,
+    "printf": _printf,
+    "base64": _decode,
+    "xxd": _decode,
+    "rev": _decode,
+    "mktemp": _mktemp,
+    "ls": _ls,
+    "pwd": lambda command: _lines([command.cwd]),
+    "seq": lambda _: _lines(["1"]),
+    "dirname": _for_each(lambda _, text: UNKNOWN if text == UNKNOWN else posixpath.dirname(text.rstrip("/")) or "."),
+    "basename": _for_each(lambda _, text: posixpath.basename(text.rstrip("/"))),
+    "realpath": _for_each(Command.path),
+    "readlink": _for_each(Command.path),
+    "which": _for_each(lambda _, text: f"/usr/bin/{text}"),
+    "command": _for_each(lambda _, text: f"/usr/bin/{text}"),
+    "git ls-files": _tracked_files,
+    # The session's folder stands for the top of its repository.
+    "git rev-parse": lambda command: _lines([command.cwd]) if command.has("--show-toplevel") else None,
+}
+
+
+def output_of(command: Command, written: dict[str, Word]) -> Word:
+    """`written` has the content of the files that the line has made so far."""
+    name, stdin = command.name, command.stdin
+    if not name or name in _SILENT or (name in ("cat", "head") and is_void(command)):
+        return NOTHING
+    if (tell := _OUTPUTS.get(command.program)) and (output := tell(command)) is not None:
+        return output
+    reads = [file.path for file in command.files if file.access == "read"]
+    if name in _FILTERS and not command.has("-c -o --count -l -L"):
+        sources = [written.get(path, Word(UNKNOWN, frozenset({"cat"}))) for path in reads]
+        if sources or stdin is not None:
+            return join(sources, "") if sources else stdin or NOTHING
+    if name in ("grep", "rg") and command.has("-l -L --files-with-matches --files"):
+        return _lines([path if "*" in path else f"{path}/**/*" for path in reads or ["."]])
+    inputs = [*command.words, *filter(None, [stdin, *map(written.get, reads)])]
+    return Word(UNKNOWN, frozenset({name}).union(*(word.origins for word in inputs)))

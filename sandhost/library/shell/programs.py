@@ -1,0 +1,272 @@
+"""Takes one expanded command: notes it, and follows whatever it runs in turn."""
+
+import re
+from collections.abc import Callable
+from typing import Protocol
+
+from sandhost.library.shell import finding, options
+from sandhost.library.shell.builtins import BUILTINS
+from sandhost.library.shell.files import download_target, files_of
+from sandhost.library.shell.inline import effects_of
+from sandhost.library.shell.model import (
+    MYSTERY,
+    NOTHING,
+    UNKNOWN,
+    Code,
+    Command,
+    File,
+    Shell,
+    Word,
+    absolute,
+    join,
+)
+from sandhost.library.shell.outputs import output_of
+from sandhost.library.shell.syntax import Unreadable
+from sandhost.library.shell.wrappers import WRAPPERS, unwrap
+
+MOST_COMMANDS = 500
+
+_ALIASES = {
+    **dict.fromkeys(("bash", "zsh", "dash", "ksh", "ash", "fish", "csh", "tcsh"), "sh"),
+    **dict.fromkeys(("podman", "nerdctl"), "docker"),
+    **dict.fromkeys(("gawk", "mawk"), "awk"),
+    **dict.fromkeys(("nodejs", "bun", "tsx", "ts-node"), "node"),
+    "docker-compose": "docker compose",
+    "oc": "kubectl",
+    "fdfind": "fd",
+    "gsed": "sed",
+    "grm": "rm",
+    "flyctl": "fly",
+    "pypy": "python",
+    ".": "source",
+}
+_VERSIONED = re.compile(r"(python|pypy|perl|ruby|php|pip|lua)[\d.]+|([^@]+)@[\w.^~-]+")
+# By interpreter: its language, and the options whose value is code.
+_INTERPRETERS = {
+    "python": ("python", "-c"),
+    "node": ("javascript", "-e --eval -p --print"),
+    "deno eval": ("javascript", ""),
+    "perl": ("perl", "-e -E"),
+    "ruby": ("ruby", "-e"),
+    "php": ("php", "-r"),
+}
+_STDIN_NAMES = ("-", "/dev/stdin", "/dev/fd/0")
+
+
+class Walking(Protocol):
+    def script(self, text: str, shell: Shell, stdin: Word | None) -> Word: ...
+
+
+class Programs:
+    def __init__(self, walker: Walking, count_words: Callable[[int], None]) -> None:
+        self._walker = walker
+        self._count_words = count_words
+        self.commands: list[Command] = []
+        self.last_name = ""
+        # By path: what the line has written there so far.
+        self.written: dict[str, Word] = {}
+        # Handlers set by `trap`, which run when the rest has.
+        self.traps: list[tuple[str, Shell]] = []
+
+    def new_command(self, words: list[Word], shell: Shell, stdin: Word | None, env: dict[str, str]) -> Command:
+        name = words[0].text.rpartition("/")[2] if words else ""
+        if versioned := _VERSIONED.fullmatch(name):
+            name = versioned[1] or versioned[2]
+        return Command(words, name, shell.cwd, shell.via, shell.remote, stdin, shell.pipeline, env)
+
+    def record(self, command: Command) -> None:
+        if len(self.commands) >= MOST_COMMANDS:
+            raise Unreadable(f"it runs more than {MOST_COMMANDS} commands")
+        self.commands.append(command)
+
+    def add_files(self, command: Command, shell: Shell, files: list[File]) -> None:
+        if shell.mounts is None:
+            command.files += files
+            return
+        # In a throwaway container, only what is mounted outlasts the command.
+        for file in files:
+            for inside, outside in shell.mounts.items():
+                if f"{file.path}/".startswith(f"{inside}/"):
+                    command.files.append(file._replace(path=absolute("." + file.path[len(inside) :], outside)))
+                elif file.recursive and inside.startswith(file.path.rstrip("*")):
+                    command.files.append(file._replace(path=outside))
+
+    def run(self, command: Command, shell: Shell, environment: Shell) -> Word:
+        """Returns what it prints. `environment` is `shell` with the command's own assignments."""
+        self.last_name = command.name
+        if not command.words:
+            return NOTHING
+        self.record(command)
+        words = options.read_subcommands(command, _ALIASES.get(command.name, command.name))
+        program, wrapper = command.program, WRAPPERS.get(command.program)
+        runs_the_rest = program in ("sh", "source", "xargs", "parallel", "eval") or program in _INTERPRETERS
+        own = wrapper.own if wrapper else 0 if runs_the_rest else None
+        if program == "python":
+            words = _up_to_code(words)
+        command.operands += options.split(words, program, command.flags, own)
+        if command.name == "git":
+            for option, folder in zip(command.words, command.words[1 : len(command.words) - len(words)], strict=False):
+                command.cwd = command.path(folder.text) if option.text == "-C" else command.cwd
+
+        if wrapper and not command.has(wrapper.idle):
+            inner = unwrap(command, wrapper, environment)
+            if inner.script is not None:
+                return self._shell_code(
+                    command, inner.script, inner.shell, None if inner.script is command.stdin else command.stdin
+                )
+            return self._inner(inner.words, inner.shell, command.stdin, command.env | inner.env)
+        if program in _INTERPRETERS:
+            return self._interpreter(command, environment)
+        if follow := _FOLLOWERS.get(program):
+            return follow(self, command, shell if program in ("eval", "source", "trap") else environment)
+        if "/" in command.words[0].text and (script := self.written.get(command.path(command.words[0].text))):
+            return self._written_program(command, script, environment)
+        self.add_files(command, shell, files_of(command))
+        if builtin := BUILTINS.get(program):
+            builtin(command, shell)
+        output = output_of(command, self.written)
+        self._note_content(command, shell, output)
+        return output
+
+    def _note_content(self, command: Command, shell: Shell, output: Word) -> None:
+        if command.name == "tee":
+            self.written |= {command.path(word.text): output for word in command.arguments}
+        elif command.name in ("curl", "wget") and (target := download_target(command)):
+            self.written[command.path(target)] = output
+        elif command.name == "awk" and command.arguments:
+            self._inline(command, Code("awk", command.arguments[0]), shell)
+
+    def _inner(self, words: list[Word], shell: Shell, stdin: Word | None, env: dict[str, str]) -> Word:
+        self._count_words(len(words))
+        return self.run(self.new_command(words, shell, stdin, env), shell, shell)
+
+    def _shell_code(self, command: Command, source: Word, shell: Shell, stdin: Word | None) -> Word:
+        command.code = Code("shell", source)
+        if not source.text.strip(UNKNOWN + " \n"):
+            return source
+        return self._walker.script(source.text, shell, stdin)
+
+    def _code_from(self, command: Command, shell: Shell) -> Word | None:
+        """The program that an interpreter is given as a file or on its input, if the line shows it."""
+        if not command.arguments or command.arguments[0].text in _STDIN_NAMES or command.has("-s"):
+            return command.stdin
+        path = command.path(command.arguments[0].text)
+        self.add_files(command, shell, [File(path, "use")])
+        return self.written.get(path)
+
+    def _sh(self, command: Command, outer: Shell) -> Word:
+        shell = outer if command.program == "source" else outer.fork(command.name)
+        inline = command.has("-c") and command.arguments
+        source = command.arguments[0] if inline else self._code_from(command, outer)
+        if source is None or command.has("-n --version"):
+            return MYSTERY
+        if shell is not outer:
+            shell.arguments = command.arguments[1:] if inline else [MYSTERY] * command.has("-s") + command.arguments
+        return self._shell_code(command, source, shell, None if source is command.stdin else command.stdin)
+
+    def _eval(self, command: Command, shell: Shell) -> Word:
+        return self._shell_code(command, join(command.words[1:]), shell, command.stdin)
+
+    def _trap(self, command: Command, shell: Shell) -> Word:
+        self.traps += [
+            (word.text, shell) for word in command.arguments[:1] if len(command.arguments) > 1 and word.text != "-"
+        ]
+        return NOTHING
+
+    def _written_program(self, command: Command, script: Word, outer: Shell) -> Word:
+        first_line = script.text[:200].partition("\n")[0]
+        for name, (language, _) in _INTERPRETERS.items():
+            if first_line.startswith("#!") and name in first_line:
+                return self._inline(command, Code(language, script), outer)
+        shell = outer.fork(command.name)
+        shell.arguments = command.words
+        return self._shell_code(command, script, shell, command.stdin)
+
+    def _interpreter(self, command: Command, shell: Shell) -> Word:
+        language, code_options = _INTERPRETERS[command.program]
+        if command.program == "python" and (module := command.value("-m")):
+            return self._inner([Word(module), *command.arguments], shell.fork(command.name), command.stdin, command.env)
+        text = command.arguments[0].text if not code_options and command.arguments else command.value(code_options)
+        source = self._code_from(command, shell) if text is None else join(command.words).but(text)
+        edits = language in ("perl", "ruby") and command.has("-i")
+        operands = command.arguments[text is None or not code_options :]
+        self.add_files(command, shell, [File(command.path(word.text), "edit" if edits else "use") for word in operands])
+        return self._inline(command, Code(language, source), shell) if source else output_of(command, self.written)
+
+    def _inline(self, command: Command, code: Code, outer: Shell) -> Word:
+        shell = outer.fork(command.name)
+        command.code = code
+        for action, text, recursive in effects_of(code.language, code.source.text, shell):
+            self._count_words(5)
+            if action == "run":
+                self._walker.script(text, shell.fork(), None)
+            elif action == "eval":
+                origins = frozenset({text}) if text != "stdin" else (command.stdin or NOTHING).origins
+                command.code = Code(code.language, Word(code.source.text + UNKNOWN * bool(origins), origins))
+            elif action == "delete" or UNKNOWN not in text:
+                self.add_files(command, shell, [File(command.path(text), action, recursive)])
+        return output_of(command, self.written)
+
+    def _xargs(self, command: Command, shell: Shell) -> Word:
+        words, source = command.arguments or [Word("echo")], command.stdin or MYSTERY
+        texts = [word.text for word in words]
+        if ":::" in texts:
+            cut = texts.index(":::")
+            words, source = words[:cut], join(words[cut + 1 :], "\n")
+        elif command.has("-a --arg-file"):
+            source = MYSTERY
+        marker = command.value("-I -J --replace") or "{}" * (command.has("-i --replace") or command.name == "parallel")
+        by_line = marker or command.has("-0 -d -L --null")
+        items = [
+            source.but(text)
+            for text in (source.text.split("\n", 5000) if by_line else source.text.split(None, 5000))
+            if text
+        ]
+        if command.name == "parallel" and words:
+            words = [
+                Word("sh"),
+                Word("-c"),
+                join(words if any(marker in text for text in texts) else [*words, Word(marker)]),
+            ]
+        if marker and any(marker in word.text for word in words):
+            return self._for_each(words, marker, items, shell.fork(command.name))
+        return self._inner(words + items, shell.fork(command.name), None, command.env)
+
+    def _for_each(self, words: list[Word], marker: str, items: list[Word], shell: Shell) -> Word:
+        runs = (
+            [item.but(word.text.replace(marker, item.text)) if marker in word.text else word for word in words]
+            for item in items
+        )
+        return join([self._inner(each, shell, None, {}) for each in runs], "")
+
+    def _find(self, command: Command, shell: Shell) -> Word:
+        search = finding.read_find(command) if command.program == "find" else finding.read_fd(command)
+        outputs = [Word("".join(f"{path}\n" for path in search.found))]
+        for words, paths in search.actions:
+            # With nothing to lose among the files, the command must still be seen.
+            outputs.append(
+                self._for_each(words, "{}", [Word(path) for path in paths or [""]], shell.fork(command.name))
+            )
+        return join(outputs, "")
+
+
+def _up_to_code(words: list[Word]) -> list[Word]:
+    """What follows Python's `-m MODULE` or `-c CODE` belongs to that, even if it looks like an option."""
+    for index, word in enumerate(words):
+        if re.fullmatch(r"-[A-Za-z]*[mc]", word.text):
+            return [*words[: index + 2], Word("--"), *words[index + 2 :]]
+        if not word.text.startswith("-") and (not index or words[index - 1].text not in ("-W", "-X")):
+            break
+    return words
+
+
+_FOLLOWERS: dict[str, Callable[[Programs, Command, Shell], Word]] = {
+    "sh": Programs._sh,
+    "source": Programs._sh,
+    "eval": Programs._eval,
+    "trap": Programs._trap,
+    "xargs": Programs._xargs,
+    "parallel": Programs._xargs,
+    "find": Programs._find,
+    "fd": Programs._find,
+}

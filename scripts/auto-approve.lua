@@ -1,0 +1,108 @@
+-- Approves reading inside the project, and shell lines in which every command only reads or is configured.
+--
+-- config: commands  more commands to approve: "npm test" exactly, or "cargo test *" with any further arguments
+
+local path = require "sandhost.path"
+local re = require "sandhost.re"
+local shell = require "sandhost.shell"
+
+-- By command: a regular expression for the arguments that would write or run something, or true if none could.
+local READ_ONLY = {
+  find = [[^-(?:delete|exec|ok|fprint|fls|files0)]],
+  fd = [[^(?:-\w*[xX]|--exec)]],
+  rg = [[^(?:--pre|--hostname-bin|--search-zip|-\w*[zu]|--hidden|--no-ignore|-\.)]],
+  sort = [[^(?:-\w*[oT]|--o|--co|--te|--files0)]],
+  tree = [[^-\w*[oR]|^--]],
+  file = [[^(?:-\w*[Cfm]|--)]],
+  date = [[^(?:-\w*[sf]|--s|--f|\d)]],
+  printf = [[^-v]],
+  jq = [[env|ENV|input_filename|^-\w*[fL]|^--(?:raw|slurp)file|^--from]],
+  wc = [[^--files0]],
+  test = [[^-v|\[]],
+  ["["] = [[^-v|\[]],
+}
+for name in ([[ls pwd cd cat head tail grep egrep fgrep echo true false which whoami id uname stat du df basename dirname
+  realpath readlink cut tr nl tac rev comm cmp diff column seq nproc sha256sum sha1sum md5sum]]):gmatch("%S+") do
+  READ_ONLY[name] = true
+end
+
+local GIT_READS = [[^(?:status|log|diff|show|blame|shortlog|describe|rev-parse|rev-list|ls-files|ls-tree|cat-file|merge-base|grep|show-ref|for-each-ref|check-ignore)$]]
+local GIT_WRITES = [[^(?:--ou|--ext|--open|--textc|--filters|--no-index|--contents|-\w*O)]]
+-- These change things when they are given anything more.
+local GIT_LISTS = [[^git (?:(?:branch|tag|remote)(?: (?:-[arvl]+|--list|--all|--show-current|--merged|--no-merged))*|(?:stash|worktree) list|reflog|config (?:--get [\w.-]+|--list|-l))$]]
+local VERSION = [[^(?:node|npm|python3?|pip3?|cargo|rustc|git|make|gcc|ruby|java|docker) --version$|^go version$]]
+local PRIVATE = { ".env*", "*.{env,key,pem}", "id_*", ".*[*?]*" }
+
+local function any_matches(pattern, words, first)
+  for index = first, #words do
+    -- A glob could expand to a file that is named like an option.
+    if re.test(pattern, words[index]) or words[index]:find("^[*?]+$") then return true end
+  end
+  return false
+end
+
+local function only_reads(command)
+  local argv, line = command.argv, table.concat(command.argv, " ")
+  local rule = READ_ONLY[argv[1]]
+  if rule then return rule == true or not any_matches(rule, argv, 2) end
+  if argv[1] == "uniq" then return #command.operands < 2 end
+  if argv[1] == "sed" then return re.test([[^sed -n (?:\d+|\$)(?:,(?:\d+|\$))?p(?: [^- ]\S*)*$]], line) end
+  if re.test(VERSION, line) or re.test(GIT_LISTS, line) then return true end
+  local subcommand = argv[2] == "--no-pager" and 3 or 2
+  return argv[1] == "git" and re.test(GIT_READS, argv[subcommand] or "") and not any_matches(GIT_WRITES, argv, subcommand)
+end
+
+local function is_configured(command, ctx)
+  local line = table.concat(command.argv, " ")
+  for _, allowed in ipairs(ctx.config.commands or {}) do
+    local start = allowed:match("^(.*) %*$")
+    if line == (start or allowed) or start and line:sub(1, #start + 1) == start .. " " then return true end
+  end
+  return false
+end
+
+local function is_open(file, ctx)
+  return file == "/dev/null" or ctx.cwd and path.contains(ctx.cwd, file) and ctx.cwd ~= ctx.home and not path.glob(PRIVATE, file)
+end
+
+local function qualifies(command, ctx)
+  if not (command.argv[1] and command.known and is_open(command.cwd, ctx)) then return false end
+  for _, redirect in ipairs(command.redirects) do
+    local joins_streams = redirect.op:find(">&$") and redirect.target:find("^[12]$")
+    if not (joins_streams or redirect.target == "/dev/null") then return false end
+  end
+  if is_configured(command, ctx) then return true end
+  for _, file in ipairs(command.files) do
+    if file.access ~= "use" and not (file.access == "read" and is_open(file.path, ctx)) then return false end
+  end
+  return only_reads(command)
+end
+
+local function approves(event, ctx)
+  local tool = event.tool
+  if tool.kind == "read" or tool.kind == "search" then
+    for _, file in ipairs(tool.paths) do
+      if not is_open(file, ctx) then return false end
+    end
+    return #tool.paths > 0 or tool.kind == "search"
+  elseif tool.kind ~= "execute" then
+    return false
+  end
+  local line = shell.of(event, ctx)
+  -- Substitutions, assignments, functions and expansions can all hide what a line does.
+  if next(line.features) or #line.unresolved > 0 or #line.commands == 0 then return false end
+  for _, command in ipairs(line.commands) do
+    if not qualifies(command, ctx) then return false end
+  end
+  return true
+end
+
+return {
+  description = "Approves read-only and configured commands, when every part of the line qualifies",
+  permissions = { "approve" },
+  hooks = {
+    ["tool:permission"] = function(event, ctx)
+      if approves(event, ctx) then return { approve = true } end
+    end,
+  },
+}

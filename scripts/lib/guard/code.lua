@@ -1,0 +1,14 @@
+-- Code that comes from the network and runs unread.
+
+local rules = require "lib.guard.rules"
+
+local DOWNLOADERS = rules.set "curl wget fetch http https xh aria2c nc ncat netcat socat lynx urlopen"
+
+return function(command, _, line)
+  if #line.unresolved == 0 or not command.code then return end
+  for _, origin in ipairs(command.code.from) do
+    if DOWNLOADERS[origin] then
+      return rules.block("this runs a download unread. Save it to a file, read it, and run it in a later step.")
+    end
+  end
+end

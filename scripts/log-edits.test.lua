@@ -1,0 +1,3 @@
+return {
+  { hook = "file:edited", event = { path = "src/app.py" }, message = "edited /home/user/project/src/app.py" },
+}

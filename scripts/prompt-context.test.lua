@@ -1,0 +1,4 @@
+return {
+  { prompt = "add a migration", config = { text = "We use Alembic.", when = "(?i)migration" }, context = "Alembic" },
+  { prompt = "hello", config = { text = "Be brief." }, allow = {}, fault = "permission" },
+}

@@ -1,0 +1,62 @@
+-- Blocks shell commands that are surely destructive, and asks about those it cannot resolve.
+--
+-- config: disposable  globs of more paths that may be deleted
+--         allow       commands that always pass, as their first words: "git branch -D"
+--         skip        rule groups to leave out: "files", "git", "system", "data", "cloud", "code"
+
+local shell = require "sandhost.shell"
+local rules = require "lib.guard.rules"
+
+local GROUPS = {
+  { "files", require "lib.guard.files" },
+  { "git", require "lib.guard.git" },
+  { "system", require "lib.guard.system" },
+  { "data", require "lib.guard.data" },
+  { "cloud", require "lib.guard.cloud" },
+  { "code", require "lib.guard.code" },
+}
+
+-- Their output is what people `eval` to set a shell up; `cat` stands for a script that is already on disk.
+local TRUSTED_OUTPUT = rules.set [[cat ssh-agent direnv pyenv rbenv nodenv goenv jenv conda mamba micromamba brew opam fnm mise
+  asdf rtx starship zoxide dircolors minikube docker-machine keychain luarocks kubectl helm gh poetry pixi shellenv]]
+
+local function is_allowed(command, ctx)
+  local line = table.concat(command.argv, " ") .. " "
+  for _, start in ipairs(ctx.config.allow or {}) do
+    if line:sub(1, #start + 1) == start .. " " then return true end
+  end
+  return false
+end
+
+local function is_trusted(origins)
+  for _, name in ipairs(origins) do
+    if not TRUSTED_OUTPUT[name] then return false end
+  end
+  return #origins > 0
+end
+
+local function judge(event, ctx)
+  if not event.tool.command then
+    return event.tool.kind == "delete" and require("lib.guard.files")({ files = rules.deletions(event.tool.paths) }, ctx) or nil
+  end
+  local line, skipped = shell.of(event, ctx), rules.set(table.concat(ctx.config.skip or {}, " "))
+  local question
+  for _, command in ipairs(line.commands) do
+    for _, group in ipairs(is_allowed(command, ctx) and {} or GROUPS) do
+      local answer = not skipped[group[1]] and group[2](command, ctx, line)
+      if answer and answer.block then return answer end
+      question = question or answer
+    end
+  end
+  for _, gap in ipairs(line.unresolved) do
+    if not is_trusted(gap.from) then
+      question = question or rules.ask(gap.message .. ". Write the commands out plainly, or put them in a script file.")
+    end
+  end
+  return question or nil
+end
+
+return {
+  description = "Stops commands that destroy files, git work, disks, databases or cloud resources",
+  hooks = { ["tool:permission"] = judge },
+}

@@ -1,0 +1,116 @@
+---@meta
+-- For the Lua language server. Put `---@type sandhost.Policy` above a policy's `return`.
+
+---@class sandhost.Policy
+---@field description? string
+---@field permissions? string[]
+---@field setup? fun(ctx: sandhost.Context)
+---@field hooks sandhost.Hooks
+
+---@class sandhost.Hooks
+---@field ["tool:permission"]? fun(event: sandhost.ToolEvent, ctx: sandhost.Context): sandhost.Answer?
+---@field ["prompt:pre"]? fun(event: sandhost.TextEvent, ctx: sandhost.Context): sandhost.Answer?
+---@field ["session:new"]? fun(event: sandhost.Event, ctx: sandhost.Context): sandhost.Answer?
+---@field ["session:load"]? fun(event: sandhost.Event, ctx: sandhost.Context): sandhost.Answer?
+---@field ["mode:change"]? fun(event: sandhost.Event, ctx: sandhost.Context): sandhost.Answer?
+---@field ["session:cancel"]? fun(event: sandhost.Event, ctx: sandhost.Context): sandhost.Answer?
+---@field ["auth:required"]? fun(event: sandhost.Event, ctx: sandhost.Context): sandhost.Answer?
+---@field ["tool:start"]? fun(event: sandhost.ToolEvent, ctx: sandhost.Context): sandhost.Answer?
+---@field ["tool:progress"]? fun(event: sandhost.ToolEvent, ctx: sandhost.Context): sandhost.Answer?
+---@field ["message:assistant"]? fun(event: sandhost.TextEvent, ctx: sandhost.Context): sandhost.Answer?
+---@field ["message:thought"]? fun(event: sandhost.TextEvent, ctx: sandhost.Context): sandhost.Answer?
+---@field ["message:user"]? fun(event: sandhost.TextEvent, ctx: sandhost.Context): sandhost.Answer?
+---@field ["plan:update"]? fun(event: sandhost.Event, ctx: sandhost.Context): sandhost.Answer?
+---@field ["mode:update"]? fun(event: sandhost.Event, ctx: sandhost.Context): sandhost.Answer?
+---@field ["commands:update"]? fun(event: sandhost.Event, ctx: sandhost.Context): sandhost.Answer?
+---@field ["tool:post"]? fun(event: sandhost.ToolEvent, ctx: sandhost.Context): sandhost.Answer?
+---@field ["session:open"]? fun(event: sandhost.Event, ctx: sandhost.Context): sandhost.Answer?
+---@field ["session:close"]? fun(event: sandhost.Event, ctx: sandhost.Context)
+---@field ["session:idle"]? fun(event: sandhost.Event, ctx: sandhost.Context)
+---@field ["turn:end"]? fun(event: sandhost.Event, ctx: sandhost.Context)
+---@field ["permission:replied"]? fun(event: sandhost.Event, ctx: sandhost.Context)
+---@field ["file:edited"]? fun(event: sandhost.ToolEvent, ctx: sandhost.Context)
+---@field ["agent:initialize"]? fun(event: sandhost.Event, ctx: sandhost.Context)
+---@field ["agent:swap"]? fun(event: sandhost.Event, ctx: sandhost.Context)
+---@field compaction? fun(event: sandhost.Event, ctx: sandhost.Context)
+---@field ["permission:pre"]? fun(event: sandhost.ToolEvent, ctx: sandhost.Context): sandhost.Answer?
+
+---@class sandhost.Event
+---@field [string] any The fields of the ACP payload
+
+---@class sandhost.ToolEvent: sandhost.Event
+---@field tool sandhost.Tool
+
+---@class sandhost.TextEvent: sandhost.Event
+---@field text string
+
+---@class sandhost.Tool
+---@field name string
+---@field kind "read"|"edit"|"delete"|"move"|"search"|"execute"|"think"|"fetch"|"switch_mode"|"other"
+---@field paths string[] Absolute and normalised
+---@field urls string[]
+---@field command? string
+---@field cwd? string The folder that the command runs in, if the call names one
+---@field content? string The text being written
+---@field output? string
+
+---@class sandhost.Answer
+---@field block? true
+---@field ask? true
+---@field reason? string
+---@field approve? true
+---@field optionId? string
+---@field transform? sandhost.Event
+---@field handled? true
+---@field reply? string|table[]
+---@field context? string
+
+---@class sandhost.Context
+---@field sessionId string
+---@field cwd? string
+---@field home? string
+---@field agent string
+---@field hostFolders string[] Where sandhost keeps its settings, data and code
+---@field config table Read-only
+---@field state table JSON data, kept per policy and session
+---@field logger { debug: fun(...), info: fun(...), warn: fun(...), error: fun(...) }
+---@field notify fun(level: "info"|"warn"|"error", text: string)
+---@field emit fun(text: string)
+---@field fetch fun(url: string, options?: sandhost.Request): sandhost.Reply
+---@field rpc fun(method: string, params?: table): any
+---@field registerCommand fun(spec: sandhost.CommandSpec, handler: sandhost.CommandHandler)
+---@field signal { aborted: boolean }
+---@field granted fun(permission: string): boolean
+---@field raw fun(): table
+---@field now fun(): number
+
+---@alias sandhost.Request { method?: string, headers?: table<string, string>, body?: string|table, wait?: boolean }
+---@alias sandhost.Reply { ok: boolean, status?: integer, headers?: table<string, string>, body?: string, error?: string }
+---@alias sandhost.CommandSpec { verb: string, description?: string, argsHint?: string }
+---@alias sandhost.Invocation { verb: string, argv: string[], sessionId: string }
+---@alias sandhost.CommandHandler fun(call: sandhost.Invocation, ctx: sandhost.Context): { ok: boolean, message: string }?
+
+---@class sandhost.Step
+---@field command? string
+---@field prompt? string
+---@field tool? table
+---@field slash? string
+---@field hook? string
+---@field event? table
+---@field expect? "continue"|"block"|"ask"|"approve"|"handled"
+---@field reason? string
+---@field context? string
+---@field rewritten? string
+---@field message? string
+---@field sent? string
+---@field fault? string
+
+---@class sandhost.Case: sandhost.Step
+---@field name? string
+---@field config? table
+---@field allow? string[]
+---@field cwd? string
+---@field home? string
+---@field fetch? table<string, table>
+---@field rpc? table<string, any>
+---@field steps? sandhost.Step[]

@@ -1,0 +1,36 @@
+---@meta sandhost.shell
+
+---@class sandhost.Line
+---@field commands sandhost.Command[]
+---@field unresolved { kind: "syntax"|"name"|"code", message: string, from: string[] }[]
+---@field features { substitution?: true, expansion?: true, assignment?: true, function?: true }
+
+---@class sandhost.Command
+---@field name string
+---@field argv string[]
+---@field known boolean
+---@field flags table<string, string|true>
+---@field operands string[]
+---@field cwd string
+---@field via string[]
+---@field env table<string, string>
+---@field redirects { op: string, target: string }[]
+---@field files sandhost.File[]
+---@field remote? true
+---@field pipeline? integer
+---@field stage? integer
+---@field stdin? { text: string, known: boolean, from: string[] }
+---@field code? { language: string, text: string, known: boolean, from: string[] }
+
+---@class sandhost.File
+---@field path string
+---@field access "read"|"use"|"write"|"empty"|"edit"|"attributes"|"move"|"delete"
+---@field recursive boolean
+---@field known boolean
+
+---@class sandhost.shell
+---@field parse fun(line: string, cwd?: string, home?: string): sandhost.Line
+---@field of fun(event: sandhost.ToolEvent, ctx: sandhost.Context): sandhost.Line
+local module = {}
+
+return module
