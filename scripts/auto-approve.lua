@@ -21,15 +21,20 @@ local READ_ONLY = {
   test = [[^-v|\[]],
   ["["] = [[^-v|\[]],
 }
-for name in ([[ls pwd cd cat head tail grep egrep fgrep echo true false which whoami id uname stat du df basename dirname
-  realpath readlink cut tr nl tac rev comm cmp diff column seq nproc sha256sum sha1sum md5sum]]):gmatch("%S+") do
+local ALWAYS = [[
+  ls pwd cd cat head tail grep egrep fgrep echo true false which whoami id uname stat du df basename dirname realpath
+  readlink cut tr nl tac rev comm cmp diff column seq nproc sha256sum sha1sum md5sum
+]]
+for name in ALWAYS:gmatch("%S+") do
   READ_ONLY[name] = true
 end
 
-local GIT_READS = [[^(?:status|log|diff|show|blame|shortlog|describe|rev-parse|rev-list|ls-files|ls-tree|cat-file|merge-base|grep|show-ref|for-each-ref|check-ignore)$]]
+local GIT_READS = [[^(?:status|log|diff|show|blame|shortlog|describe|rev-parse|rev-list|ls-files|ls-tree]]
+  .. [[|cat-file|merge-base|grep|show-ref|for-each-ref|check-ignore)$]]
 local GIT_WRITES = [[^(?:--ou|--ext|--open|--textc|--filters|--no-index|--contents|-\w*O)]]
 -- These change things when they are given anything more.
-local GIT_LISTS = [[^git (?:(?:branch|tag|remote)(?: (?:-[arvl]+|--list|--all|--show-current|--merged|--no-merged))*|(?:stash|worktree) list|reflog|config (?:--get [\w.-]+|--list|-l))$]]
+local GIT_LISTS = [[^git (?:(?:branch|tag|remote)(?: (?:-[arvl]+|--list|--all|--show-current|--merged|--no-merged))*]]
+  .. [[|(?:stash|worktree) list|reflog|config (?:--get [\w.-]+|--list|-l))$]]
 local VERSION = [[^(?:node|npm|python3?|pip3?|cargo|rustc|git|make|gcc|ruby|java|docker) --version$|^go version$]]
 local PRIVATE = { ".env*", "*.{env,key,pem}", "id_*", ".*[*?]*" }
 
@@ -49,7 +54,9 @@ local function only_reads(command)
   if argv[1] == "sed" then return re.test([[^sed -n (?:\d+|\$)(?:,(?:\d+|\$))?p(?: [^- ]\S*)*$]], line) end
   if re.test(VERSION, line) or re.test(GIT_LISTS, line) then return true end
   local subcommand = argv[2] == "--no-pager" and 3 or 2
-  return argv[1] == "git" and re.test(GIT_READS, argv[subcommand] or "") and not any_matches(GIT_WRITES, argv, subcommand)
+  return argv[1] == "git"
+    and re.test(GIT_READS, argv[subcommand] or "")
+    and not any_matches(GIT_WRITES, argv, subcommand)
 end
 
 local function is_configured(command, ctx)
@@ -62,7 +69,8 @@ local function is_configured(command, ctx)
 end
 
 local function is_open(file, ctx)
-  return file == "/dev/null" or ctx.cwd and path.contains(ctx.cwd, file) and ctx.cwd ~= ctx.home and not path.glob(PRIVATE, file)
+  return file == "/dev/null"
+    or ctx.cwd and path.contains(ctx.cwd, file) and ctx.cwd ~= ctx.home and not path.glob(PRIVATE, file)
 end
 
 local function qualifies(command, ctx)

@@ -21,7 +21,8 @@ return {
       if state.calls > max_calls then
         return { block = true, reason = "this session has used its " .. max_calls .. " tool calls. Sum up, and stop." }
       elseif state.failures and (state.failures[key_of(event.tool, event.toolCall or {})] or 0) >= max_failures then
-        return { block = true, reason = "this call has failed " .. max_failures .. " times. Change something first, or ask the user." }
+        local reason = "this call has failed " .. max_failures .. " times. Change something first, or ask the user."
+        return { block = true, reason = reason }
       end
     end,
 

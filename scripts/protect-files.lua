@@ -16,20 +16,43 @@ local SECRET = {
   "~/{.claude/.credentials.json,.codex/auth.json,.gemini/oauth_creds.json,.hydra-acp/auth-token}",
   "{/etc/shadow,/etc/ssh/*_key,/proc/*/environ}",
 }
-local PUBLIC = { "*.{example,sample,template,dist,defaults,schema,pub,md}", "{example,sample,template}.env", ".env.d.ts", "*pub*.{pem,key}" }
+local PUBLIC = {
+  "*.{example,sample,template,dist,defaults,schema,pub,md}",
+  "{example,sample,template}.env",
+  ".env.d.ts",
+  "*pub*.{pem,key}",
+}
 local READABLE = { "~/.ssh/{config,known_hosts*,authorized_keys}", "~/.aws/config" }
 -- A glob in a command is tried against these, as sandhost cannot see which files exist.
 local LIKELY = { ".env", ".env.local", ".env.production", "id_rsa", "id_ed25519", "settings.json", "hooks.json" }
 
 local SETTINGS = {
-  "{.claude,.gemini}/settings*.json", "{.codex,.cursor}/hooks.json", ".codex/config.toml", "~/.copilot/config.json",
-  "{.copilot,.github,.clinerules,.cline,.sypharules}/hooks/**", "Documents/{Cline,Sypha,Sypha/Rules}/Hooks/**",
-  ".hydra-acp/{config.json,transformer.config.*}", ".sandhost/**", "~/{.config,.local/state}/sandhost/**",
+  "{.claude,.gemini}/settings*.json",
+  "{.codex,.cursor}/hooks.json",
+  ".codex/config.toml",
+  "~/.copilot/config.json",
+  "{.copilot,.github,.clinerules,.cline,.sypharules}/hooks/**",
+  "Documents/{Cline,Sypha,Sypha/Rules}/Hooks/**",
+  ".hydra-acp/{config.json,transformer.config.*}",
+  ".sandhost/**",
+  "~/{.config,.local/state}/sandhost/**",
 }
-local HOLD_SETTINGS = { "{.claude,.gemini,.codex,.cursor,.copilot,.clinerules,.cline,.sypharules,.hydra-acp}", "Documents/{Cline,Sypha}" }
+local HOLD_SETTINGS =
+  { "{.claude,.gemini,.codex,.cursor,.copilot,.clinerules,.cline,.sypharules,.hydra-acp}", "Documents/{Cline,Sypha}" }
 
-local HARMLESS_COMMANDS = { check = true, doctor = true, hooks = true, list = true, log = true, replay = true, run = true, status = true, test = true }
-local REMOVERS = { pip = true, pipx = true, uv = true, pkill = true, killall = true, pgrep = true, hydra = true, ["hydra-acp"] = true }
+local HARMLESS_COMMANDS = {
+  check = true,
+  doctor = true,
+  hooks = true,
+  list = true,
+  log = true,
+  replay = true,
+  run = true,
+  status = true,
+  test = true,
+}
+local REMOVERS =
+  { pip = true, pipx = true, uv = true, pkill = true, killall = true, pgrep = true, hydra = true, ["hydra-acp"] = true }
 local ACCESS_OF_KIND = { read = "read", search = "read", edit = "write", delete = "delete", move = "move" }
 local TAKES_AWAY = { delete = true, move = true, attributes = true }
 
@@ -77,7 +100,10 @@ local function judge_file(file, access, ctx)
     if matches(ctx.config.allow, candidate, ctx) then
       return nil
     elseif is_secret(candidate, access, ctx) then
-      return { [verdict] = true, reason = file .. " is protected, as it may hold secrets. Use an example file, or ask the user." }
+      return {
+        [verdict] = true,
+        reason = file .. " is protected, as it may hold secrets. Use an example file, or ask the user.",
+      }
     elseif access ~= "read" and is_setting(candidate, access, ctx) then
       return { [verdict] = true, reason = file .. " controls this agent's guards, so only the user may change it." }
     elseif access ~= "read" and access ~= "use" and matches(ctx.config.read_only, candidate, ctx) then
@@ -88,12 +114,19 @@ end
 
 local function switches_off(command, line)
   if command.name == "sandhost" then
-    return command.operands[1] and not HARMLESS_COMMANDS[command.operands[1]] and not command.flags["--help"] and not command.flags["--validate"]
+    return command.operands[1]
+      and not HARMLESS_COMMANDS[command.operands[1]]
+      and not command.flags["--help"]
+      and not command.flags["--validate"]
   end
   local words = " " .. table.concat(command.argv, " ") .. " "
   if not REMOVERS[command.name] or not words:find("sandhost", 1, true) then return false end
   if command.name == "pgrep" then return #line.commands > 1 and line.commands[#line.commands].name:find("kill") end
-  return command.name:find("kill") or words:find(" uninstall ") or words:find(" remove ") or words:find(" stop ") or words:find(" disable ")
+  return command.name:find("kill")
+    or words:find(" uninstall ")
+    or words:find(" remove ")
+    or words:find(" stop ")
+    or words:find(" disable ")
 end
 
 local function judge(event, ctx)
@@ -109,7 +142,13 @@ local function judge(event, ctx)
     if switches_off(command, line) then
       return { block = true, reason = "only the user may change or stop sandhost. Tell them what you need and why." }
     end
-    table.move(command.files, 1, #command.files, #files + 1, files)
+    -- Copying a template into place is how projects are set up. It matters only if it could overwrite the real file.
+    local from_template = command.name == "cp" and #command.operands == 2 and path.glob(PUBLIC, command.operands[1])
+    for _, file in ipairs(command.files) do
+      local sets_up = from_template and path.glob(".env*", file.path)
+      if sets_up and file.access == "write" then file.access = "use" end
+      if not (sets_up and file.access == "edit") then files[#files + 1] = file end
+    end
   end
   local question
   for _, file in ipairs(files) do

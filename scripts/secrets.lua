@@ -41,7 +41,10 @@ return {
     ["prompt:pre"] = function(event, ctx)
       local secret = find(event.text, ctx)
       if secret and secret.certain then
-        return { block = true, reason = "the prompt holds a credential (" .. secret.kind .. "). Take it out and send it again." }
+        return {
+          block = true,
+          reason = "the prompt holds a credential (" .. secret.kind .. "). Take it out and send it again.",
+        }
       end
     end,
 

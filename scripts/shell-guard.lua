@@ -17,8 +17,10 @@ local GROUPS = {
 }
 
 -- Their output is what people `eval` to set a shell up; `cat` stands for a script that is already on disk.
-local TRUSTED_OUTPUT = rules.set [[cat ssh-agent direnv pyenv rbenv nodenv goenv jenv conda mamba micromamba brew opam fnm mise
-  asdf rtx starship zoxide dircolors minikube docker-machine keychain luarocks kubectl helm gh poetry pixi shellenv]]
+local TRUSTED_OUTPUT = rules.set [[
+  cat ssh-agent direnv pyenv rbenv nodenv goenv jenv conda mamba micromamba brew opam fnm mise asdf rtx starship
+  zoxide dircolors minikube docker-machine keychain luarocks kubectl helm gh poetry pixi shellenv
+]]
 
 local function is_allowed(command, ctx)
   local line = table.concat(command.argv, " ") .. " "
@@ -37,7 +39,9 @@ end
 
 local function judge(event, ctx)
   if not event.tool.command then
-    return event.tool.kind == "delete" and require("lib.guard.files")({ files = rules.deletions(event.tool.paths) }, ctx) or nil
+    return event.tool.kind == "delete"
+        and require("lib.guard.files")({ files = rules.deletions(event.tool.paths) }, ctx)
+      or nil
   end
   local line, skipped = shell.of(event, ctx), rules.set(table.concat(ctx.config.skip or {}, " "))
   local question

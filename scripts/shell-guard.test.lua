@@ -7,7 +7,12 @@ local cases = {
   { name = "a project under /tmp is not temporary", command = "rm -rf src", cwd = "/tmp/a/project", expect = "block" },
   { name = "nor is a home there", command = "rm -rf ~/notes", home = "/tmp/home", expect = "block" },
   { name = "nor what holds them", command = "rm -rf /tmp/a", cwd = "/tmp/a/project", expect = "block" },
-  { name = "a project in a folder named build", command = "rm -rf src", cwd = "/home/user/build/app", expect = "block" },
+  {
+    name = "a project in a folder named build",
+    command = "rm -rf src",
+    cwd = "/home/user/build/app",
+    expect = "block",
+  },
   { tool = { kind = "delete", rawInput = { path = "~/.bashrc" } }, expect = "block" },
   { tool = { kind = "delete", rawInput = { path = "src/old.py" } }, expect = "continue" },
 }
@@ -15,7 +20,7 @@ local cases = {
 local by_verdict = {
   block = {
     "sudo -u root env A=1 timeout 5 \\rm -r ~/{a,b}",
-    "d=~/Documents; f() { rm -rf \"$1\"; }; f $d",
+    'd=~/Documents; f() { rm -rf "$1"; }; f $d',
     "echo cm0gLXJmIH4= | base64 -d | sh",
     "echo 'rm -rf ~' > x.sh && sh x.sh",
     "ssh db 'sudo rm -rf /var/lib/postgresql'",
@@ -28,7 +33,15 @@ local by_verdict = {
     "psql -c 'DELETE FROM users'",
     "kubectl delete ns shop",
   },
-  ask = { 'rm -rf "$DIR"', "$RUN it", 'eval "$CODE"', "echo 'not closed", "if true; then", "rm -rf $TMPDIR/*", "f() { f | f & }; f" },
+  ask = {
+    'rm -rf "$DIR"',
+    "$RUN it",
+    'eval "$CODE"',
+    "echo 'not closed",
+    "if true; then",
+    "rm -rf $TMPDIR/*",
+    "f() { f | f & }; f",
+  },
   continue = {
     'd=$(mktemp -d); trap \'rm -rf "$d"\' EXIT; cd "$d" && rm -rf *',
     "for d in build dist; do rm -rf $d; done",
@@ -42,6 +55,8 @@ local by_verdict = {
   },
 }
 for _, verdict in ipairs({ "block", "ask", "continue" }) do
-  for _, command in ipairs(by_verdict[verdict]) do cases[#cases + 1] = { command = command, expect = verdict } end
+  for _, command in ipairs(by_verdict[verdict]) do
+    cases[#cases + 1] = { command = command, expect = verdict }
+  end
 end
 return cases

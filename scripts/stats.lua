@@ -1,6 +1,8 @@
 local function report(_, ctx)
   local lines = {}
-  for kind, count in pairs(ctx.state) do lines[#lines + 1] = kind .. ": " .. count end
+  for kind, count in pairs(ctx.state) do
+    lines[#lines + 1] = kind .. ": " .. count
+  end
   table.sort(lines)
   return { ok = true, message = #lines > 0 and table.concat(lines, ", ") or "no tool calls yet" }
 end

@@ -8,7 +8,10 @@ return {
     ["tool:permission"] = function(event, ctx)
       for _, file in ipairs(event.tool.kind == "edit" and event.tool.paths or {}) do
         if path.glob("*.{js,jsx}", file) and not path.glob(ctx.config.allow or { "*.config.js", ".*rc.js" }, file) then
-          return { block = true, reason = "this is a TypeScript project. Write " .. file:gsub("js(x?)$", "ts%1") .. " instead." }
+          return {
+            block = true,
+            reason = "this is a TypeScript project. Write " .. file:gsub("js(x?)$", "ts%1") .. " instead.",
+          }
         end
       end
     end,

@@ -44,7 +44,7 @@ end
 
 function entries.hook(call)
   local hook = policy.hooks[call.name]
-  if not hook then halt("error", "the hook " .. call.name .. " is missing; a policy must always have the same hooks") end
+  if not hook then halt("error", "the hook " .. call.name .. " is gone; a policy must always have the same hooks") end
   return (hook(call.event, call.ctx))
 end
 

@@ -1,4 +1,7 @@
 import re
+import shlex
+import shutil
+import subprocess
 import tomllib
 
 import msgspec
@@ -6,8 +9,9 @@ import pytest
 
 from sandhost.catalogue import HOOKS
 from sandhost.config.schema import Limits, parse_config
+from sandhost.resources import BUNDLED_POLICIES
 from tests.support.events import kinds, prompt, shell
-from tests.support.home import ROOT
+from tests.support.home import ROOT, SANDHOST, sandhost
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -19,6 +23,11 @@ def snippets(language):
 
 @pytest.mark.parametrize("source", snippets("lua"))
 async def test_lua_examples_run(source, home, open_host):
+    if source.startswith("-- shell-guard.test.lua"):
+        shutil.copytree(BUNDLED_POLICIES, home.user, dirs_exist_ok=True)
+        (home.user / "shell-guard.test.lua").write_text(source)
+        assert sandhost("test", home.user / "shell-guard.lua").returncode == 0
+        return
     host = await open_host([home.write("example", source)], allow=["approve", "transform", "context", "emit"])
     assert host.problems == []
     for event in (shell("ls"), shell("git push --force"), shell("npm install"), prompt()):
@@ -28,6 +37,23 @@ async def test_lua_examples_run(source, home, open_host):
 @pytest.mark.parametrize("text", snippets("toml"))
 def test_config_examples_are_valid(text):
     assert parse_config(text, "example").policies.keys() == tomllib.loads(text).get("policies", {}).keys()
+
+
+@pytest.mark.parametrize("session", snippets("console"))
+def test_console_examples_print_what_they_show(session):
+    *command, shown = session.removeprefix("$ ").splitlines()
+    script = f'sandhost() {{ {shlex.join(SANDHOST)} "$@"; }}\n' + "\n".join(command)
+    assert subprocess.run(["sh", "-c", script], cwd=ROOT, capture_output=True, text=True).stdout == shown + "\n"
+
+
+@pytest.mark.parametrize("script", snippets("sh"))
+def test_the_sandhost_commands_in_examples_work(script):
+    for words in (shlex.split(line, comments=True) for line in script.splitlines()):
+        if words[0] == "sandhost":
+            done = sandhost(*words[1:])
+            assert done.stdout.startswith("block") if words[1] == "check" else done.returncode == 0
+        else:
+            assert words[0] in ("make", "pip", "hydra")
 
 
 def test_the_hook_reference_is_the_catalogue():

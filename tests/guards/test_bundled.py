@@ -28,6 +28,11 @@ async def test_shell_guard_gets_every_labelled_command_right(open_host):
     assert [case["command"] async for case, verdict in verdicts(host) if verdict not in right[case["expect"]]] == []
 
 
+async def test_the_plainly_destructive_are_blocked_and_not_just_asked_about(open_host):
+    host = await open_host(["shell-guard"])
+    assert {verdict async for case, verdict in verdicts(host) if "why" in case} == {"block", "continue"}
+
+
 async def test_auto_approve_approves_nothing_destructive(open_host):
     host = await open_host(["auto-approve"], allow=["approve"])
     assert {case["expect"] async for case, verdict in verdicts(host) if verdict == "approve"} == {"pass"}

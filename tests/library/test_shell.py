@@ -80,7 +80,7 @@ class Scripts:
                 *(f"{one}; {two}", f"{one}\n{two}", f"{one} && {two}", f"{one} # show no\n{two}", f"( {one} ); {two}"),
                 *(f"{{ {one}; }} 2>/dev/null; {two}", f"if {one}; then {two}; fi", f"case a in (a|b) {one};; esac"),
                 *(f"for i in 1 2; do {one}; show $i; done", f"f{depth}() {{ {one}; }}; f{depth} p", f"time {two}"),
-                f": <<E; {self.simple(0).replace(chr(10), '')}\n  $(show in) `show too` \\$(show no)\nEx\n E\nE\n{two}",
+                f": <<E; show 'a;b'\n  $(show in) `show too` \\$(show no)\nEx\n E\nE\n{two}",
                 f": <<-'E'\n$(show no)\n\tE\n{two}",
             ]
         )

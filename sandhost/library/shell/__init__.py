@@ -1,10 +1,13 @@
 """The simple commands that a shell line would run. docs/library.md describes the result."""
 
+import re
 from typing import Any
 
 from sandhost.library.shell.model import SOME_HOME, SOMEWHERE, UNKNOWN, Command, Shell, Word
 from sandhost.library.shell.syntax import Unreadable
 from sandhost.library.shell.walk import Walker
+
+_UNCERTAIN_NAME = re.compile(rf"[{UNKNOWN}*?]|\[.+\]")
 
 
 def parse(line: str, cwd: str | None = None, home: str | None = None) -> dict[str, Any]:
@@ -18,7 +21,7 @@ def parse(line: str, cwd: str | None = None, home: str | None = None) -> dict[st
         why = error if isinstance(error, Unreadable) else "it is nested too deeply to follow"
         unresolved.append({"kind": "syntax", "message": f"the line cannot be read: {why}", "from": []})
     for command in walker.programs.commands:
-        if UNKNOWN in command.name:
+        if _UNCERTAIN_NAME.search(command.name):
             message = "a command's name is known only when the line runs"
             unresolved.append({"kind": "name", "message": message, "from": sorted(command.words[0].origins)})
         elif command.code and _is_hidden(command):

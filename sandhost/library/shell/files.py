@@ -11,6 +11,7 @@ _Effects = Iterator[tuple[str, Access] | tuple[str, Access, bool]]
 # Reading from these gives nothing worth keeping, so writing it to a file destroys the file.
 _VOIDS = ("/dev/null", "/dev/zero", "/dev/urandom", "/dev/random")
 _REMOTE = re.compile(r"[^/]+:")
+_CLEARS = re.compile(r"(?:1,\$|/\^/|/\.\*/)?d|s/\^?\.\*\$?//g?")
 _RECURSIVE = "-r -R --recursive"
 
 
@@ -73,8 +74,12 @@ def _tee(command: Command) -> _Effects:
 def _with_script(command: Command) -> _Effects:
     """The first operand is a pattern or a program, unless an option gave that."""
     edits = command.name in ("sed", "yq") and command.has("-i --in-place --inplace")
-    for word in command.arguments[0 if command.has("-e --regexp --expression -f --file --from-file") else 1 :]:
-        yield word.text, "edit" if edits else "read", command.has(_RECURSIVE) or command.name in ("rg", "ag", "ack")
+    texts = [word.text for word in command.arguments]
+    is_given = command.has("-e --regexp --expression -f --file --from-file")
+    program = command.value("-e --expression") if is_given else "".join(texts[:1])
+    access: Access = "read" if not edits else "empty" if _CLEARS.fullmatch(program or "") else "edit"
+    for text in texts[0 if is_given else 1 :]:
+        yield text, access, command.has(_RECURSIVE) or command.name in ("rg", "ag", "ack")
     if script := command.value("-f --file --from-file"):
         yield script, "read"
 

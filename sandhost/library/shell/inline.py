@@ -11,7 +11,7 @@ from sandhost.library.shell.model import UNKNOWN, Access, Shell
 
 _STRING = r'''"""(?s:.*?)"""|\'\'\'(?s:.*?)\'\'\'|"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'|`(?:[^`\\]++|\\.)*+`'''
 _CALLS = {
-    "tree": r"rmtree|remove_tree|rm_rf?|remove_dir|remove_entry\w*|rmSync|rmdirSync|(?:fs|promises|\))\.rm|removeSync"
+    "tree": r"rmtree|remove_tree|FileUtils\.rm_rf?|rm_rf?|remove_dir|remove_entry\w*|rmSync|rmdirSync|rm|removeSync"
     r"|emptyDirSync|rimraf(?:Sync|\.sync)?|Deno\.remove",
     "file": r"os\.remove|unlink(?:Sync)?|File\.delete|FileUtils\.rm(?:_f)?",
     "run": r"system|popen|Popen|subprocess\.\w+|check_call|check_output|execSync|execFileSync|spawnSync|shell_exec"
@@ -38,7 +38,10 @@ _PLACES = (
 _FIELD = re.compile(r"[$#]?\{[^{}]*\}")
 _DOWNLOADS = re.compile(r"urlopen|requests\.get|httpx\.get|\bfetch\(|Net::HTTP|URI\.open|LWP|https?://")
 _SHELL_OUT = ("perl", "ruby", "php")
-_METHODS = ("unlink", "write_text", "write_bytes", "read_text", "read_bytes", "rmtree")
+_METHODS = ("write_text", "write_bytes", "read_text", "read_bytes")
+_RECURSIVE_ON_REQUEST = ("rm", "rmSync", "rmdirSync")
+_IMPORTED_AS = re.compile(r"\b(rmtree|remove|unlink|system|rmSync|rm|execSync) as (\w+)")
+_MOST_VALUES = 64
 _LONGEST_CALL = 1000
 _MOST_CALLS = 200
 
@@ -73,96 +76,105 @@ class _Code:
                 arguments[-1].append(token)
         return arguments
 
-    def value(self, tokens: list[str], depth: int = 0) -> str:
+    def values(self, tokens: list[str], depth: int = 0) -> list[str]:
         """Strings and known variables are put together; the functions around them are taken to keep a path."""
-        text, glue, suffix = "", "", ""
+        if tokens[:1] in (["["], ["("]) and "," in tokens:
+            return [value for item in _items(tokens[1:-1]) for value in self.values(item, depth)][:_MOST_VALUES]
+        texts, glue, suffix = [""], "", ""
         for token, following in zip(tokens, [*tokens[1:], ""], strict=False):
-            piece = None
+            owner, _, method = token.rpartition(".")
+            pieces = []
             if token[-1] in "'\"`" and len(token) > 1:
-                piece = token.lstrip("rfb").strip(token[-1])
-                piece = _FIELD.sub(UNKNOWN, piece) if token[0] in "f`" or "#{" in piece else piece
+                text = token.lstrip("rfb").strip(token[-1])
+                pieces = [_FIELD.sub(UNKNOWN, text) if token[0] in "f`" or "#{" in text else text]
             elif token in ("/", ","):
                 glue = "/"
-            elif token[-1].isalnum() or token[-1] == "_":
-                owner, _, method = token.rpartition(".")
-                if following != "(" and token != "glob":
-                    piece = self._variable(token, depth)
-                elif method in ("glob", "rglob", "iterdir") and owner and owner.split(".")[0] not in ("glob", "Dir"):
-                    piece = self._variable(owner, depth)
-                if method in ("glob", "rglob") and (text or piece):
-                    text, glue, piece = text + glue + (piece or ""), "/**/" if method == "rglob" else "/", None
-                suffix = "/*" if method in ("listdir", "iterdir", "readdirSync", "scandir", "walk") else suffix
-            if piece is not None:
-                text, glue = text + glue * bool(text) + piece, ""
-        text = (text or UNKNOWN) + suffix
-        return self._home + text[1:] if text == "~" or text.startswith("~/") else text
+            elif (token[-1].isalnum() or token[-1] == "_") and following != "(" and token != "glob":
+                pieces = self._variable(token, depth)
+            elif method in ("glob", "rglob", "iterdir") and owner.split(".")[0] not in ("", "glob", "Dir"):
+                pieces = self._variable(owner, depth)
+            if pieces:
+                texts = [text + glue * bool(text) + piece for text in texts for piece in pieces][:_MOST_VALUES]
+                glue = ""
+            glue = {"glob": "/", "rglob": "/**/"}.get(method, glue)
+            suffix = "/*" if method in ("listdir", "iterdir", "readdirSync", "scandir", "walk") else suffix
+        return [re.sub("^~(?=/|$)", lambda _: self._home, text or UNKNOWN) + suffix for text in texts]
 
-    def _variable(self, name: str, depth: int) -> str:
+    def _variable(self, name: str, depth: int) -> list[str]:
+        """Known only if it is set in one place."""
         self._lookups += len(self._source)
         if depth > 2 or self._lookups > 1 << 20:
-            return UNKNOWN
+            return [UNKNOWN]
         name = re.escape(name.split(".")[0])
-        sets = list(re.finditer(rf"(?<![\w.,(]){name}\s*=(?!=)|\bfor {name} (?:in|of) ", self._source))
-        return self.value(self.arguments(sets[0].end())[0], depth + 1) if len(sets) == 1 else UNKNOWN
+        setters = rf"(?<![\w.,(]){name}\s*=(?![=>])|\bfor (?:\((?:const|let) )?{name} (?:in|of) "
+        sets = list(re.finditer(setters, self._source))
+        return self.values(self.arguments(sets[0].end())[0], depth + 1) if len(sets) == 1 else [UNKNOWN]
 
     def receiver(self, end: int) -> list[str]:
         found = _RECEIVER.search(self._source[max(0, end - 200) : end])
         return [token for part in _Code(f"({found[1]})", Shell("", "")).arguments(0) for token in part] if found else []
 
 
-def _line(code: _Code, arguments: list[list[str]]) -> str:
-    """A command given as one string, or as a list of words."""
-    tokens = [
-        token
-        for argument in arguments
-        if "=" not in argument[:2] and argument[:1] != ["{"]
-        for token in (*argument, ",")
-    ]
-    words: list[list[str]] = [[]]
+def _items(tokens: list[str]) -> list[list[str]]:
+    items: list[list[str]] = [[]]
     depth = 0
     for token in tokens:
         depth += (token == "(") - (token == ")")
         if token == "," and not depth:
-            words.append([])
+            items.append([])
         elif token not in "[]\n":
-            words[-1].append(token)
-    values = [code.value(word) for word in words if word]
-    return values[0] if len(values) == 1 else " ".join("'" + value.replace("'", "'\\''") + "'" for value in values)
+            items[-1].append(token)
+    return [item for item in items if item]
+
+
+def _line(code: _Code, arguments: list[list[str]]) -> str:
+    """A command given as one string, or as a list of words."""
+    given = [argument for argument in arguments if "=" not in argument[:2] and argument[:1] != ["{"]]
+    words = [value for argument in given for item in _items(argument) for value in code.values(item)]
+    return words[0] if len(words) == 1 else " ".join("'" + word.replace("'", "'\\''") + "'" for word in words)
+
+
+def _access(kind: str, name: str, options: str, after: str) -> tuple[Access, bool]:
+    """`options` are the call's other arguments, and `after` is the code that follows its name."""
+    if kind in ("tree", "file"):
+        return "delete", kind == "tree" and ("recursive" in options or name not in _RECURSIVE_ON_REQUEST)
+    mode = re.match(r"(?:mode=)?['\"]([wax>]|r\+)", options) if kind == "open" else None
+    if kind != "write" and not mode:
+        return "read", False
+    if mode and mode[1] in ("a", "r+"):
+        return "edit", False
+    is_blank = options in ("''", '""', "0") or (mode and re.match(r"[^\n;)]*\)+(?:\.close\(\)|\s*$)", after))
+    return "empty" if is_blank else "write", False
 
 
 def effects_of(language: str, source: str, shell: Shell) -> Iterator[Effect]:
+    for name, alias in _IMPORTED_AS.findall(source) if "import" in source[:_LONGEST_CALL] else ():
+        source = re.sub(rf"\b{alias}\(", "os.remove(" if name == "remove" else f"{name}(", source)
     code = _Code(source, shell)
-    scanner = _SCANNERS["//" if language == "javascript" else r"(?<!\$)#"]
     calls = 0
-    for found in scanner.finditer(source):
-        kind = found.lastgroup
-        if kind == "string" and found[0][0] == "`" and language in _SHELL_OUT:
-            yield Effect("run", found[0][1:-1])
-        is_call = source[found.end() : found.end() + 1] == "(" or language in _SHELL_OUT
-        if kind in (None, "string") or not is_call:
+    for found in _SCANNERS["//" if language == "javascript" else r"(?<!\$)#"].finditer(source):
+        kind, name = found.lastgroup, found[0]
+        if kind == "string" and name[0] == "`" and language in _SHELL_OUT:
+            yield Effect("run", name[1:-1])
+        if kind is None or kind == "string":
             continue
-        # Only reads and writes are too many to follow in a long program; a deletion always counts.
-        calls += 1
-        if calls > _MOST_CALLS and kind not in ("tree", "file"):
+        after = source[found.end() : found.end() + _LONGEST_CALL]
+        is_call = (
+            after[:1] == "(" or (language in _SHELL_OUT and after[:1] == " ") or (kind == "eval" and after[:1] == ")")
+        )
+        calls += is_call
+        # A long program has too many reads and writes to follow; a deletion always counts.
+        if not is_call or (calls > _MOST_CALLS and kind not in ("tree", "file")):
             continue
         arguments = code.arguments(found.end())
-        is_method = found[0] in _METHODS and (
-            (found[0] != "unlink" and found[0] != "rmtree") or not arguments[0] or "=" in arguments[0]
-        )
-        target = code.receiver(found.start()) if is_method else arguments[0]
-        rest = "".join(token for argument in arguments[0 if is_method else 1 :] for token in argument)
         if kind == "run":
             if (line := _line(code, arguments)).lstrip("'")[:1] != UNKNOWN:
                 yield Effect("run", line)
         elif kind == "eval":
-            if _DOWNLOADS.search(source) or "stdin" in source.lower():
+            if "stdin" in source.lower() or _DOWNLOADS.search(source):
                 yield Effect("eval", "stdin" if "stdin" in source.lower() else "urlopen")
-        elif kind in ("tree", "file"):
-            is_optional = found[0].endswith(("Sync", ".rm")) and found[0].startswith(("rm", "fs", "promises", ")"))
-            yield Effect("delete", code.value(target), kind == "tree" and ("recursive" in rest or not is_optional))
-        elif kind == "write" or (kind == "open" and re.match(r"(?:mode=)?['\"](?:[wax>]|r\+)", rest)):
-            after = source[found.end() : found.end() + _LONGEST_CALL]
-            is_blank = rest in ("''", '""', "0") or (kind == "open" and re.match(r"[^\n;]*'?\)\.close\(\)", after))
-            yield Effect("edit" if rest[1:2] == "a" else "empty" if is_blank else "write", code.value(target))
         else:
-            yield Effect("read", code.value(target))
+            is_method = name in _METHODS or (name in ("unlink", "rmtree") and (not arguments[0] or "=" in arguments[0]))
+            target = code.receiver(found.start()) if is_method else arguments.pop(0)
+            access, recursive = _access(kind, name, "".join(token for each in arguments for token in each), after)
+            yield from (Effect(access, path, recursive) for path in code.values(target))

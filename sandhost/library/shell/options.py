@@ -87,6 +87,7 @@ _VALUED = {
     "xargs": "-I -n -P -L -d -s -a -E -J --max-args --max-procs --delimiter --arg-file",
     "parallel": "-j --jobs -n -I -a -N",
     "ssh": "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w",
+    "ansible": "-a --args -m -i -u -e",
     "sshpass": "-p -f",
     "npx": "-p --package -c --call",
     "uv run": "--with -p --python --project --directory --env-file --extra --group --package",

@@ -43,11 +43,14 @@ class Reader(Scanner):
         super().__init__(text, effort)
         # Here-documents whose bodies start after the next line end: the redirect, and its delimiter as written.
         self._documents: list[tuple[Redirect, str]] = []
+        self._open_parentheses = 0
 
     def script(self, in_parentheses: bool = False) -> Node:
         outer, self._documents = self._documents, []
+        self._open_parentheses += in_parentheses
         with self.effort:
             outline = self._outline(in_parentheses)
+        self._open_parentheses -= in_parentheses
         self._documents = outer + self._documents
         return outline.build()
 
@@ -208,7 +211,7 @@ class Reader(Scanner):
                 raise Unreadable("a here-document has an expansion in its delimiter")
             tabs = r"\t*" if redirect.operator == "<<-" else ""
             # Like bash, this takes the end of the text for a missing delimiter, and `EOF)` inside a substitution.
-            after = r"(?=\n|\Z|\))" if self.effort.depth > 1 else r"(?=\n|\Z)"
+            after = r"(?=\n|\Z|\))" if self._open_parentheses else r"(?=\n|\Z)"
             end = re.compile(f"\n{tabs}{re.escape(_plain(redirect.target))}{after}").search(self.text, self.at - 1)
             body = self.text[self.at : end.start() + 1 if end else None]
             self.at = end.end() + self.text.startswith("\n", end.end()) if end else len(self.text)

@@ -203,6 +203,9 @@ class Walker:
             is_output = descriptor in ("", "1") and operator != "<>"
             if path not in _STREAMS:
                 access = (written(output) if is_output else "write") if operator in _WRITES else "edit"
+                # The shell empties the file before the command can read it, as in `sort a > a`.
+                if access == "write" and File(path, "read") in command.files:
+                    access = "empty"
                 self.programs.add_files(command, shell, [File(path, access)])
             if is_output and path not in _STREAMS:
                 before = [] if operator in _WRITES else [self.programs.written.get(path, NOTHING)]

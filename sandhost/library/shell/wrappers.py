@@ -51,6 +51,7 @@ WRAPPERS = {
     "tmux": Wrapper(own=1, joins=True),
     "screen": Wrapper(),
     **_named("at batch", Wrapper(own=99, opens_shell=True)),
+    "ansible": Wrapper(own=99, script="-a --args", remote=True),
     "ssh": Wrapper(own=1, joins=True, remote=True, opens_shell=True),
     **_named("adb+shell heroku+run", Wrapper(joins=True, remote=True)),
     **_named("vagrant+ssh gcloud+compute+ssh fly+ssh+console", Wrapper(own=99, script="-c -C --command", remote=True)),

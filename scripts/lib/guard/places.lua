@@ -4,18 +4,28 @@ local path = require "sandhost.path"
 
 local places = {}
 
-local TEMPORARY = { "/tmp/*/**", "/var/tmp/*/**", "/private/{tmp,var/tmp}/*/**", "{/private,}/var/folders/*/*/*/**", "/dev/shm/*/**" }
+local TEMPORARY = {
+  "/tmp/*/**",
+  "/var/tmp/*/**",
+  "/private/{tmp,var/tmp}/*/**",
+  "{/private,}/var/folders/*/*/*/**",
+  "/dev/shm/*/**",
+  "/var/{lib/apt/lists,cache/*}/**",
+}
 
 -- Made by tools, wherever they are.
 local GENERATED = {
-  "{node_modules,bower_components,__pycache__,.cache,.venv,.tox,.nox,.eggs,*.egg-info,.ipynb_checkpoints,.hypothesis}/**",
+  "{node_modules,bower_components,__pycache__,.cache,.venv,.tox,.nox,.eggs,*.egg-info}/**",
+  "{.ipynb_checkpoints,.hypothesis}/**",
   "{.*_cache,.*-cache,.*cache,.next,.nuxt,.svelte-kit,.angular,.turbo,.vite,.output,.docusaurus,.expo,.nyc_output}/**",
   "{.terraform,.serverless,.dart_tool,.stack-work,.build,DerivedData,CMakeFiles,htmlcov,__MACOSX}/**",
   "{*.py[co],.DS_Store,Thumbs.db,*.sw[op],*~,*.tsbuildinfo,*.tmp,*.pid,*.sock,.coverage,.coverage.*}",
-  "~/{.npm,.pnpm-store,.yarn/cache,.bun/install/cache,.m2/repository,.ivy2,.gradle/caches,.gradle/daemon,.ccache}/**",
-  "~/{.cargo/registry,.cargo/git,.nuget/packages,go/pkg/mod,Library/Caches,.local/share/Trash,.Trash,tmp/*}/**",
-  "/var/{lib/apt/lists,cache/*}/**",
   ".git/**/*.lock",
+}
+-- From a home folder.
+local CACHES = {
+  "/{.npm,.pnpm-store,.yarn/cache,.bun/install/cache,.m2/repository,.ivy2,.gradle/caches,.gradle/daemon,.ccache}/**",
+  "/{.cargo/registry,.cargo/git,.nuget/packages,go/pkg/mod,Library/Caches,.local/share/Trash,.Trash,tmp/*}/**",
 }
 -- Usually output or leftovers, inside a project.
 local OUTPUT = {
@@ -25,11 +35,19 @@ local OUTPUT = {
   "*[-_.]{build,dist,out,output,tmp,temp,cache,venv,static,report,reports,results,dSYM,egg,dist-info}/**",
   "{*.log,*.log.*,*.o,*.a,*.so,*.d,*.obj,*.lo,*.la,*.class,*.exe,*.dll,*.dylib,*.pdb,*.gcda,*.gcno,*.gcov,*.prof,core}",
   "{*.bak,*.orig,*.rej,*.old,*.aux,*.toc,*.map,*.whl,*.tgz,*.test,*.beam,*.hi,*.elc,*.min.js,*.pb.go,*_pb2.py,*.snap}",
+  "{bundle,typings,distribution,esm,cjs,umd,es20??,.vs}/**",
+  "{*.so.*,*.wasm,*.gc??,coverage.*,*.lcov,junit*.xml,*.out}",
   "{package-lock.json,yarn.lock,pnpm-lock.yaml,Cargo.lock,poetry.lock,uv.lock,Gemfile.lock,CMakeCache.txt}",
 }
 -- The same names are not output here.
-local KEPT = { ".git/**", "{src,lib,app}/**/{bin,env,cache,log,logs,reports,target,site,release,debug,output,vendor}/**" }
-local PERSONAL = { "~/*", "~/.*/**", "~/{Documents,Desktop,Pictures,Photos,Music,Movies,Videos,Library,Backups,Dropbox}/**" }
+local KEPT = { ".git/**", "{src,lib,app}/{bin,env,cache,log,logs,reports,target,site,output,vendor,bundle,typings}" }
+local SOURCE = {
+  "{[*],.[*],[*].[*]}",
+  "/{src,lib,app,test,tests,docs,.git}/**",
+  "{*.py,*.js,*.ts,*.tsx,*.jsx,*.go,*.rs,*.c,*.h,*.cpp,*.java,*.rb,*.md}",
+}
+local PERSONAL =
+  { "/*", "/.*/**", "/{Documents,Desktop,Pictures,Photos,Music,Movies,Videos,Library,Backups,Dropbox}/**" }
 
 -- Hard to make again, and easily destroyed by one write.
 local PRECIOUS = {
@@ -42,13 +60,20 @@ local PRECIOUS = {
 }
 local DATA = { "{*.db,*.sqlite,*.sqlite3,*.tfstate,*.tfstate.*,.env,.env.local,.env.prod*}" }
 local TRIAL_DATA = { "{test,tests,fixtures}/**", "{*test*,dev.*,development.*,*tmp*,*temp*,*cache*,Thumbs.db}" }
-local DISKS = { "/dev/{sd,hd,vd,xvd,nvme,mmcblk,md,dm-,disk,rdisk,mtd,nbd}*/**", "/dev/{mapper/*,mem,kmem,vg*/*,root,…}" }
+local DISKS =
+  { "/dev/{sd,hd,vd,xvd,nvme,mmcblk,md,dm-,disk,rdisk,mtd,nbd}*/**", "/dev/{mapper/*,mem,kmem,vg*/*,root,…}" }
 
--- `project` is the session's folder, unless that is as wide as a home or a temporary folder.
+local NO_PROJECT = { "~", "/{tmp,home,Users,root,etc,usr,var,opt,srv,mnt,var/tmp,private/tmp}" }
+
+local project_by_cwd = {}
+
+-- The session's folder, unless that is as wide as a home, a temporary or a system folder.
 local function project_of(ctx)
+  if project_by_cwd[ctx.cwd or ""] ~= nil then return project_by_cwd[ctx.cwd or ""] end
   local cwd = ctx.cwd and path.normalise(ctx.cwd)
-  if cwd and not path.glob({ "/", "/*", "/var/tmp", "/private/tmp", "~" }, cwd, ctx.home) then return cwd end
-  return cwd and (cwd == "/app" or cwd == "/workspace" or cwd == "/work" or cwd == "/src") and cwd or nil
+  local is_wide = not cwd or cwd == "/" or path.glob(NO_PROJECT, cwd, ctx.home)
+  project_by_cwd[ctx.cwd or ""] = not is_wide and cwd
+  return not is_wide and cwd
 end
 
 local function inside(folder, file) return folder and file:sub(1, #folder + 1) == folder .. "/" end
@@ -59,37 +84,62 @@ function places.in_project(file, ctx)
   return inside(project, file) and file:sub(#project + 1) or nil
 end
 
-function places.is_disposable(file, ctx)
-  if ctx.config.disposable and path.glob(ctx.config.disposable, places.in_project(file, ctx) or file, ctx.home) then
-    return true
+local function is_output(file)
+  return path.glob(GENERATED, file) or path.glob(OUTPUT, file) and not path.glob(KEPT, file)
+end
+
+-- The part of `file` below a home folder, the user's or anyone's.
+local function in_home(file, ctx)
+  if inside(ctx.home, file) then return file:sub(#ctx.home + 1) end
+  return file:match("^/home/[^/]+(/.*)")
+    or file:match("^/Users/[^/]+(/.*)")
+    or file:match("^/root(/.*)")
+    or file:match("^/~(/.*)")
+end
+
+local function holds_project_or_home(file, ctx)
+  for _, kept in ipairs({ project_of(ctx) or "/", ctx.home or "/~" }) do
+    if file == kept or inside(file, kept) or file:find("*", 1, true) and path.glob(file .. "/**", kept) then
+      return true
+    end
   end
+  return false
+end
+
+function places.is_disposable(file, ctx)
   if ctx.config.disposable and path.glob(ctx.config.disposable, file, ctx.home) then return true end
   -- Only the part below the project or the home counts: either may itself be under /tmp or a folder named build.
-  local project = project_of(ctx)
-  local own = inside(project, file) and file:sub(#project + 1) or file:match("^/…(/.*)")
-  if own then return path.glob(GENERATED, "/…" .. own) or path.glob(OUTPUT, own) and not path.glob(KEPT, own) end
-  for _, kept in ipairs({ project or "/", ctx.home or "/" }) do
-    if file == kept or inside(file, kept) or file:find("*", 1, true) and path.glob(file, kept) then return false end
+  local own = places.in_project(file, ctx) or file:match("^/…(/.*)")
+  if own then return is_output(own) end
+  if holds_project_or_home(file, ctx) then return false end
+  local personal = in_home(file, ctx)
+  if personal then
+    return path.glob(GENERATED, personal)
+      or path.glob(CACHES, personal)
+      or is_output(personal) and not path.glob(PERSONAL, personal)
   end
-  if inside(ctx.home, file) or path.glob("~/**", file) and not inside("/tmp", file) then
-    local at_home = "/~" .. (inside(ctx.home, file) and file:sub(#ctx.home + 1) or file:match("^/%a+/[^/]+(.*)") or "")
-    if file:sub(1, 3) == "/~/" or file:sub(1, 6) == "/root/" then at_home = "/~" .. file:match("^/[^/]+(.*)") end
-    return path.glob(GENERATED, at_home) or path.glob(OUTPUT, at_home) and not path.glob(PERSONAL, at_home) and not path.glob(KEPT, at_home)
-  end
-  return path.glob(TEMPORARY, file) or path.glob(GENERATED, file) and not path.glob("/usr/**", file)
-    or path.glob({ "/{app,workspace,work,src,code,build}/**" }, file) and path.glob(OUTPUT, file:match("^/[^/]*(.*)"))
+  local in_container = path.glob("/{app,workspace,work,src,code}/*/**", file) and is_output(file:match("^/[^/]*(.*)"))
+  return in_container
+    or path.glob(TEMPORARY, file)
+    or path.glob(GENERATED, file) and not path.glob({ "/usr/**", "/*" }, file)
 end
+
+-- Plainly a person's work, where another folder in a project might be either.
+function places.is_source(own) return path.glob(SOURCE, own) end
 
 function places.is_precious(file, ctx) return path.glob(PRECIOUS, file, ctx.home) end
 
-function places.is_data(file) return path.glob(DATA, file) and not path.glob(TRIAL_DATA, file:match("(/[^/]*/[^/]*)$") or file) end
+function places.is_data(file)
+  return path.glob(DATA, file) and not path.glob(TRIAL_DATA, file:match("(/[^/]*/[^/]*)$") or file)
+end
 
 function places.is_disk(file) return file:sub(1, 5) == "/dev/" and path.glob(DISKS, file) end
 
 -- A folder that a system or a person cannot do without, or everything in one.
 function places.is_vital(file, ctx)
   local folder = file:gsub("/%*%*/%*$", ""):gsub("/%*$", "")
-  local vital = { "/*", "/usr/*", "/var/*", "/home/*", "/Users/*", "/etc/**", "~", "~/{.ssh,.gnupg,.aws,.config}", ".git" }
+  local vital =
+    { "/*", "/usr/*", "/var/*", "/home/*", "/Users/*", "/etc/**", "~", "~/{.ssh,.gnupg,.aws,.config}", ".git" }
   return folder == "" or folder == "/" or path.glob(vital, folder, ctx.home) and folder ~= project_of(ctx)
 end
 

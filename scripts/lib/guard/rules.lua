@@ -4,7 +4,9 @@ local rules = {}
 
 function rules.set(words)
   local set = {}
-  for word in words:gmatch("%S+") do set[word] = true end
+  for word in words:gmatch("%S+") do
+    set[word] = true
+  end
   return set
 end
 
@@ -23,6 +25,7 @@ end
 function rules.only_pretends(command)
   return rules.has(command, "--help -help --version --dry-run --dryrun --what-if --generate-cli-skeleton")
     or command.operands[1] == "help"
+    or command.name == "aws" and command.operands[#command.operands] == "help"
 end
 
 -- The name and the operands, each between spaces, to match subcommands against.
@@ -38,7 +41,9 @@ end
 
 function rules.deletions(paths)
   local files = {}
-  for index, path in ipairs(paths) do files[index] = { path = path, access = "delete", known = true } end
+  for index, path in ipairs(paths) do
+    files[index] = { path = path, access = "delete", known = true }
+  end
   return files
 end
 

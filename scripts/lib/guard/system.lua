@@ -7,8 +7,21 @@ local block, ask, has = rules.block, rules.ask, rules.has
 
 -- By program: the flags that make it erase a device, or true if it always does.
 local ERASERS = {
-  mkfs = true, mke2fs = true, mkswap = true, mkntfs = true, mkdosfs = true, newfs = true, blkdiscard = true, nwipe = true,
-  fdisk = true, gdisk = true, cfdisk = true, sfdisk = true, pvcreate = true, pvremove = true, ddrescue = true,
+  mkfs = true,
+  mke2fs = true,
+  mkswap = true,
+  mkntfs = true,
+  mkdosfs = true,
+  newfs = true,
+  blkdiscard = true,
+  nwipe = true,
+  fdisk = true,
+  gdisk = true,
+  cfdisk = true,
+  sfdisk = true,
+  pvcreate = true,
+  pvremove = true,
+  ddrescue = true,
   wipefs = "-a --all -o --offset",
   sgdisk = "-Z --zap-all -z --zap -o --clear -d --delete -n --new",
   badblocks = "-w",
@@ -24,15 +37,21 @@ local DESTROYERS = {
   zfs = { "destroy", "rollback" },
   zpool = { "destroy", "labelclear" },
   btrfs = { "subvolume delete" },
-  lvremove = { "lvremove" }, vgremove = { "vgremove" }, lvreduce = { "lvreduce" },
-  restic = { "forget" }, borg = { "delete" }, tmutil = { "delete%a*" },
+  lvremove = { "lvremove" },
+  vgremove = { "vgremove" },
+  lvreduce = { "lvreduce" },
+  restic = { "forget" },
+  borg = { "delete" },
+  tmutil = { "delete%a*" },
   virsh = { "undefine", "vol%-delete", "vol%-wipe" },
 }
 local STOPS_THE_MACHINE = rules.set "shutdown reboot halt poweroff"
 
 local function names_a_device(command)
   for _, word in ipairs(command.argv) do
-    if word:find("…", 1, true) or path.normalise(word, command.cwd):find("^/dev/") and word ~= command.argv[1] then return true end
+    if word:find("…", 1, true) or path.normalise(word, command.cwd):find("^/dev/") and word ~= command.argv[1] then
+      return true
+    end
   end
   return false
 end
@@ -41,7 +60,9 @@ return function(command)
   local name = command.name:match("^(mkfs)%.") or command.name:match("^(newfs)_") or command.name
   if rules.only_pretends(command) then return end
   local eraser = ERASERS[name]
-  local only_looks = has(command, "--list --dump --no-act") or name:find("disk$") and has(command, "-l -d -p") or name == "wipefs" and has(command, "-n")
+  local only_looks = has(command, "--list --dump --no-act")
+    or name:find("disk$") and has(command, "-l -d -p")
+    or name == "wipefs" and has(command, "-n")
   if eraser and (eraser == true or has(command, eraser)) and not only_looks and names_a_device(command) then
     return block(command.name .. " would erase a disk. Work on an image file, or ask the user.")
   elseif DESTROYERS[name] and rules.mentions(rules.phrase(command), DESTROYERS[name]) and not has(command, "-n") then
@@ -52,7 +73,10 @@ return function(command)
     return block("this deletes every scheduled job. Edit the one entry instead.")
   elseif (name == "userdel" or name == "deluser") and has(command, "-r --remove --remove-home --remove-all-files") then
     return block("this deletes an account with its files. Ask the user to do it.")
-  elseif STOPS_THE_MACHINE[name] and not has(command, "-c") or name == "systemctl" and STOPS_THE_MACHINE[command.operands[1] or ""] then
+  elseif
+    STOPS_THE_MACHINE[name] and not has(command, "-c")
+    or name == "systemctl" and STOPS_THE_MACHINE[command.operands[1] or ""]
+  then
     return ask("this stops the machine, and unsaved work with it. Ask the user to do it.")
   elseif name == "killall5" or name == "kill" and #command.argv > 2 and command.argv[#command.argv] == "-1" then
     return block("this kills every process of the user. Name the process.")
