@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from benchmarks.common import percentile, scratch_home
+from sandhost.config.edit import DEFAULT_GUARDS
 
 RUNS = 300
 BASH_HOOK = """
@@ -24,7 +25,13 @@ def payload(command: str) -> bytes:
 
 
 def main() -> None:
-    with scratch_home("rule") as environment:
+    for title, policies in (("one rule", ["rule"]), ("the three default guards", [])):
+        print(f"\nwith {title}")
+        measure(policies)
+
+
+def measure(policies: list[str]) -> None:
+    with scratch_home(*policies) as environment:
 
         def run(command: list[str], data: bytes = b"") -> tuple[float, bytes]:
             started = time.perf_counter()
@@ -33,6 +40,8 @@ def main() -> None:
 
         sandhost = [sys.executable, "-m", "sandhost"]
         run([*sandhost, "install", "claude"])
+        if policies:
+            run([*sandhost, "disable", *DEFAULT_GUARDS])
         settings = json.loads(Path(environment["HOME"], ".claude/settings.json").read_text())
         hook = shlex.split(settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"])
         rivals = (hook, [sys.executable, "-I", "-S", "-c", "pass"], ["bash", "-c", BASH_HOOK])
@@ -45,7 +54,7 @@ def main() -> None:
             print(f"{'warm, median ms':22} {'sandhost':>9} {'python':>8} {'ratio':>6} {'bash+jq':>8} {'ratio':>6}")
             for label, command, runs in (
                 ("passes", "git status", RUNS),
-                ("blocks", "rm -rf build", RUNS),
+                ("blocks", "rm -rf src", RUNS),
                 ("1 MB command", "echo " + "x" * 1_000_000, RUNS // 10),
             ):
                 data = payload(command)

@@ -142,7 +142,7 @@ local function is_destructive(command, ctx)
 end
 
 return function(command, ctx)
-  return not rules.only_pretends(command)
-    and is_destructive(command, ctx)
+  return is_destructive(command, ctx)
+    and not rules.only_pretends(command)
     and block("this would destroy data in a database. Narrow it with WHERE, use a test database, or ask the user.")
 end

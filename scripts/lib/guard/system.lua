@@ -56,14 +56,16 @@ local function names_a_device(command)
   return false
 end
 
-return function(command)
+local function only_looks(command)
+  return has(command, "--list --dump --no-act")
+    or command.name:find("disk$") and has(command, "-l -d -p")
+    or command.name == "wipefs" and has(command, "-n")
+end
+
+local function judge(command)
   local name = command.name:match("^(mkfs)%.") or command.name:match("^(newfs)_") or command.name
-  if rules.only_pretends(command) then return end
   local eraser = ERASERS[name]
-  local only_looks = has(command, "--list --dump --no-act")
-    or name:find("disk$") and has(command, "-l -d -p")
-    or name == "wipefs" and has(command, "-n")
-  if eraser and (eraser == true or has(command, eraser)) and not only_looks and names_a_device(command) then
+  if eraser and (eraser == true or has(command, eraser)) and not only_looks(command) and names_a_device(command) then
     return block(command.name .. " would erase a disk. Work on an image file, or ask the user.")
   elseif DESTROYERS[name] and rules.mentions(rules.phrase(command), DESTROYERS[name]) and not has(command, "-n") then
     return block(command.name .. " would destroy stored data for good. Ask the user to do it.")
@@ -81,4 +83,9 @@ return function(command)
   elseif name == "killall5" or name == "kill" and #command.argv > 2 and command.argv[#command.argv] == "-1" then
     return block("this kills every process of the user. Name the process.")
   end
+end
+
+return function(command)
+  local answer = judge(command)
+  return answer and not rules.only_pretends(command) and answer
 end
