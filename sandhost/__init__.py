@@ -1,25 +1,43 @@
-"""Runs hook scripts for AI coding agents in a jail."""
+"""Runs hook scripts for AI coding agents in a jail. docs/python.md describes this API."""
 
 from importlib import import_module
 
 TYPE_CHECKING = False  # importing `typing` for this would slow every short-lived process
 
 if TYPE_CHECKING:
+    from sandhost.adapters.hydra.main import run_transformer
     from sandhost.decisions import Decision, Fault, Message
+    from sandhost.definitions import Script, define_transformer
     from sandhost.engine.host import Host
+    from sandhost.engine.trusted import Context
     from sandhost.errors import SandhostError
     from sandhost.events import Event
 
 __version__ = "0.1.0"
-__all__ = ["Decision", "Event", "Fault", "Host", "Message", "SandhostError"]
+__all__ = [
+    "Context",
+    "Decision",
+    "Event",
+    "Fault",
+    "Host",
+    "Message",
+    "SandhostError",
+    "Script",
+    "define_transformer",
+    "run_transformer",
+]
 
 _MODULES = {
+    "Context": "engine.trusted",
     "Decision": "decisions",
     "Event": "events",
     "Fault": "decisions",
     "Host": "engine.host",
     "Message": "decisions",
     "SandhostError": "errors",
+    "Script": "definitions",
+    "define_transformer": "definitions",
+    "run_transformer": "adapters.hydra.main",
 }
 
 

@@ -22,3 +22,13 @@ class Event(msgspec.Struct):
     past_limit: bool = False
     # Only a question: it is judged in a new session, and leaves no state and no log entry.
     trial: bool = False
+
+    @classmethod
+    def shell(cls, command: str, session: str = "default", cwd: str | None = None, home: str | None = None) -> "Event":
+        """The agent asks to run `command`."""
+        call = {"kind": "execute", "rawInput": {"command": command}}
+        return cls("tool:permission", {"toolCall": call}, session, cwd, home)
+
+    @classmethod
+    def prompt(cls, text: str, session: str = "default", cwd: str | None = None, home: str | None = None) -> "Event":
+        return cls("prompt:pre", {"prompt": [{"type": "text", "text": text}]}, session, cwd, home)

@@ -10,7 +10,7 @@ from sandhost.urls import Address
 # Asks for whichever URL prefixes the user grants. It cannot itself be granted.
 ANY_URL = "fetch:*"
 
-_SIMPLE = ("explain", "approve", "transform", "context", "emit", "control")
+SIMPLE = ("explain", "approve", "transform", "context", "emit", "control")
 # The host speaks these itself: with them a policy could answer for the host or take it off a session.
 _HOST_METHODS = (
     "initialize",
@@ -36,8 +36,8 @@ def check_permission(permission: str) -> None:
             raise BadInput('"rpc" needs a method, as in "rpc:hydra-acp/agents/list"')
         if subject.startswith(_HOST_METHODS):
             raise BadInput(f"{quoted(subject)} belongs to the host and cannot be granted")
-    elif permission not in _SIMPLE:
-        raise BadInput(unknown("permission", permission, _SIMPLE))
+    elif permission not in SIMPLE:
+        raise BadInput(unknown("permission", permission, SIMPLE))
 
 
 def _prefix(permission: str) -> Address | None:
@@ -53,6 +53,9 @@ def covers(wide: str, narrow: str) -> bool:
 
 
 class Permissions:
+    # The code is the application's own, so it may reach any address, method and session.
+    trusted = False
+
     def __init__(self, policy: str, asked: Iterable[str], granted: Iterable[str]) -> None:
         self._policy = policy
         self._asked = {"explain", *asked}
@@ -71,7 +74,7 @@ class Permissions:
         return permission in self.held
 
     def may_fetch(self, address: Address, session: str | None) -> bool:
-        return any(prefix.bound_to(session).covers(address) for prefix in self.prefixes)
+        return self.trusted or any(prefix.bound_to(session).covers(address) for prefix in self.prefixes)
 
     def refusal(self, permission: str) -> str:
         """Says that `permission` is not held, and how to grant it."""

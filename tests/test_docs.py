@@ -2,6 +2,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tomllib
 
 import msgspec
@@ -21,17 +22,27 @@ def snippets(language):
     return [pytest.param(code, id=page.name) for page in PAGES for code in pattern.findall(page.read_text())]
 
 
-@pytest.mark.parametrize("source", snippets("lua"))
-async def test_lua_examples_run(source, home, open_host):
+@pytest.mark.parametrize("source", snippets("lua") + snippets("starlark"))
+async def test_policy_examples_run(source, home, open_host):
     if source.startswith("-- shell-guard.test.lua"):
         shutil.copytree(BUNDLED_POLICIES, home.user, dirs_exist_ok=True)
         (home.user / "shell-guard.test.lua").write_text(source)
         assert sandhost("test", home.user / "shell-guard.lua").returncode == 0
         return
-    host = await open_host([home.write("example", source)], allow=["approve", "transform", "context", "emit"])
+    host = await open_host(
+        [home.write("example", source, ".star" if "def " in source else ".lua")],
+        allow=["approve", "transform", "context", "emit"],
+    )
     assert host.problems == []
     for event in (shell("ls"), shell("git push --force"), shell("npm install"), prompt()):
         assert kinds(await host.decide(event)) == []
+
+
+@pytest.mark.parametrize("source", snippets("python"))
+def test_python_examples_print_what_they_show(source, home):
+    (home.user / "example.py").write_text(source)
+    done = subprocess.run([sys.executable, "example.py"], cwd=home.user, capture_output=True, text=True)
+    assert (done.stderr, done.stdout.splitlines()) == ("", re.findall(r"print\(.*# (.*)", source))
 
 
 @pytest.mark.parametrize("text", snippets("toml"))

@@ -72,7 +72,7 @@ def _read(fields: object, kind: type[Case] | type[Step], place: str) -> Any:
 def read_cases(data: object, file: str) -> list[Case]:
     """Each case comes back with its steps in `steps`."""
     if not isinstance(data, list) or not data:
-        raise BadInput(f"{file}: a test file must return a list of cases")
+        raise BadInput(f"{file}: a test file must give a list of cases")
     cases = []
     for number, fields in enumerate(data, 1):
         place = f"{file}: case {number}"

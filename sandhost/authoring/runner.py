@@ -21,8 +21,6 @@ from sandhost.logs import log
 from sandhost.permissions import ANY_URL, check_permission
 from sandhost.text import one_line
 
-SUFFIX = ".test.lua"
-
 
 class Outcome(NamedTuple):
     case: str
@@ -32,7 +30,7 @@ class Outcome(NamedTuple):
 
 async def run_file(path: Path) -> AsyncIterator[Outcome]:
     """Raises `BadInput` if the test file or its policy does not load. The user's config plays no part."""
-    policy = path.with_name(path.name.removesuffix(SUFFIX) + ".lua")
+    policy = path.with_stem(path.stem.removesuffix(".test"))
     cases = read_cases(await read_data(Entry(policy.stem, path, "own", PolicySettings())), str(path))
     entry = Entry(policy.stem, policy, "own", PolicySettings())
     (declared,) = await inspect([entry])

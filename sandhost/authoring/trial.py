@@ -17,10 +17,10 @@ from sandhost.jsonio import Json
 class Trial:
     """Both the roster and the network of its host."""
 
+    config_file: Path | None = None
     http_url = token = ""
 
     def __init__(self, home: Home, entry: Entry) -> None:
-        self.home = home
         self.entry = entry
         self.replies: dict[str, Json] = {}
         self.results: Json = {}

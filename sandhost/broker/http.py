@@ -34,7 +34,7 @@ class _CheckedResolver(AbstractResolver):
     ) -> list[ResolveResult]:
         addresses = await self._resolve(host, port)
         for address in addresses:
-            if not may_connect(address, port, self._permissions.prefixes):
+            if not (self._permissions.trusted or may_connect(address, port, self._permissions.prefixes)):
                 problem = f"{host} resolves to the private address {address}, which no grant names"
                 raise PolicyFault("permission", problem)
         return [

@@ -8,11 +8,8 @@ import click
 
 from sandhost import __version__
 from sandhost.cli import author, judge, log, manage, operate, wiring
-from sandhost.cli.common import fail, run_async
+from sandhost.cli.common import fail
 from sandhost.errors import SandhostError
-
-# Tells the hydra daemon that a restart would not help.
-_EXIT_MISCONFIGURED = 78
 
 
 @click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
@@ -37,14 +34,9 @@ def cli(context: click.Context, validate: Path | None) -> None:
 def _run_transformer() -> None:
     # Until the real handler is in place, a reload has nothing to do.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    from sandhost.adapters.hydra.link import Link
-    from sandhost.adapters.hydra.main import serve
+    from sandhost.adapters.hydra.main import run_transformer
 
-    try:
-        link = Link(os.environ)
-    except SandhostError as error:
-        fail(error, _EXIT_MISCONFIGURED)
-    run_async(serve(link))
+    run_transformer()
 
 
 for _command in (

@@ -10,6 +10,7 @@ import click
 from sandhost.cli.common import json_option, print_json, run_async, say, verdict_text
 from sandhost.cli.log import record_json, since_option, what_was_judged
 from sandhost.errors import BadInput
+from sandhost.languages import LANGUAGES
 from sandhost.text import one_line
 
 if TYPE_CHECKING:
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("name")
-def new(name: str) -> None:
+@click.option("--starlark", is_flag=True, help="Write Starlark, not Lua. A NAME that ends in .star does the same.")
+def new(name: str, starlark: bool) -> None:
     """Start a policy and its test.
 
     A plain NAME goes among your policies, and is active at once. A path, such as ./NAME, goes there.
@@ -30,26 +32,33 @@ def new(name: str) -> None:
     home, path = Home.locate(), Path(name)
     if os.sep not in name:
         home.create()
-    policy, tests = scaffold(path.parent if os.sep in name else home.policies, path.name.removesuffix(".lua"))
+    stem, suffix = (
+        (path.stem, path.suffix) if path.suffix in LANGUAGES else (path.name, ".star" if starlark else ".lua")
+    )
+    policy, tests = scaffold(path.parent if os.sep in name else home.policies, stem, suffix)
     say(f"Wrote {policy}")
     say(f"Wrote {tests}")
     say(f"Test it with: sandhost test {policy if os.sep in name else policy.stem}")
 
 
+def _tests_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("[!.]*.test.*") if path.suffix in LANGUAGES)
+
+
 def _test_files(target: str) -> list[Path]:
-    from sandhost.authoring.runner import SUFFIX
     from sandhost.home import Home
     from sandhost.resources import BUNDLED_POLICIES
 
     path = Path(target)
     if path.is_dir():
-        found = sorted(path.glob(f"[!.]*{SUFFIX}"))
+        found = _tests_in(path)
     else:
-        name = path.name.removesuffix(".lua").removesuffix(".test") + SUFFIX
+        suffixes = [path.suffix] if path.suffix in LANGUAGES else list(LANGUAGES)
+        name = path.name.removesuffix(suffixes[0]).removesuffix(".test")
         folders = [path.parent] if path.suffix or os.sep in target else [Home.locate().policies, BUNDLED_POLICIES]
-        found = [folder / name for folder in folders if (folder / name).exists()][:1]
+        found = [file for folder in folders for end in suffixes if (file := folder / f"{name}.test{end}").exists()][:1]
     if not found:
-        raise BadInput(f"{target}: no tests found; a policy's tests are in NAME{SUFFIX} beside it")
+        raise BadInput(f"{target}: no tests found; a policy's tests are in NAME.test.lua or NAME.test.star")
     return found
 
 
@@ -62,7 +71,7 @@ def test(targets: tuple[str, ...]) -> None:
     """
     from sandhost.home import Home
 
-    default = "." if any(Path().glob("*.test.lua")) else str(Home.locate().policies)
+    default = "." if _tests_in(Path()) else str(Home.locate().policies)
     sys.exit(run_async(_test([file for target in targets or [default] for file in _test_files(target)])))
 
 
@@ -99,14 +108,14 @@ def replay(policy: str, allow: tuple[str, ...], since: float, as_json: bool) -> 
 
     from sandhost.authoring.replay import Replay
     from sandhost.authoring.trial import Trial
-    from sandhost.config.roster import Given
+    from sandhost.config.roster import Chosen
     from sandhost.config.schema import read_config
     from sandhost.home import Home
     from sandhost.store.decisions import Query
     from sandhost.store.store import Store
 
     home = Home.locate()
-    (entry,) = Given(home, [policy], allow).active(read_config(home.config))
+    (entry,) = Chosen(home, [policy], allow).active(read_config(home.config))
     entry = entry._replace(settings=msgspec.structs.replace(entry.settings, mode="enforce"))
     run_async(_replay(Replay(Trial(home, entry)), Query(Store(home.database), since), as_json))
 

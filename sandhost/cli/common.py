@@ -27,9 +27,9 @@ def say(text: object, error: bool = False) -> None:
     click.echo(one_line(str(text)), err=error)
 
 
-def fail(problem: object, code: int = 1) -> NoReturn:
+def fail(problem: object) -> NoReturn:
     say(f"sandhost: {problem}", error=True)
-    sys.exit(code)
+    sys.exit(1)
 
 
 def verdict_text(verdict: str) -> str:

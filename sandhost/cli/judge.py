@@ -28,12 +28,13 @@ async def _run(policies: tuple[str, ...], allow: tuple[str, ...], events: Binary
 
     from sandhost.adapters.lines import LineJudge
     from sandhost.engine.host import Host
+    from sandhost.home import Home
 
     def write(line: bytes) -> None:
         sys.stdout.buffer.write(line)
         sys.stdout.buffer.flush()
 
-    async with Host(policies, allow=allow) as host:
+    async with Host(policies, allow=allow, home=Home.locate()) as host:
         if host.problems:
             return 1
         reloads: set[asyncio.Task[None]] = set()

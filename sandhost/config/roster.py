@@ -8,23 +8,28 @@ from typing import Literal, NamedTuple, Protocol
 
 import msgspec
 
-from sandhost.config.schema import Config, PolicySettings
+from sandhost.config.schema import Config, PolicySettings, settings_from
+from sandhost.definitions import Script, Transformer
 from sandhost.errors import BadInput
 from sandhost.home import Home
+from sandhost.languages import LANGUAGES
 from sandhost.permissions import check_permission
 from sandhost.resources import BUNDLED_POLICIES
 from sandhost.text import unknown
 
-_SUFFIXES = (".lua", ".star")
+_SUFFIXES = tuple(LANGUAGES)
 
 
 class Entry(NamedTuple):
     name: str
     path: Path
-    origin: Literal["own", "bundled"]
+    origin: Literal["own", "bundled", "embedded"]
     settings: PolicySettings
     # Why it cannot load, where that is known without reading it.
     problem: str | None = None
+    # In place of the file: its text, or hooks written in Python.
+    source: str | None = None
+    hooks: Transformer | None = None
 
     @property
     def enabled(self) -> bool:
@@ -36,7 +41,7 @@ class Entry(NamedTuple):
 
 
 class Roster(Protocol):
-    home: Home
+    config_file: Path | None
 
     def active(self, config: Config) -> list[Entry]: ...
 
@@ -61,6 +66,7 @@ class Installed:
 
     def __init__(self, home: Home, extra: Path | None = None) -> None:
         self.home = home
+        self.config_file: Path | None = home.config
         self._extra = extra
 
     def files(self) -> list[Path]:
@@ -91,41 +97,57 @@ class Installed:
         return [entry for entry in self.entries(config).values() if entry.enabled]
 
 
-class Given:
-    """Just the policies named, by path or by name, each granted `allow`."""
+Given = str | os.PathLike[str] | Script | Transformer
 
-    def __init__(self, home: Home, policies: Sequence[str | os.PathLike[str]], allow: Iterable[str] = ()) -> None:
-        self.home = home
-        self._paths = [self._resolve(os.fspath(policy)) for policy in policies]
+
+class Chosen:
+    """Just the policies given, each granted `allow`. Only with a `home` do the user's config and policies count."""
+
+    def __init__(self, home: Home | None, policies: Sequence[Given], allow: Iterable[str] = ()) -> None:
+        self._home = home
+        self.config_file = home.config if home else None
         self._allow = tuple(allow)
+        self._entries = [entry for policy in policies for entry in self._read(policy)]
         for permission in self._allow:
             check_permission(permission)
-        names = [path.stem for path in self._paths]
+        names = [entry.name for entry in self._entries]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise BadInput(f'two policies are named "{twice}"; rename one')
+
+    def _read(self, policy: Given) -> list[Entry]:
+        if isinstance(policy, Transformer):
+            settings = settings_from(policy.name, policy.settings)
+            own = Entry(policy.name, Path(policy.name), "embedded", settings, hooks=policy)
+            return [own, *(entry for script in policy.policies for entry in self._read(script))]
+        if isinstance(policy, Script):
+            path = self._resolve(os.fspath(policy.name))
+            return [Entry(path.stem, path, "embedded", settings_from(path.stem, policy.settings), source=policy.source)]
+        path = self._resolve(os.fspath(policy))
+        return [Entry(path.stem, path, "own" if self._home else "embedded", PolicySettings())]
 
     def _resolve(self, policy: str) -> Path:
         if Path(policy).suffix or os.sep in policy:
             return Path(policy)
-        named = {path.stem: path for folder in (BUNDLED_POLICIES, self.home.policies) for path in _policy_files(folder)}
+        folders = (BUNDLED_POLICIES, self._home.policies) if self._home else (BUNDLED_POLICIES,)
+        named = {path.stem: path for folder in folders for path in _policy_files(folder)}
         if policy not in named:
             raise BadInput(unknown("policy", policy, named))
         return named[policy]
 
     def files(self) -> list[Path]:
-        return self._paths
+        return [entry.path for entry in self._entries if entry.source is None and not entry.hooks]
 
     def active(self, config: Config) -> list[Entry]:
         installed: dict[str, Entry] = {}
         with suppress(BadInput):
-            installed = Installed(self.home).entries(config)
+            installed = Installed(self._home).entries(config) if self._home else {}
         entries = []
-        for path in self._paths:
-            settings = config.settings(path.stem)
-            twin = installed.get(path.stem)
-            if twin and not twin.problem and twin.path.resolve() != path.resolve():
+        for entry in self._entries:
+            settings = config.settings(entry.name) if entry.origin == "own" else entry.settings
+            twin = installed.get(entry.name) if entry.origin == "own" else None
+            if twin and not twin.problem and twin.path.resolve() != entry.path.resolve():
                 # A file must not get another policy's grants and config by taking its name.
                 settings = PolicySettings(limits=config.limits)
             settings = msgspec.structs.replace(settings, grants=settings.grants + self._allow)
-            entries.append(Entry(path.stem, path, "own", settings))
+            entries.append(entry._replace(settings=settings))
         return entries

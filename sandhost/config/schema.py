@@ -96,6 +96,14 @@ def parse_config(text: str, file: str) -> Config:
         raise BadInput(f"{file}:{_line_of(text, mistake.keys)}: {mistake.message}{place}") from None
 
 
+def settings_from(policy: str, table: dict[str, Any]) -> PolicySettings:
+    """From the keys of a policy's table in `config.toml`."""
+    try:
+        return _config({"policies": {policy: table}}).policies[policy]
+    except (_Mistake, TypeError) as mistake:
+        raise BadInput(f"{policy}: {getattr(mistake, 'message', mistake)}") from None
+
+
 def _config(document: dict[str, Any]) -> Config:
     shared = _table(document.get("limits", {}), "limits")
     limits = _convert(shared, Limits, "limits")

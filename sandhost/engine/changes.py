@@ -22,6 +22,7 @@ def snapshot(roster: Roster) -> Snapshot:
         files = roster.files()
         folders = dict.fromkeys(f"{os.path.dirname(file) or '.'}/lib" for file in files)
         modules = [f"{top}/{name}" for folder in folders for top, _, names in os.walk(folder) for name in sorted(names)]
-        return [_stamp(roster.home.config), *map(_stamp, files), *map(_stamp, modules)]
+        config = [roster.config_file] if roster.config_file else []
+        return [*map(_stamp, config + files), *map(_stamp, modules)]
     except BadInput as error:
         return [(str(error),)]

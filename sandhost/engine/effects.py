@@ -51,7 +51,7 @@ class Effects:
         self._session = session
         self._messages = messages
         self._abort = abort
-        self._raw = raw
+        self.raw = raw
         # Ends the call when the worker next stops; until then nothing more takes effect.
         self.fault: PolicyFault | None = None
         self.closed = False
@@ -71,6 +71,9 @@ class Effects:
         self._heard += 1
         if self._heard > self._policy.limits.log_kib * KIB / LEAST_LINE_BYTES + 16 * _MOST_COMMANDS:
             raise BadFrame("too many messages in one call")
+        self.take(tell)
+
+    def take(self, tell: Tell) -> None:
         if self.fault or self.closed:
             return
         try:
@@ -117,7 +120,7 @@ class Effects:
 
     async def reply(self, ask: Ask, ended: asyncio.Future[None] | None) -> bytes:
         if self._asks == len(self._replies):
-            self._replies.append((ask, await self._perform(ask)))
+            self._replies.append((ask, await self.perform(ask)))
         earlier, reply = self._replies[self._asks]
         if earlier != ask and self._read(earlier) != self._read(ask):
             raise PolicyFault("crash", "the worker was replaced while this call waited, and it cannot be repeated")
@@ -127,12 +130,12 @@ class Effects:
     def _read(self, ask: Ask) -> Json:
         return as_object(read_value(ask.payload, f"ctx.{ask.operation}", self._policy.limits.depth))
 
-    async def _perform(self, ask: Ask) -> Json:
+    async def perform(self, ask: Ask) -> Json:
         policy, arguments = self._policy, self._read(ask)
         if ask.operation == "raw":
             if any(earlier.operation == "raw" for earlier, _ in self._replies):
                 raise PolicyFault("error", "the worker asked for the raw event twice")
-            return {"value": self._raw()}
+            return {"value": self.raw()}
         self._host_calls += 1
         if self._host_calls > policy.limits.host_calls:
             raise PolicyFault("size", f"made more than the limit of {policy.limits.host_calls} fetch and rpc calls")

@@ -9,7 +9,7 @@ from typing import Self
 
 from sandhost.broker.fetch import Network
 from sandhost.catalogue import find_hook
-from sandhost.config.roster import Given, Installed, Roster
+from sandhost.config.roster import Chosen, Given, Installed, Roster
 from sandhost.config.schema import MIB, Config
 from sandhost.decisions import HOST, Decision, Message
 from sandhost.engine.changes import Snapshot, snapshot
@@ -22,6 +22,7 @@ from sandhost.engine.policy import Policy, Services, Slot
 from sandhost.engine.records import is_worth_logging, record_of
 from sandhost.engine.seat import Seat
 from sandhost.engine.sessions import Session, Sessions
+from sandhost.engine.thread import LoopThread
 from sandhost.errors import PolicyFault, SandhostError, StoreError
 from sandhost.events import Event
 from sandhost.home import Home, hydra_policy_file
@@ -42,28 +43,33 @@ _RETRY_SECONDS = (2, 60)
 
 
 class Host:
-    """Runs policies in jailed workers and asks them for decisions. Use it as an async context manager."""
+    """Runs policies and asks them for decisions. Open it with `async with`, or from plain code with `with`."""
 
     def __init__(
         self,
-        policies: Sequence[_Path] | Roster | None = None,
+        policies: Sequence[Given] | Roster | None = None,
         *,
         allow: Iterable[str] = (),
         home: Home | _Path | None = None,
         watch: bool = False,
         network: Network = Network(),  # noqa: B008 (immutable)
     ) -> None:
-        """Runs `policies`, given as paths or bundled names and each granted `allow`; their state ends with the host.
+        """Runs `policies`, each granted `allow`. Their state ends with the host.
 
-        With no `policies`, runs the user's active ones and keeps state and log in the user's store. `home` takes
-        the place of `$SANDHOST_HOME`. With `watch`, a changed file is reloaded.
+        With no `policies`, runs the user's active ones, and keeps state and log in the user's store. `home` takes the
+        place of `$SANDHOST_HOME`; given policies use its `config.toml` only if it is named. With `watch`, a changed
+        file is reloaded.
         """
         self.home = home if isinstance(home, Home) else Home.locate(home)
         self._roster: Roster
         if policies is None:
             self._roster = Installed(self.home, hydra_policy_file() if network.daemon else None)
+        elif isinstance(policies, Sequence):
+            self._roster = Chosen(
+                self.home if home else None, [policies] if isinstance(policies, str) else policies, allow
+            )
         else:
-            self._roster = Given(self.home, policies, allow) if isinstance(policies, Sequence) else policies
+            self._roster = policies
         self._store = Store(self.home.database if policies is None else None)
         self._log = DecisionLog(self._store) if policies is None else None
         self._services = Services(Supervisor(), network, self._commands_changed, self.home.folders)
@@ -80,6 +86,7 @@ class Host:
         self._watcher: asyncio.Task[None] | None = None
         self._closing: set[asyncio.Task[None]] = set()
         self._open = False
+        self._thread: LoopThread | None = None
 
     async def __aenter__(self) -> Self:
         self._stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -95,6 +102,31 @@ class Host:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    def __enter__(self) -> Self:
+        """The host then lives on a thread of its own, and any thread may call `decide_sync`."""
+        self._thread = LoopThread()
+        try:
+            return self._thread.run(self.__aenter__())
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        thread, self._thread = self._thread, None
+        if thread:
+            thread.finish(self.close())
+
+    def decide_sync(self, event: Event) -> Decision:
+        return self._own_thread().run(self.decide(event))
+
+    def reload_sync(self) -> None:
+        self._own_thread().run(self.reload())
+
+    def _own_thread(self) -> LoopThread:
+        if self._thread is None:
+            raise SandhostError("the host is not open in a plain `with`; under `async with`, await its methods")
+        return self._thread
 
     @property
     def policies(self) -> list[Slot]:
@@ -182,6 +214,8 @@ class Host:
     def _enter(self, event: Event) -> Session:
         if not self._open:
             raise SandhostError("the host is not open")
+        if self._thread and asyncio.get_running_loop() is not self._thread.loop:
+            raise SandhostError("the host was opened with a plain `with`; call `decide_sync`")
         return self._sessions.enter(event)
 
     def _forget(self, session: Session) -> None:

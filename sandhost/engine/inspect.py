@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Iterable
 
 from sandhost.config.roster import Entry
-from sandhost.engine.policy import Policy, Services, Slot
+from sandhost.engine.jailed import JailedPolicy
+from sandhost.engine.policy import Services, Slot
 from sandhost.engine.sources import read_version
 from sandhost.errors import BadInput, PolicyFault
 from sandhost.jail.supervisor import Supervisor
@@ -15,7 +16,7 @@ async def inspect(entries: Iterable[Entry]) -> list[Slot]:
 
     async def one(entry: Entry) -> Slot:
         try:
-            policy = Policy(entry, read_version(entry), services)
+            policy = JailedPolicy(entry, read_version(entry), services)
             await policy.load(run_setup=False)
         except PolicyFault as fault:
             fault.line = fault.line or 1
@@ -35,7 +36,7 @@ async def read_data(entry: Entry) -> object:
     """The table that a file returns, evaluated in the jail. Raises `BadInput`."""
     services = Services(Supervisor())
     try:
-        return await Policy(entry, read_version(entry), services).read_data()
+        return await JailedPolicy(entry, read_version(entry), services).read_data()
     except PolicyFault as fault:
         raise BadInput(fault.at(str(entry.path))) from None
     finally:

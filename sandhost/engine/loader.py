@@ -8,8 +8,10 @@ from typing import NamedTuple
 from sandhost.config.roster import Entry, Roster
 from sandhost.config.schema import Config, PolicySettings, parse_config
 from sandhost.decisions import HOST
+from sandhost.engine.jailed import JailedPolicy
 from sandhost.engine.policy import Policy, Services, Slot
 from sandhost.engine.sources import read_version
+from sandhost.engine.trusted import TrustedPolicy
 from sandhost.errors import BadInput, PolicyFault, StoreError
 from sandhost.files import read_text
 from sandhost.store.store import Store, Version
@@ -67,8 +69,8 @@ class Loader:
         self._worth_retrying = True
 
     def _load_config(self) -> Config:
-        path = self._roster.home.config
-        if not os.path.lexists(path):
+        path = self._roster.config_file
+        if path is None or not os.path.lexists(path):
             return Config()
         try:
             text = read_text(path)
@@ -114,7 +116,7 @@ class Loader:
         running = self._policies.get(entry.name)
         if reuse and running and (running.entry, running.version) == (entry, version):
             return running
-        policy = Policy(entry, version, self._services)
+        policy = (TrustedPolicy if entry.hooks else JailedPolicy)(entry, version, self._services)
         await policy.load()
         return policy
 

@@ -7,10 +7,10 @@ import msgspec
 
 from sandhost.catalogue import find_hook
 from sandhost.errors import BadInput, PolicyFault
+from sandhost.languages import Language
 from sandhost.permissions import ANY_URL, check_permission
 from sandhost.text import one_line, unknown
 
-_KEYS = {"hooks": "table", "description": "string", "permissions": "table", "setup": "function"}
 _MOST_PERMISSIONS = 64
 
 
@@ -30,7 +30,14 @@ class _Described(msgspec.Struct):
     permissions: object = None
 
 
-def read_manifest(described: object, source: str) -> Manifest:
+def read_manifest(described: object, source: str, language: Language) -> Manifest:
+    expected = {
+        "hooks": language.map_type,
+        "description": "string",
+        "permissions": language.list_type,
+        "setup": "function",
+    }
+
     def mistake(message: str, word: str) -> PolicyFault:
         return PolicyFault("load", message, _line_of(word, source))
 
@@ -39,12 +46,12 @@ def read_manifest(described: object, source: str) -> Manifest:
     except msgspec.ValidationError as error:
         raise PolicyFault("load", f"the policy's table cannot be read: {error}") from None
     for key, kind in sorted(policy.keys.items()):
-        if key not in _KEYS:
-            raise mistake(unknown("key", key, _KEYS), key)
-        if kind != _KEYS[key]:
-            raise mistake(f'"{key}" must be a {_KEYS[key]}, not a {kind}', key)
+        if key not in expected:
+            raise mistake(unknown("key", key, expected), key)
+        if kind != expected[key]:
+            raise mistake(f'"{key}" must be a {expected[key]}, not a {kind}', key)
     if "hooks" not in policy.keys:
-        raise mistake('the policy has no "hooks" table', "return")
+        raise mistake(f'the policy has no "hooks" {language.map_type}', "return")
 
     hooks: dict[str, str] = {}
     for name, kind in sorted(policy.hooks.items()):
@@ -74,8 +81,10 @@ def read_manifest(described: object, source: str) -> Manifest:
 def _line_of(word: str, source: str) -> int:
     """Values carry no positions, so this finds the word as a key or a string, outside comment lines."""
     word = re.escape(word[:200])
-    lines = [(number, line) for number, line in enumerate(source.split("\n"), 1) if not line.lstrip().startswith("--")]
-    for pattern in (rf"\b{word}\s*=(?!=)|[\"']{word}[\"']\s*\]", rf"[\"']{word}[\"']", r"^return\b"):
+    lines = [
+        (number, line) for number, line in enumerate(source.split("\n"), 1) if not line.lstrip().startswith(("--", "#"))
+    ]
+    for pattern in (rf"\b{word}\s*=(?!=)|[\"']{word}[\"']\s*[\]:]", rf"[\"']{word}[\"']", r"^(?:return|policy)\b"):
         matches = re.compile(pattern).search
         if found := [number for number, line in lines if matches(line)]:
             # The policy's table is at the end of the file.

@@ -1,11 +1,11 @@
-"""One loaded version of a policy: its worker, and the calls into it."""
+"""What every policy has, script or not: permissions, commands, rest after faults, and a life across reloads."""
 
 import asyncio
-import contextlib
-import itertools
+import math
 import shlex
 import time
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 import cbor2
@@ -13,26 +13,22 @@ import cbor2
 from sandhost.broker.fetch import Fetcher, Network
 from sandhost.catalogue import PROMPT_PRE, TOOL_PERMISSION
 from sandhost.config.roster import Entry
-from sandhost.config.schema import KIB, MIB
 from sandhost.decisions import HOST, Fault
 from sandhost.engine.effects import CommandSpec, Effects
-from sandhost.engine.manifest import Manifest, read_manifest
+from sandhost.engine.manifest import Manifest
 from sandhost.errors import FaultKind, PolicyFault
-from sandhost.jail.frames import Ask, Done, Failed, check_json, read_value
+from sandhost.jail.frames import Done
 from sandhost.jail.supervisor import Supervisor
-from sandhost.jail.worker import Bystander, Worker
 from sandhost.logs import log
 from sandhost.permissions import Permissions
 from sandhost.store.store import Version
-from sandhost.text import byte_size, one_line
+from sandhost.text import one_line
 from sandhost.worker.wire import SETUP_RUNTIME
 
 _EMPTY = cbor2.dumps({})
 _STRIKES = ("cpu", "memory", "deadline", "size", "crash", "load")
 _STRIKES_BEFORE_REST = 5
 _LONGEST_REST = 60
-
-_call_numbers = itertools.count(1)
 
 
 class Services(NamedTuple):
@@ -78,11 +74,15 @@ class Slot:
         if self.name == HOST:
             return Fault(HOST, fault.kind, one_line(fault.message, 900))
         detail = one_line(self.problem or fault.at(self.entry.path.name), 700).rstrip(".")
+        if self.entry.origin == "embedded":
+            return Fault(self.name, fault.kind, one_line(f'policy "{self.name}": {detail}'))
         switch = shlex.join(["sandhost", "disable", self.name])
         return Fault(self.name, fault.kind, one_line(f'policy "{self.name}": {detail} (to switch it off: {switch})'))
 
 
-class Policy(Slot):
+class Policy(Slot, ABC):
+    """One loaded version of a policy."""
+
     manifest: Manifest
     fetcher: Fetcher
 
@@ -92,8 +92,6 @@ class Policy(Slot):
         self.digest = version.digest
         self.services = services
         self.commands: dict[str, CommandSpec] = {}
-        self._worker: Worker | None = None
-        self._starting: asyncio.Task[None] | None = None
         self._strikes = 0
         self._last_strike: FaultKind = "crash"
         self._resting_until = 0.0
@@ -108,118 +106,39 @@ class Policy(Slot):
             await self._close_fetcher()
             raise
 
+    @abstractmethod
     async def _start(self, run_setup: bool = True) -> None:
-        limits = self.limits
-        worker = await self.services.supervisor.spawn(limits)
-        try:
-            async with asyncio.timeout(limits.wall_ms / 1000 + 5):  # the fork server may have to start first
-                await self._compile(worker)
-            async with asyncio.timeout(limits.wall_ms / 1000):
-                if not hasattr(self, "manifest"):
-                    await self._read_manifest(worker)
-                worker.post(("grant", list(self.permissions.held)))
-                if self.manifest.has_setup and run_setup:
-                    await self._converse(worker, Call(Effects(self, None, []), "setup"))
-        except BaseException as error:
-            worker.stop("crash", "the policy did not load")
-            if isinstance(error, TimeoutError):
-                raise self.past_deadline() from None
-            raise
-        self._worker = worker
+        """Calls `_declare`, then runs `setup`."""
 
-    async def _compile(self, worker: Worker) -> None:
-        limits = self.limits
-        policy = {
-            "file": one_line(self.entry.path.name),
-            "source": self.version.source,
-            "modules": self.version.modules,
-            "host_folders": cbor2.dumps(self.services.host_folders),
-            "config": cbor2.dumps(self.version.config),
-            "depth": limits.depth,
-            "memory_bytes": int(limits.memory_mib * MIB),
-            "worker_memory_bytes": int(limits.worker_memory_mib * MIB),
-            "state_bytes": int(limits.state_kib * KIB),
-            "log_bytes": int(limits.log_kib * KIB),
-        }
-        seconds = limits.cpu_seconds(len(self.version.source))
-        reply = await worker.request(("load", policy, seconds), b"", seconds, 0)
-        if isinstance(reply, Failed):
-            raise self._failure(reply)
+    @abstractmethod
+    async def _run(self, call: Call) -> Done: ...
 
-    async def read_data(self) -> object:
-        """The table that the file returns, for a file that is data and not a policy."""
-        worker = await self.services.supervisor.spawn(self.limits)
-        try:
-            await self._compile(worker)
-            done = await self._converse(worker, Call(Effects(self, None, []), "data"))
-        finally:
-            worker.stop("crash", "the file has been read")
-        value = read_value(done.answer, "the file's table", self.limits.depth)
-        check_json(value, "the file's table")
-        return value
+    def _recover(self) -> None:
+        """Gets ready for the next call after a limit or a crash."""
 
-    async def _read_manifest(self, worker: Worker) -> None:
-        done = await self._converse(worker, Call(Effects(self, None, []), "describe"))
-        self.manifest = read_manifest(read_value(done.answer, "the policy", 8), self.version.source)
-        self.hooks = self.manifest.hooks
-        self.permissions = Permissions(self.name, self.manifest.permissions, self.entry.grants)
+    def forget(self, runtime: int) -> None:
+        """Frees what was kept for a session."""
+
+    async def _stop(self) -> None:
+        """Frees everything."""
+
+    def _declare(self, manifest: Manifest, permissions: Permissions | None = None) -> None:
+        self.manifest, self.hooks = manifest, manifest.hooks
+        self.permissions = permissions or Permissions(self.name, manifest.permissions, self.entry.grants)
         self.fetcher = Fetcher(self.name, self.permissions, self.limits, self.services.network)
 
-    async def call(self, call: Call) -> Done:
+    def call(self, call: Call) -> Awaitable[Done]:
         """The caller sets the deadline, by cancelling, and reports the outcome to `record`."""
-        while True:
-            worker = self._worker
-            if self._strikes >= _STRIKES_BEFORE_REST and (left := self._resting_until - time.monotonic()) > 0:
-                raise PolicyFault(
-                    self._last_strike, f"is resting for {left:.1f} s more, after {self._strikes} faults in a row"
-                )
-            if worker is None or not worker.alive:
-                await asyncio.shield(self._restart())
-                continue
-            try:
-                return await self._converse(worker, call)
-            except Bystander:
-                call.effects.rewind()
+        self._check_rest()
+        return self._run(call)
 
-    async def _converse(self, worker: Worker, call: Call) -> Done:
-        effects, number, size = call.effects, next(_call_numbers), len(call.event)
-        # Running the top level of a long file, and unpacking a large state, are part of the call.
-        seconds = self.limits.cpu_seconds(size + len(call.state))
-        aborted = bool(call.ended and call.ended.done())
-        data = (call.who, call.state, aborted, self.limits.answer_bytes(size))
-        frame = ("call", number, call.runtime, seconds, call.entry, call.name, *data)
-        turn = worker.request(frame, call.event, seconds, size, effects.hear)
-        try:
-            while isinstance(reply := await turn, Ask) and not effects.fault:
-                answer = await effects.reply(reply, call.ended)
-                turn = worker.request(("resume", number), answer, seconds, size, effects.hear)
-            if effects.fault:
-                raise effects.fault
-        except BaseException:
-            if worker.is_running(turn):
-                worker.stop("deadline", "the call was abandoned")
-            worker.post(("drop", number))
-            raise
-        if isinstance(reply, Failed):
-            raise self._failure(reply)
-        assert isinstance(reply, Done)
-        return reply
-
-    def _failure(self, failed: Failed) -> PolicyFault:
-        if failed.kind == "memory":
-            limit = byte_size(int(self.limits.memory_mib * MIB))
-            return PolicyFault("memory", f"used more than its {limit} of memory", failed.line)
-        return PolicyFault(failed.kind, failed.message[:2000], failed.line and max(0, min(failed.line, 1 << 31)))
+    def _check_rest(self) -> None:
+        if self._strikes >= _STRIKES_BEFORE_REST and (left := self._resting_until - time.monotonic()) > 0:
+            message = f"is resting for {left:.1f} s more, after {self._strikes} faults in a row"
+            raise PolicyFault(self._last_strike, "the host has stopped" if left == math.inf else message)
 
     def past_deadline(self) -> PolicyFault:
         return PolicyFault("deadline", f"did not answer within {self.limits.wall_ms / 1000:g} s")
-
-    def _restart(self) -> asyncio.Task[None]:
-        if self._starting is None or self._starting.done():
-            self._starting = asyncio.create_task(self._start())
-            # A failure is the fault of whichever calls wait for it; there may be none.
-            self._starting.add_done_callback(lambda task: task.cancelled() or task.exception())
-        return self._starting
 
     def record(self, fault: PolicyFault | None) -> None:
         """Counts limits and crashes in a row, and rests the policy after too many."""
@@ -235,17 +154,13 @@ class Policy(Slot):
             seconds = min(2 ** min(self._strikes - _STRIKES_BEFORE_REST, 10), _LONGEST_REST)
             self._resting_until = now + seconds
             log.warning("[%s] resting for %d s after %d faults in a row", self.name, seconds, self._strikes)
-        elif self._worker and not self._worker.alive:
-            self._restart()
+        else:
+            self._recover()
 
     def register(self, command: CommandSpec) -> None:
         if self.commands.get(command.verb) != command:
             self.commands[command.verb] = command
             self.services.commands_changed()
-
-    def forget(self, runtime: int) -> None:
-        if self._worker and self._worker.alive:
-            self._worker.post(("close", runtime))
 
     def hold(self) -> None:
         """Keeps this version running, through a reload, until `release`."""
@@ -263,13 +178,8 @@ class Policy(Slot):
                 self._unused = asyncio.get_running_loop().create_future()
                 await self._unused
         finally:
-            if self._starting:
-                self._starting.cancel()
-                with contextlib.suppress(asyncio.CancelledError, PolicyFault):
-                    await self._starting
-            self._strikes, self._resting_until = _STRIKES_BEFORE_REST, float("inf")
-            if self._worker:
-                self._worker.stop("crash", "the host stopped")
+            self._strikes, self._resting_until = _STRIKES_BEFORE_REST, math.inf
+            await self._stop()
             await self._close_fetcher()
 
     async def _close_fetcher(self) -> None:

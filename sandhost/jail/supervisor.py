@@ -32,7 +32,7 @@ class Supervisor:
         self._watches: dict[int, watchdog.Watch] = {}
         self._timer: asyncio.TimerHandle | None = None
 
-    async def spawn(self, limits: Limits) -> Worker:
+    async def spawn(self, language: str, limits: Limits) -> Worker:
         loop = asyncio.get_running_loop()
         number = next(self._numbers)
         worker = Worker(limits, lambda: self._kill(number))
@@ -42,7 +42,7 @@ class Supervisor:
                 await loop.create_unix_connection(lambda: worker, sock=ours)
                 self._start()
                 self._workers[number] = worker
-                record = wire.RECORD.pack(wire.SPAWN, number, memory_bound(limits, limits.event_bytes))
+                record = wire.RECORD.pack(wire.SPAWN[language], number, memory_bound(limits, limits.event_bytes))
                 socket.send_fds(self._control, [record], [theirs.fileno()])
         except OSError as error:
             worker.stop("crash", str(error))

@@ -145,8 +145,8 @@ class Worker(asyncio.Protocol):
     def exited(self, code: int) -> None:
         if code == -signal.SIGPROF:
             self.out_of_cpu()
-        elif code == wire.EXIT_OUT_OF_MEMORY:
-            self.out_of_memory()
+        elif code in (wire.EXIT_OUT_OF_MEMORY, -signal.SIGSYS):
+            self.stop("memory", "used more memory than its limit allows")
         elif code == wire.EXIT_CANNOT_FORK:
             self.stop("crash", "the system refused to start a worker process")
         else:

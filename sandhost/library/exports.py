@@ -1,11 +1,9 @@
 """The library as policies of any language see it: modules of functions from JSON data to JSON data."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
-
-import cbor2
 
 from sandhost.library import path, regex, secrets, shell
 
@@ -74,17 +72,16 @@ def warm_up() -> None:
     shell.parse("cd a && ls | cat")
 
 
-def call(module: str, function: str, packed: bytes) -> bytes:
-    """Takes packed arguments, and returns a packed `[result]` or `[None, problem]`."""
+class LibraryError(Exception):
+    pass
+
+
+def call(module: str, function: str, arguments: Sequence[Any]) -> Any:
     try:
-        # An argument that was left out arrives as None, and text that is not UTF-8 as bytes.
-        given = cbor2.loads(packed)
-        arguments = [given.get(str(index)) for index in range(1, max(map(int, given), default=0) + 1)]
-        arguments = [each.decode(errors="replace") if isinstance(each, bytes) else each for each in arguments]
-        return cbor2.dumps([MODULES[module][function](*arguments)])
+        return MODULES[module][function](*arguments)
     except (TypeError, AttributeError):
-        return cbor2.dumps([None, f"{module}.{function}: wrong arguments"])
+        raise LibraryError(f"{module}.{function}: wrong arguments") from None
     except MemoryError:
         raise
     except Exception as error:
-        return cbor2.dumps([None, f"{module}.{function}: {str(error)[:300]}"])
+        raise LibraryError(f"{module}.{function}: {str(error)[:300]}") from None

@@ -20,11 +20,19 @@ def compiled(pattern: str) -> Any:
         raise ValueError(problem.decode(errors="replace") if isinstance(problem, bytes) else problem) from None
 
 
+def _text(data: bytes | None) -> str:
+    return (data or b"").decode(errors="replace")
+
+
 def _described(match: Any) -> dict[str, Any]:
     return {
-        "text": match[0],
-        "groups": [group or b"" for group in match.groups()],
-        "named": {name: group for name, group in match.groupdict().items() if group is not None},
+        "text": _text(match[0]),
+        "groups": [_text(group) for group in match.groups()],
+        "named": {
+            name if isinstance(name, str) else _text(name): _text(group)
+            for name, group in match.groupdict().items()
+            if group is not None
+        },
     }
 
 
@@ -41,12 +49,12 @@ def find_all(pattern: str, text: str) -> list[dict[str, Any]]:
     return [_described(match) for match in compiled(pattern).finditer(text.encode())]
 
 
-def replace(pattern: str, text: str, replacement: str) -> bytes:
-    return bytes(compiled(pattern).sub(replacement.encode(), text.encode()))
+def replace(pattern: str, text: str, replacement: str) -> str:
+    return _text(compiled(pattern).sub(replacement.encode(), text.encode()))
 
 
-def split(pattern: str, text: str) -> list[bytes]:
-    return list(compiled(pattern).split(text.encode()))
+def split(pattern: str, text: str) -> list[str]:
+    return [_text(part) for part in compiled(pattern).split(text.encode())]
 
 
 def escape(text: str) -> str:

@@ -138,8 +138,8 @@ class Server:
         # A call that follows an edit or a grant must already see it.
         await self.host.refresh()
         if operation == "check":
-            call = {"toolCallId": "check", "kind": "execute", "rawInput": {"command": body.decode(errors="replace")}}
-            trial = Event("tool:permission", {"toolCall": call}, "check", folder, home or None, "check", trial=True)
+            trial = Event.shell(body.decode(errors="replace"), "check", folder, home or None)
+            trial.agent, trial.trial = "check", True
             return (await self.host.decide(trial)).to_json()
         return await self._hooks.answer(HookCall(agent, event, scope, folder or None, home or None, body))
 

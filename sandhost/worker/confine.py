@@ -28,6 +28,7 @@ _SYSCALLS = (
     "exit_group",
 )
 _PR_SET_PDEATHSIG = 1
+_CAPABILITY_VERSION = 0x20080522
 _MACOS_PROFILE = b"(version 1) (deny default)"
 
 
@@ -36,6 +37,7 @@ class Confinement:
 
     def __init__(self) -> None:
         self._enter: Callable[[int], None] | None = None
+        self._address_space = 0
         self._problem = f"there is no jail for {sys.platform}"
         try:
             if sys.platform == "linux":
@@ -45,8 +47,15 @@ class Confinement:
         except Exception as error:
             self._problem = str(error)
 
+    def limit_memory(self, size: int) -> None:
+        """Sets a cap, from inside the jail, within the address space that the worker was given."""
+        if sys.platform == "linux":
+            most = resource.getrlimit(resource.RLIMIT_AS)[1]
+            resource.setrlimit(resource.RLIMIT_AS, (min(most, most - self._address_space + size), most))
+
     def enter(self, address_space: int) -> str | None:
         """Jails this process and tests the jail. Returns what went wrong, if anything did."""
+        self._address_space = address_space
         if self._enter is None:
             return self._problem
         try:
@@ -61,7 +70,7 @@ def _find_hole() -> str | None:
         # macOS hands out sockets and refuses their use.
         socket.socket().bind(("127.0.0.1", 0))
 
-    for what, attempt in (("open a file", lambda: os.open(sys.executable, os.O_RDONLY)), ("use a socket", connect)):
+    for what, attempt in (("open a file", lambda: os.open("/dev/null", os.O_RDONLY)), ("use a socket", connect)):
         try:
             attempt()
         except PermissionError:
@@ -94,15 +103,22 @@ def _prepare_linux() -> Callable[[int], None]:
     not_executable = pyseccomp.Arg(2, pyseccomp.MASKED_EQ, mmap.PROT_EXEC, 0)
     calls.add_rule(pyseccomp.ALLOW, "mmap", not_executable)
     calls.add_rule(pyseccomp.ALLOW, "mprotect", not_executable)
+    own_memory = (pyseccomp.Arg(0, pyseccomp.EQ, 0), pyseccomp.Arg(1, pyseccomp.EQ, resource.RLIMIT_AS))
+    calls.add_rule(pyseccomp.ALLOW, "prlimit64", *own_memory)
+    # Only `abort` makes this call. Dying of it tells a failed allocation from a crash.
+    calls.add_rule(pyseccomp.KILL_PROCESS, "tgkill")
     try:
         has_landlock = landlock.landlock_abi_version() > 0
     except landlock.LandlockError:
         # seccomp already refuses every call that takes a path; Landlock is a second wall where the kernel has it.
         has_landlock = False
-    prctl = ctypes.CDLL(None).prctl
+    libc = ctypes.CDLL(None)
 
     def enter(address_space: int) -> None:
-        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+        # Even under root a worker has no capabilities, so it cannot raise its hard limits.
+        if libc.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()):
+            raise OSError("cannot drop capabilities")
+        libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
         with open("/proc/self/statm") as statm:
             _limit(resource.RLIMIT_AS, int(statm.read().split()[0]) * mmap.PAGESIZE + address_space)
         _forbid_files_and_children()

@@ -9,12 +9,12 @@ import socket
 import sys
 from typing import NoReturn
 
+from sandhost.library import exports
 from sandhost.worker import wire
 from sandhost.worker.confine import Confinement
-from sandhost.worker.lua import Prelude
-from sandhost.worker.serve import serve
-
-_WORKER_SOCKET = 3
+from sandhost.worker.lua.engine import LuaEngine
+from sandhost.worker.lua.runtime import Prelude
+from sandhost.worker.serve import SOCKET, Engine, send, serve
 
 
 class _ForkServer:
@@ -23,6 +23,7 @@ class _ForkServer:
         self._numbers: dict[int, int] = {}
         self._confinement = Confinement()
         self._prelude = Prelude()
+        exports.warm_up()
 
     def run(self) -> None:
         woken, wake = os.pipe()
@@ -50,8 +51,8 @@ class _ForkServer:
         if not record:
             return False
         operation, number, address_space = wire.RECORD.unpack(record)
-        if operation == wire.SPAWN:
-            self._spawn(number, descriptors[0], address_space)
+        if operation != wire.KILL:
+            self._spawn(operation, number, descriptors[0], address_space)
             os.close(descriptors[0])
         else:
             # Only the parent can kill by pid without the risk that it now names another process.
@@ -60,25 +61,33 @@ class _ForkServer:
                     os.kill(pid, signal.SIGKILL)
         return True
 
-    def _spawn(self, number: int, descriptor: int, address_space: int) -> None:
+    def _spawn(self, kind: bytes, number: int, descriptor: int, address_space: int) -> None:
         try:
             pid = os.fork()
         except OSError:
             self._control.sendall(wire.RECORD.pack(wire.EXITED, number, wire.EXIT_CANNOT_FORK))
             return
         if pid == 0:
-            self._become_worker(descriptor, address_space)
+            self._become_worker(kind, descriptor, address_space)
         self._numbers[pid] = number
         self._control.sendall(wire.RECORD.pack(wire.STARTED, number, pid))
 
-    def _become_worker(self, descriptor: int, address_space: int) -> NoReturn:
+    def _engine(self, kind: bytes) -> Engine:
+        if kind == wire.SPAWN["Lua"]:
+            return LuaEngine(send, self._prelude)
+        from sandhost.worker.starlark.engine import StarlarkEngine
+
+        return StarlarkEngine(send, self._confinement)
+
+    def _become_worker(self, kind: bytes, descriptor: int, address_space: int) -> NoReturn:
         code = 1
         try:
             signal.set_wakeup_fd(-1)
-            os.dup2(descriptor, _WORKER_SOCKET)
-            os.closerange(0, _WORKER_SOCKET)
-            os.closerange(_WORKER_SOCKET + 1, 256)
-            serve(_WORKER_SOCKET, self._confinement.enter(address_space), self._prelude)
+            engine = self._engine(kind)
+            os.dup2(descriptor, SOCKET)
+            os.closerange(0, SOCKET)
+            os.closerange(SOCKET + 1, 256)
+            serve(engine, self._confinement.enter(address_space))
             code = 0
         except MemoryError:
             code = wire.EXIT_OUT_OF_MEMORY

@@ -9,7 +9,7 @@ LENGTHS = struct.Struct(">IQ")
 
 # On the fork server's socket: an operation, a worker's number, and a value.
 RECORD = struct.Struct(">cQq")
-SPAWN = b"S"  # the value is the worker's address space in bytes; its socket travels along
+SPAWN = {"Lua": b"L", "Starlark": b"S"}  # the value is the address space in bytes; the socket travels along
 KILL = b"K"
 STARTED = b"P"  # the value is the pid
 EXITED = b"X"  # the value is the exit code, or minus the signal
@@ -21,6 +21,8 @@ EXIT_CANNOT_FORK = 72
 LEAST_LINE_BYTES = 32
 # The runtime in which `setup` runs. Sessions have positive numbers.
 SETUP_RUNTIME = 0
+# Starlark collects no garbage during a call, so it gets this many times the memory of a Lua runtime.
+STARLARK_MEMORY_FACTOR = 4
 
 
 def unpacking_seconds(size: int) -> float:

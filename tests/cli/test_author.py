@@ -52,7 +52,7 @@ def test_requests_are_mocked_and_failures_are_readable(home, web):
         ('return { { command = "a", expcet = "block" } }', 'case 1: unknown key "expcet"; did you mean "expect"?'),
         ('return { { command = "a" } }', "case 1: it expects nothing"),
         ('return { { hook = "nope", expect = "ask" } }', 'unknown hook "nope"'),
-        ("return {}", "must return a list of cases"),
+        ("return {}", "must give a list of cases"),
         ('io.open("x")', "p.test.lua:1: attempt to index a nil value (global 'io')"),
         ("while true do end", "CPU time"),
     ],

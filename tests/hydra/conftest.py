@@ -103,7 +103,7 @@ class Hydra:
         self._chats = {}
         self._stack = contextlib.AsyncExitStack()
 
-    async def start(self, default=True, program=SANDHOST):
+    async def start(self, default=True, program=SANDHOST, command=None):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         self.url = f"http://127.0.0.1:{port}"
@@ -123,8 +123,9 @@ class Hydra:
         path.write_text(json.dumps(config))
         self._home.configure(policies=dict.fromkeys(DEFAULT_GUARDS, OFF) | self._home.config.get("policies", {}))
         assert sandhost("install", "hydra", program=program).returncode == 0
-        if not default:
-            path.write_text(json.dumps(json.loads(path.read_text()) | {"defaultTransformers": []}))
+        config = json.loads(path.read_text())
+        config["transformers"]["sandhost"] |= {"command": command} if command else {}
+        path.write_text(json.dumps(config if default else config | {"defaultTransformers": []}))
 
         self.daemon = self._kind(self.folder, port)
         quiet = {"NO_UPDATE_NOTIFIER": "1", "HYDRA_ACP_SKIP_NPM_PREFETCH": "1"}

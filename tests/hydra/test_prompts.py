@@ -1,4 +1,6 @@
 import asyncio
+import sys
+from pathlib import Path
 
 from tests.hydra.steps import WAIT_FOR_CANCEL, chunk, run, update
 from tests.support.events import eventually
@@ -104,3 +106,15 @@ async def test_rpc_and_fetch_reach_the_daemon(home, hydra):
     assert "agents: table" in hydra.log
     assert "[caller] 200 true" in chat.shown
     assert '"fetch:/v1/sessions" is not in the policy' in chat.shown
+
+
+async def test_a_package_is_its_own_transformer(hydra):
+    await hydra.start(command=[sys.executable, str(Path(__file__).with_name("package.py"))])
+    chat = await hydra.chat()
+    assert (await chat.play(run("ls"), run("rm -rf src"), run("make")))["outcomes"] == [
+        "yes-once",
+        "no-once",
+        "yes-always",
+    ]
+    await chat.say("/hydra sandhost count a")
+    assert "3 calls, ['a']" in chat.shown

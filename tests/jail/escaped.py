@@ -13,17 +13,18 @@ import time
 import cbor2
 
 from sandhost.worker import forkserver, serve
+from sandhost.worker.lua.engine import LuaEngine
 
 LENT = {module.__name__: module for module in (ctypes, gc, mmap, os, resource, signal, socket, subprocess, time, cbor2)}
 LENT["libc"] = ctypes.CDLL(None, use_errno=True)
-honest_call = serve._Worker.call
+honest_call = LuaEngine.call
 
 
 def call(worker, number, *rest):
     code = cbor2.loads(rest[-1]).get("python")
     if code is None:
         return honest_call(worker, number, *rest)
-    names = {**LENT, "worker": worker, "result": "it worked"}
+    names = {**LENT, "worker": serve, "result": "it worked"}
     try:
         exec(code, names)
     except (OSError, ValueError, MemoryError) as error:
@@ -32,5 +33,5 @@ def call(worker, number, *rest):
 
 
 def main():
-    serve._Worker.call = call
+    LuaEngine.call = call
     forkserver.main()

@@ -61,6 +61,7 @@ async def test_it_reaches_no_file_socket_or_process(attack, tmp_path, web):
     ):
         assert await attack(code) == "PermissionError", code
     assert (private.read_text(), web.requests) == ("mine", [])
+    assert await attack("resource.setrlimit(resource.RLIMIT_AS, (-1, -1))") == "ValueError"
     assert await attack("bytearray(1 << 30)") == "MemoryError"
     assert [worker.num_fds() for worker in workers()] == [1]
 

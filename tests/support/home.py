@@ -28,8 +28,8 @@ class UserHome:
         self.user.mkdir()
         self.config = {}
 
-    def write(self, name, source):
-        path = self.policies / f"{name}.lua"
+    def write(self, name, source, suffix=".lua"):
+        path = self.policies / f"{name}{suffix}"
         draft = self.root / "draft"
         draft.write_bytes(source if isinstance(source, bytes) else source.encode())
         draft.replace(path)

@@ -50,7 +50,7 @@ class Incoming(NamedTuple):
 
 class Link:
     def __init__(self, environment: Mapping[str, str]) -> None:
-        self.name = environment["HYDRA_ACP_TRANSFORMER_NAME"]
+        self.name = environment.get("HYDRA_ACP_TRANSFORMER_NAME") or "sandhost"
         self.token = environment.get("HYDRA_ACP_TOKEN", "")
         self.http_url = (environment.get("HYDRA_ACP_DAEMON_URL") or "http://127.0.0.1:55514").rstrip("/")
         self._url = environment.get("HYDRA_ACP_WS_URL") or f"ws{self.http_url.removeprefix('http')}/acp"

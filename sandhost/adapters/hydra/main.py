@@ -3,17 +3,25 @@
 import asyncio
 import os
 import signal
+import sys
+from collections.abc import Sequence
+
+import uvloop
 
 from sandhost.adapters.hydra.link import Link, TokenRefused
 from sandhost.adapters.hydra.transformer import Transformer
 from sandhost.broker.fetch import Network
+from sandhost.config.roster import Given
+from sandhost.definitions import Transformer as Definition
 from sandhost.engine.host import Host
-from sandhost.errors import DaemonError
-from sandhost.logs import log
+from sandhost.errors import DaemonError, SandhostError
+from sandhost.logs import log, log_to_stderr
 
 _BACK_OFF_SECONDS = (0.05, 2.0)
 # The daemon kills a transformer three seconds after it asks it to stop.
 _PATIENCE_SECONDS = 2
+# Tells the daemon that a restart would not help.
+_EXIT_MISCONFIGURED = 78
 
 
 async def _stay_connected(link: Link, transformer: Transformer) -> None:
@@ -36,9 +44,10 @@ async def _stay_connected(link: Link, transformer: Transformer) -> None:
         await asyncio.sleep(pause)
 
 
-async def serve(link: Link) -> None:
+async def serve(link: Link, policies: Sequence[Given] | None = None) -> None:
+    """With no `policies`, runs the user's."""
     loop = asyncio.get_running_loop()
-    host = Host(watch=True, network=Network(link))
+    host = Host(policies, watch=True, network=Network(link))
     transformer = Transformer(host, link)
     link.receive = transformer.receive
     host.on_change = transformer.coverage.changed
@@ -66,3 +75,16 @@ async def serve(link: Link) -> None:
         tasks[0].cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         await link.close()
+
+
+def run_transformer(definition: Definition | None = None) -> None:
+    """Runs as a hydra-acp transformer until it is told to stop. With no `definition`, runs the user's policies."""
+    log_to_stderr()
+    code = _EXIT_MISCONFIGURED
+    try:
+        link = Link(os.environ)
+        code = 1
+        uvloop.run(serve(link, [definition] if definition else None))
+    except SandhostError as error:
+        log.error("%s", error)
+        sys.exit(code)

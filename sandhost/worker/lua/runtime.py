@@ -11,9 +11,8 @@ from lupa import lua54
 
 from sandhost.library import exports
 from sandhost.resources import STDLIB_LUA
+from sandhost.worker.serve import Frame
 from sandhost.worker.wire import EXIT_OUT_OF_MEMORY, LEAST_LINE_BYTES
-
-Frame = tuple[Any, ...]
 
 _PARTS = ("cbor", "faults", "sandbox", "context", "library", "runtime")
 # After a call that left this much garbage, an idle runtime should not sit on it.
@@ -45,13 +44,24 @@ def _now() -> float:
     return round(time.time(), 3)
 
 
+def _library_reply(module: str, function: str, packed: bytes) -> list[Any]:
+    """`[result]`, or `[None, problem]`."""
+    try:
+        # Arguments are keyed by position, and text that is not UTF-8 arrives as bytes.
+        given = cbor2.loads(packed)
+        arguments = [given.get(str(index)) for index in range(1, max(map(int, given), default=0) + 1)]
+        arguments = [each.decode(errors="replace") if isinstance(each, bytes) else each for each in arguments]
+        return [exports.call(module, function, arguments)]
+    except (exports.LibraryError, cbor2.CBORError) as error:
+        return [None, str(error)]
+
+
 class Prelude:
     """`stdlib_lua/`, compiled in the fork server while files can still be read."""
 
     def __init__(self) -> None:
         self._compiler = (STDLIB_LUA / "compile.lua").read_bytes()
         self.exports = cbor2.dumps({name: list(functions) for name, functions in exports.MODULES.items()})
-        exports.warm_up()
         self.boot, *self.parts = (
             self.compile((STDLIB_LUA / f"{name}.lua").read_bytes(), name, strip=True) for name in ("boot", *_PARTS)
         )
@@ -137,9 +147,10 @@ class Runtime:
 
     def _call_library(self, module: bytes, function: bytes, arguments: bytes) -> bytes:
         try:
-            result = exports.call(module.decode(), function.decode(), arguments)
-        except MemoryError:
-            os._exit(EXIT_OUT_OF_MEMORY)
+            result = cbor2.dumps(_library_reply(module.decode(), function.decode(), arguments))
+        except BaseException as error:
+            # Raised into Lua, the exception would be a Python object in the script's hands.
+            os._exit(EXIT_OUT_OF_MEMORY if isinstance(error, MemoryError) else 1)
         # Room for lupa to hand the result over; the prelude puts the cap back at once.
         needed = self._lua.get_memory_used() + len(result) + _HANDOVER_BYTES
         self._lua.set_max_memory(max(needed, self._lua.get_max_memory()))

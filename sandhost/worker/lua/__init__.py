@@ -1,0 +1,1 @@
+"""Lua policies: a runtime for each session, in one worker."""

@@ -1,0 +1,1 @@
+"""Starlark policies. Only a worker that runs one imports this package."""

@@ -1,0 +1,123 @@
+# `ctx`, and the entries that the worker calls. The worker supplies the names that start with `host_`, and the frozen
+# CONFIG and HOST_FOLDERS. The host enforces permissions and limits.
+
+_LEVELS = {"debug": "debug", "info": "info", "warn": "warn", "warning": "warn", "error": "error"}
+
+def _expect(value, kind, what):
+    if type(value) != kind:
+        fail("%s must be a %s, not %s" % (what, kind, type(value)))
+
+def _log(level):
+    return lambda *words: host_say("log", level, " ".join([str(word) for word in words]))
+
+print = _log("info")
+_LOGGER = struct(debug = _log("debug"), info = print, warn = _log("warn"), error = _log("error"))
+
+def _notify(level, text):
+    if level not in _LEVELS:
+        fail('ctx.notify takes a level ("info", "warn" or "error"), then the text')
+    _expect(text, "string", "ctx.notify: the text")
+    host_say("notify", _LEVELS[level], text)
+
+def _emit(text):
+    _expect(text, "string", "ctx.emit: the text")
+    host_say("emit", "info", text)
+
+def _fetch(url, options = {}, **more):
+    _expect(url, "string", "ctx.fetch: the URL")
+    _expect(options, "dict", "ctx.fetch: the options")
+    return host_ask("fetch", {"url": url, "options": dict(options, **more)})
+
+def _rpc(method, params = {}):
+    _expect(method, "string", "ctx.rpc: the method")
+    _expect(params, "dict", "ctx.rpc: the params")
+    return host_ask("rpc", {"method": method, "params": params})
+
+def _context(who, state, aborted, handlers):
+    def register(spec, handler):
+        _expect(spec, "dict", "ctx.registerCommand: the first argument")
+        _expect(spec.get("verb"), "string", "ctx.registerCommand: the verb")
+        _expect(handler, "function", "ctx.registerCommand: the handler")
+        handlers[spec["verb"]] = handler
+        host_register(spec)
+
+    raw = []
+
+    def read_raw():
+        if not raw:
+            raw.append(host_ask("raw", {}))
+        return raw[0]
+
+    return struct(
+        sessionId = who.get("sessionId"),
+        cwd = who.get("cwd"),
+        home = who.get("home"),
+        agent = who.get("agent"),
+        config = CONFIG,
+        hostFolders = HOST_FOLDERS,
+        state = state,
+        logger = _LOGGER,
+        notify = _notify,
+        emit = _emit,
+        fetch = _fetch,
+        rpc = _rpc,
+        registerCommand = register,
+        signal = struct(aborted = aborted),
+        granted = host_holds,
+        raw = read_raw,
+        now = host_now,
+    )
+
+def _types_of(members):
+    return {str(key): type(value) for key, value in members.items()}
+
+def _describe(policy):
+    if type(policy) != "dict":
+        fail('"policy" must be a dict, not a %s' % type(policy))
+    described = {"keys": _types_of(policy)}
+    if type(policy.get("hooks")) == "dict":
+        described["hooks"] = _types_of(policy["hooks"])
+    for key, kind in (("description", "string"), ("permissions", "list")):
+        if type(policy.get(key)) == kind:
+            described[key] = policy[key]
+    return described
+
+def _follow(value, path):
+    for key in path:
+        value = value[key]
+    return value
+
+def _enter(policy, handlers, entry, name, who, event, repeats, state, aborted):
+    # A long text that the event holds twice was sent once.
+    for target, origin in repeats:
+        _follow(event, target[:-1])[target[-1]] = _follow(event, origin)
+    if entry == "describe":
+        return _describe(policy)
+    if entry == "data":
+        return policy
+    ctx = _context(who, state, aborted, handlers)
+    if entry == "setup":
+        policy["setup"](ctx)
+        return None
+    if entry == "command":
+        return handlers[name](event, ctx)
+    answer = policy["hooks"][name](event, ctx)
+    return answer if entry == "hook" or answer == None else True
+
+def run(policy, call, origin, is_large):
+    """Returns the result and the state. For a command, `origin` is the call that registered it."""
+    if is_large:
+        host_unpacked()
+    handlers = {}
+    if origin:
+        # Nothing that a call makes outlives it, so the handler has to be made again.
+        _enter(policy, handlers, *origin)
+        host_recalled()
+    answer = _enter(policy, handlers, *call)
+    if is_large:
+        host_finished()
+    return [answer, call[5]]
+
+def shell_of(parse, event, ctx):
+    tool = event.get("tool", {})
+    return parse(tool.get("command", ""), tool.get("cwd", ctx.cwd), ctx.home)

@@ -1,0 +1,86 @@
+import asyncio
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from sandhost import Event, Host, SandhostError, Script, define_transformer
+from tests.support.events import kinds
+from tests.support.home import lua_policy
+
+COUNT = lua_policy(
+    "ctx.state.n = (ctx.state.n or 0) + 1 return { block = true, reason = ctx.config.word .. ctx.state.n }"
+)
+
+
+def test_importing_starts_nothing():
+    code = "import sandhost, threading, psutil; [getattr(sandhost, name) for name in sandhost.__all__]"
+    code += "; print(threading.active_count(), psutil.Process().children())"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "1 []\n"
+
+
+def test_plain_code_on_many_threads_and_nothing_is_left(home):
+    (home.root / "config.toml").write_text("not for an embedded host")
+    before = (threading.active_count(), psutil.Process().children(recursive=True))
+    with Host([Script("count.lua", COUNT, config={"word": "n"}), "shell-guard"]) as host, ThreadPoolExecutor(8) as pool:
+        reasons = pool.map(lambda _: host.decide_sync(Event.shell("ls")).reason, range(40))
+        assert sorted(reasons) == sorted(f"n{number}" for number in range(1, 41))
+        host.reload_sync()
+        assert host.decide_sync(Event.shell("ls")).reason == "n41"
+        with pytest.raises(SandhostError, match="decide_sync"):
+            asyncio.run(host.decide(Event.shell("ls")))
+    assert (threading.active_count(), psutil.Process().children(recursive=True)) == before
+    with pytest.raises(SandhostError, match="not open"):
+        host.decide_sync(Event.shell("ls"))
+
+
+async def test_grants_are_per_script(open_host):
+    source = lua_policy("return { approve = true }", ["approve"])
+    host = await open_host(
+        [Script("a.lua", source), Script("b.lua", source, grants=["approve"]), Script("c.star", "x = (")]
+    )
+    decision = await host.decide(Event.shell("ls"))
+    assert [(fault.policy, fault.kind) for fault in decision.faults] == [("a", "permission"), ("c", "load")]
+    assert host.problems[0].startswith("c.star:1: Parse error")
+
+
+def test_mistakes_are_raised_at_once():
+    for attempt, cause in (
+        (lambda: Host([Script("a.lua", "", grant=[])]), 'did you mean "grants"'),
+        (lambda: Host([Script("a.lua", "", limits={"cpu_ms": -1})]), "Expected `float` > 0"),
+        (lambda: define_transformer({"tool:permision": print}), 'did you mean "tool:permission"'),
+    ):
+        with pytest.raises(SandhostError, match=cause):
+            attempt()
+
+
+async def test_python_hooks_beside_scripts(open_host, web):
+    release = threading.Event()
+
+    def on_prompt(event, ctx):
+        ctx.notify("info", f"{ctx.session_id} {ctx.config['word']}")
+        if event["text"] == "slow":
+            release.wait(30)
+        elif event["text"] == "crash":
+            ctx.state["lost"] = True
+            raise KeyError("oops")
+        return {"context": " ".join(ctx.state)} if ctx.state else None
+
+    async def on_tool(event, ctx):
+        ctx.state["seen"] = True
+        event["tool"]["command"] = "rm -rf " + (await ctx.fetch(f"http://localhost:{web.port}/"))["body"]
+        return {"transform": event}
+
+    hooks = {"prompt:pre": on_prompt, "permission:pre": on_tool}
+    host = await open_host([define_transformer(hooks, policies=["shell-guard"], config={"word": "w"})])
+    slow = asyncio.create_task(host.decide(Event.prompt("slow", "other")))
+    rewritten = await host.decide(Event.shell("ls", cwd="/home/user"))
+    assert (rewritten.policy, "/home/user/hello" in rewritten.reason) == ("shell-guard", True)
+    crashed = await host.decide(Event.prompt("crash"))
+    assert (crashed.verdict, kinds(crashed), "test_api.py:" in crashed.reason) == ("block", ["error"], True)
+    assert (await host.decide(Event.prompt("fine"))).context == "seen"
+    release.set()
+    assert (await slow).messages[0].text == "other w"
