@@ -1,11 +1,12 @@
 """Commands that wire sandhost into an agent."""
 
+import sys
 from pathlib import Path
 
 import click
 
 from sandhost.adapters.agents.dialects import AGENTS
-from sandhost.cli.common import say
+from sandhost.cli.common import run_async, say
 
 _agent_argument = click.argument("agent", type=click.Choice([*AGENTS, "hydra"]))
 _project_option = click.option("--project", is_flag=True, help="For the project in this folder, not for the user.")
@@ -79,4 +80,16 @@ def hook(agent: str, event: str) -> None:
     relay(str(home.settings), str(home.data), agent, event, "user")
 
 
-COMMANDS = (install, uninstall, hook)
+@click.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
+@click.argument("command", metavar="-- AGENT-COMMAND...", nargs=-1, required=True)
+def acp(command: tuple[str, ...]) -> None:
+    """Stand between an ACP editor and an agent.
+
+    Have the editor start this in place of the agent.
+    """
+    from sandhost.adapters.acp.main import run_proxy
+
+    sys.exit(run_async(run_proxy(command)))
+
+
+COMMANDS = (install, uninstall, hook, acp)

@@ -142,10 +142,14 @@ class Host:
         return self._loaded.config
 
     @property
+    def event_bytes(self) -> int:
+        """The size of the largest event that any policy takes."""
+        return max(limits.event_bytes for limits in (self.config.limits, *(slot.limits for slot in self.policies)))
+
+    @property
     def message_bytes(self) -> int:
         """The most JSON text that an adapter should read whole. Escapes make it longer than the event it holds."""
-        limits = [self._loaded.config.limits, *(slot.limits for slot in self.policies)]
-        return 2 * max(each.event_bytes for each in limits) + MIB
+        return 2 * self.event_bytes + MIB
 
     @property
     def commands(self) -> list[CommandSpec]:

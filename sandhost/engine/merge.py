@@ -22,8 +22,8 @@ class Vote(NamedTuple):
     part: Part = None
 
 
-def join_contexts(contexts: list[str]) -> str:
-    return "\n\n".join(dict.fromkeys(contexts))[:LONGEST_CONTEXT]
+def join_contexts(contexts: list[str | None]) -> str:
+    return "\n\n".join(dict.fromkeys(filter(None, contexts)))[:LONGEST_CONTEXT]
 
 
 def merge(hook: Hook, event: Event, votes: list[Vote], final: Subject | None, rewriter: str | None) -> Decision:
@@ -51,7 +51,7 @@ def merge(hook: Hook, event: Event, votes: list[Vote], final: Subject | None, re
             what = "tool call" if hook.view == "tool" else "prompt"
             reason = f'policy "{rewriter}" rewrote this {what}, and {event.agent} cannot apply a rewrite'
             decision = Decision("block", rewriter, reason)
-    decision.context = join_contexts([vote.answer.context for vote in votes if vote.answer.context]) or None
+    decision.context = join_contexts([vote.answer.context for vote in votes]) or None
     return decision
 
 

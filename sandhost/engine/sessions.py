@@ -31,6 +31,9 @@ class Line:
     def __init__(self) -> None:
         self._tickets: deque[Ticket] = deque()
 
+    def __len__(self) -> int:
+        return len(self._tickets)
+
     def join(self) -> Ticket:
         ticket = asyncio.get_running_loop().create_future()
         if not self._tickets:

@@ -34,7 +34,7 @@ def _in_servers(value: Any, change: _Change) -> Any:
 def _change_credentials(hook: str, payload: Json, change: _Change) -> Json:
     if hook == "auth:required":
         return {key: item if key in _PUBLIC_AUTH_KEYS else _in_secrets(item, change) for key, item in payload.items()}
-    if hook in _SESSION_HOOKS:
+    if hook in _SESSION_HOOKS or "env" in payload:
         return dict(_in_servers(payload, change))
     if _SERVER_KEYS.isdisjoint(payload):
         return payload

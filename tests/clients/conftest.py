@@ -114,6 +114,7 @@ class Client:
         self.environment = {"PATH": os.environ["PATH"], "HOME": str(self.home), "TMPDIR": str(self.home / "tmp")}
         subprocess.run(["git", "init", "-q", self.project], check=True)
         self._command = configure(self, server.url)
+        self.program = self._command[0]
         assert sandhost("install", self.name).returncode == 0
 
     async def creates(self):

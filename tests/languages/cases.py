@@ -75,7 +75,8 @@ CASES = [
     Case(
         "no effect happens twice",
         'print("start") local began = ctx.now() ctx.notify("info", "one")\n'
-        'for _, path in ipairs({ "/a", "/b" }) do ctx.notify("info", ctx.fetch("URL" .. path, { body = "x" }).body) end\n'
+        'for _, path in ipairs({ "/a", "/b" }) do '
+        'ctx.notify("info", ctx.fetch("URL" .. path, { body = "x" }).body) end\n'
         'ctx.fetch("URL/c", { wait = false }) assert(ctx.now() >= began)',
         'print("start")\nbegan = ctx.now()\nctx.notify("info", "one")\n'
         'for path in ["/a", "/b"]:\n    ctx.notify("info", ctx.fetch("URL" + path, {"body": "x"})["body"])\n'

@@ -124,7 +124,7 @@ class HookAdapter:
             decisions.append(decision := await self._host.decide(event))
             conversation.messages += decision.messages
             if decision.context:
-                conversation.context = join_contexts([*filter(None, [conversation.context]), decision.context])
+                conversation.context = join_contexts([conversation.context, decision.context])
             if decision.verdict == "block" and hook != "tool:post" and on.deny:
                 break
         objections = (decision for decision in decisions if decision.verdict != "continue" or decision.event)

@@ -4,6 +4,7 @@ import contextlib
 from typing import Any
 
 from sandhost import jsonio
+from sandhost.adapters.acp.translate import OPTIONS
 from sandhost.adapters.agents.dialect import Dialect, Moment, On
 from sandhost.errors import BadInput
 from sandhost.jsonio import Json, as_list, as_object, as_text
@@ -28,10 +29,6 @@ _TOOL_OUTPUT = _places(
 _STOP_REASON = _places("stopReason stop_reason")
 # The parameters that are not text, among those that Sypha and Cline all send as text.
 _ENCODED = ("commands", "args", "files", "paths", "file_paths", "requests", "queries", "arguments")
-_OPTIONS = [
-    {"optionId": "allow", "name": "Allow", "kind": "allow_once"},
-    {"optionId": "reject", "name": "Reject", "kind": "reject_once"},
-]
 
 
 def _find(payload: Json, places: list[list[str]]) -> Any:
@@ -140,7 +137,7 @@ class Payload:
             case Moment.PROMPT:
                 return [("prompt:pre", session | {"prompt": [text_block(self.prompt)]})]
             case Moment.BEFORE_TOOL:
-                return [("tool:permission", session | {"toolCall": self.call, "options": _OPTIONS})]
+                return [("tool:permission", session | {"toolCall": self.call, "options": OPTIONS})]
             case Moment.AFTER_TOOL:
                 result = {"status": "failed" if self.failed else "completed"}
                 output = _find(self.fields, _TOOL_OUTPUT)

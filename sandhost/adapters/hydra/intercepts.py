@@ -2,7 +2,7 @@
 
 import asyncio
 
-from sandhost.adapters import acp
+from sandhost.adapters.acp import translate
 from sandhost.adapters.hydra.link import Link
 from sandhost.adapters.hydra.session import EMIT, Session
 from sandhost.decisions import HOST, Message
@@ -25,10 +25,8 @@ def _go_on(payload: Json | None) -> Json:
 
 def when_unjudged(method: str) -> Json:
     """The fault verdicts, for when sandhost itself fails. To continue a permission request is to ask the person."""
-    if method == "session/prompt":
-        return _stop({"stopReason": "refusal"})
-    if method == "_session/steering":
-        return _stop({"outcome": "failed"})
+    if translate.REQUEST_HOOKS.get(method) == "prompt:pre":
+        return _stop(translate.prompt_result(method, handled=False))
     return CONTINUE if method else STOP
 
 
@@ -39,7 +37,7 @@ async def permission(session: Session, request: Json, past_limit: bool) -> Json:
     if session.holds_turn:
         await session.updates.pass_through()
     session.show(decision, in_turn=turn == session.turns_ended)
-    answer = acp.permission_answer(request, decision)
+    answer = translate.permission_answer(request, decision)
     return _stop(answer) if answer else CONTINUE
 
 
@@ -48,19 +46,17 @@ async def prompt(session: Session, link: Link, method: str, request: Json, past_
     decision = await session.decide("prompt:pre", request, past_limit=past_limit)
     session.show(decision, in_turn=starts_turn)
     await session.shown()
-    if decision.verdict == "block":
-        return when_unjudged(method)
-    if decision.verdict == "handled":
-        return _stop({"stopReason": "end_turn"} if starts_turn else {"outcome": "injected"})
+    if decision.verdict != "continue":
+        return _stop(translate.prompt_result(method, decision.verdict == "handled"))
     if past_limit:
         return CONTINUE  # the request is not at hand, so it can be neither changed nor wrapped
 
     if session.giving_context:
         await asyncio.wait(session.giving_context)
     changed = decision.event
-    if context := join_contexts([text for text in (session.context, decision.context) if text]):
+    if context := join_contexts([session.context, decision.context]):
         session.context = ""
-        changed = acp.with_context(changed or request, context)
+        changed = translate.with_context(changed or request, context)
     if wrap and starts_turn:
         return _stop(await _run_turn(session, link, changed or request))
     return _go_on(changed)

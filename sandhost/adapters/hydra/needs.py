@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sandhost.adapters.acp import REQUEST_HOOKS
+from sandhost.adapters.acp.translate import REQUEST_HOOKS, may_change_updates
 from sandhost.catalogue import HOOKS, UPDATE_HOOKS
 from sandhost.engine.policy import Slot
 
@@ -32,11 +32,6 @@ class Needs(NamedTuple):
     hooks: frozenset[str] = frozenset()
 
 
-def _may_change_updates(policy: Slot) -> bool:
-    may_change = "transform" in policy.permissions or policy.entry.settings.on_fault == "block"
-    return may_change and not policy.audited and not _UPDATES.isdisjoint(policy.hooks)
-
-
 def _may_give_context(policy: Slot) -> bool:
     return "context" in policy.permissions and any("context" in HOOKS[hook].returns for hook in policy.hooks)
 
@@ -45,7 +40,7 @@ def needs_of(policies: Sequence[Slot]) -> Needs:
     if not policies:
         return Needs()
     hooks = {hook for policy in policies for hook in policy.hooks}
-    rewrites = any(map(_may_change_updates, policies))
+    rewrites = any(may_change_updates(policy) and not _UPDATES.isdisjoint(policy.hooks) for policy in policies)
     intercepts = {f"lifecycle:session.{event}" for event in ("starting", "opened", "closed")}
     intercepts |= {f"lifecycle:{event}" for event, hook in LIFECYCLE_HOOKS.items() if hook in hooks}
     intercepts |= {f"request:{method}" for method, hook in REQUEST_HOOKS.items() if hook in hooks}

@@ -4,7 +4,7 @@ import asyncio
 import os
 from urllib.parse import quote
 
-from sandhost.adapters import acp
+from sandhost.adapters.acp import translate
 from sandhost.adapters.hydra.link import Link
 from sandhost.decisions import Decision, Message
 from sandhost.engine.host import Host
@@ -72,19 +72,19 @@ class Session:
 
     def _keep_context(self, decision: Decision) -> Decision:
         if decision.context:
-            self.context = join_contexts([self.context, decision.context] if self.context else [decision.context])
+            self.context = join_contexts([self.context, decision.context])
         return decision
 
     def show(self, decision: Decision, in_turn: bool = False) -> None:
         self.tell(decision.messages, in_turn)
-        if reason := acp.reason_block(decision):
+        if reason := translate.reason_block(decision):
             self._say(reason, recorded=in_turn and decision.explained)
         for block in decision.reply or ():
             self._say(block, recorded=in_turn)
 
     def tell(self, messages: list[Message], in_turn: bool = False) -> None:
         for message in messages:
-            self._say(acp.message_block(message), recorded=in_turn and message.kind == "emit")
+            self._say(translate.message_block(message), recorded=in_turn and message.kind == "emit")
 
     def _say(self, content: Json, recorded: bool) -> None:
         """What is recorded can reach a model on compaction, and outside a turn it would leave the session stuck."""

@@ -3,11 +3,10 @@
 import asyncio
 import contextlib
 import logging
-import shlex
 from collections.abc import Coroutine
 from typing import Any
 
-from sandhost.adapters.acp import REQUEST_HOOKS
+from sandhost.adapters.acp.translate import REQUEST_HOOKS, command_text, words
 from sandhost.adapters.hydra import intercepts
 from sandhost.adapters.hydra.coverage import Coverage
 from sandhost.adapters.hydra.link import Incoming, Link
@@ -161,15 +160,8 @@ class Transformer:
         try:
             verb, arguments = as_text(incoming.params.get("verb")), as_text(incoming.params.get("args"))
             await session.ready()
-            result = await self._host.run_command(verb, _words(arguments), session.event("", {}, incoming.params))
+            result = await self._host.run_command(verb, words(arguments), session.event("", {}, incoming.params))
             session.tell(result.messages)
-            text = result.message if result.ok else f"{verb} failed: {result.message}"
+            text = command_text(verb, result)
         finally:
             incoming.answer({"text": text} if text else {})
-
-
-def _words(arguments: str) -> list[str]:
-    try:
-        return shlex.split(arguments)
-    except ValueError:  # an apostrophe in ordinary prose
-        return arguments.split()

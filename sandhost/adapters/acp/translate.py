@@ -1,8 +1,11 @@
 """Decisions in the Agent Client Protocol's terms. No I/O."""
 
 import re
+import shlex
 
 from sandhost.decisions import Decision, Message
+from sandhost.engine.commands import CommandResult
+from sandhost.engine.policy import Slot
 from sandhost.jsonio import Json, as_list, as_object
 from sandhost.views.message_text import text_block
 
@@ -13,6 +16,11 @@ REQUEST_HOOKS = {
     "session/set_mode": "mode:change",
     "session/cancel": "session:cancel",
 }
+# For a permission request that sandhost makes up.
+OPTIONS = [
+    {"optionId": "allow", "name": "Allow", "kind": "allow_once"},
+    {"optionId": "reject", "name": "Reject", "kind": "reject_once"},
+]
 _VERDICT_WORDS = {"block": "blocked this", "ask": "asks you to check this"}
 
 
@@ -59,3 +67,26 @@ def reason_block(decision: Decision) -> Json | None:
     if decision.verdict not in _VERDICT_WORDS:
         return None
     return text_block(_as_code(f"[{decision.policy}] {_VERDICT_WORDS[decision.verdict]}: {decision.reason}"))
+
+
+def prompt_result(method: str, handled: bool) -> Json:
+    """For a prompt that never reaches the agent."""
+    if method == "session/prompt":
+        return {"stopReason": "end_turn" if handled else "refusal"}
+    return {"outcome": "injected" if handled else "failed"}
+
+
+def may_change_updates(policy: Slot) -> bool:
+    return not policy.audited and ("transform" in policy.permissions or policy.entry.settings.on_fault == "block")
+
+
+def words(arguments: str) -> list[str]:
+    """A slash command's arguments."""
+    try:
+        return shlex.split(arguments)
+    except ValueError:  # an apostrophe in ordinary prose
+        return arguments.split()
+
+
+def command_text(verb: str, result: CommandResult) -> str:
+    return result.message if result.ok else f"{verb} failed: {result.message}"

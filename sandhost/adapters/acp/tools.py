@@ -1,0 +1,122 @@
+"""What the agent asks of the editor: permission for a tool, or to run a command or touch a file itself."""
+
+import asyncio
+import itertools
+from collections import deque
+from collections.abc import Callable
+
+from sandhost.adapters.acp import translate
+from sandhost.adapters.acp.peer import Message
+from sandhost.adapters.acp.session import Parties, Session
+from sandhost.adapters.acp.updates import Updates
+from sandhost.decisions import Decision
+from sandhost.jsonio import Json, as_list, as_object
+from sandhost.views.tool import Tool
+
+PERMISSION = "session/request_permission"
+# By method: the kind of tool call that it is, and the members that are its input.
+EDITOR_TOOLS = {
+    "terminal/create": ("execute", ("command", "args", "cwd")),
+    "fs/read_text_file": ("read", ("path",)),
+    "fs/write_text_file": ("edit", ("path", "content")),
+}
+
+_CANCELLED = {"outcome": {"outcome": "cancelled"}}
+_numbers = itertools.count(1)
+
+
+class Tools:
+    def __init__(
+        self, parties: Parties, session: Session, updates: Updates, on_reply: dict[str, Callable[[Message], None]]
+    ) -> None:
+        """`on_reply` has, by id, what to do with a response from the editor in place of passing it on."""
+        self._parties = parties
+        self._session = session
+        self._updates = updates
+        self._on_reply = on_reply
+        # What the person has lately allowed, so that they are not asked again when the editor is told to do it.
+        self._allowed: deque[tuple[str, list[str]]] = deque(maxlen=16)
+
+    async def _judge(self, request: Json, raw: Json | None, can_rewrite: bool) -> Decision | None:
+        """None if the person cancels meanwhile."""
+        session = self._session
+
+        async def judge() -> Decision:
+            decision = await session.decide("tool:permission", request, raw, can_rewrite)
+            await session.to_editor.pass_through()
+            return decision
+
+        decision: Decision | None = await session.unless_cancelled(judge())
+        if decision:
+            session.show(decision)
+        return decision
+
+    async def permission(self, message: Message) -> None:
+        request, agent = message.params, self._parties.agent
+        # A rewrite would change what the person sees, and not what runs.
+        decision = await self._judge(request, None, can_rewrite=False)
+        if answer := translate.permission_answer(request, decision) if decision else _CANCELLED:
+            agent.send(id=message.frame.get("id"), result=answer)
+            self._replied(request, answer, by_policy=True)
+            return
+
+        def replied(response: Message) -> None:
+            agent.write(response.line)
+            answer = as_object(response.frame.get("result"))
+            if _allows(request, answer):
+                self._allowed.append(self._effect(as_object(request.get("toolCall"))))
+            self._replied(request, answer, by_policy=False)
+
+        self._on_reply[message.key] = replied
+        self._parties.editor.write(message.line)
+
+    def _replied(self, request: Json, answer: Json, by_policy: bool) -> None:
+        call_id = as_object(request.get("toolCall")).get("toolCallId")
+        reply = {"toolCallId": call_id, "outcome": answer, "sourceWasTransformer": by_policy}
+        self._session.observe("permission:replied", reply)
+
+    async def editor_tool(self, message: Message) -> None:
+        params = message.params
+        kind, keys = EDITOR_TOOLS[message.method]
+        arguments = {key: params[key] for key in keys if params.get(key) is not None}
+        call = {"toolCallId": f"sandhost-{next(_numbers)}", "name": message.method, "kind": kind, "rawInput": arguments}
+        request = {"sessionId": self._session.id, "toolCall": call, "options": translate.OPTIONS}
+        decision = await self._judge(request, params, can_rewrite=True)
+        if decision and decision.event:
+            changed = as_object(decision.event["toolCall"].get("rawInput"))
+            call["rawInput"] = arguments = {key: changed[key] for key in keys if key in changed}
+            message = message.with_params({key: value for key, value in params.items() if key not in keys} | arguments)
+
+        if decision is None or decision.verdict == "block":
+            refusal = decision.reason_for_model if decision else "The user cancelled."
+        elif decision.verdict == "ask" and not await self._person_allows(request):
+            refusal = "The user refused this."
+        else:
+            self._parties.editor.write(message.line)
+            self._updates.note_edits(call)
+            return
+        self._parties.agent.refuse(message.frame.get("id"), refusal)
+
+    def _effect(self, call: Json) -> tuple[str, list[str]]:
+        tool = Tool(call, self._session.cwd, None, finished=False)
+        return tool.view["kind"], [*tool.commands] or tool.view["paths"]
+
+    async def _person_allows(self, request: Json) -> bool:
+        call = request["toolCall"]
+        kind, what = effect = self._effect(call)
+        if what and effect in self._allowed:
+            self._allowed.remove(effect)
+            return True
+        reply: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
+        self._on_reply[repr(call["toolCallId"])] = lambda response: None if reply.done() else reply.set_result(response)
+        shown = {"toolCallId": call["toolCallId"], "title": " ".join(what), "kind": kind, "rawInput": call["rawInput"]}
+        self._parties.editor.send(id=call["toolCallId"], method=PERMISSION, params=request | {"toolCall": shown})
+        return _allows(request, as_object((await reply).frame.get("result")))
+
+
+def _allows(request: Json, answer: Json) -> bool:
+    chosen = as_object(answer.get("outcome")).get("optionId")
+    options = map(as_object, as_list(request.get("options")))
+    return any(
+        each.get("optionId") == chosen and each.get("kind") in ("allow_once", "allow_always") for each in options
+    )
