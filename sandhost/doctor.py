@@ -17,7 +17,9 @@ from sandhost.adapters.agents.dialects import AGENTS, DIALECTS
 from sandhost.adapters.agents.install import SITES, Installation, installations
 from sandhost.adapters.hydra import install as hydra
 from sandhost.adapters.hydra.needs import NEVER_DELIVERED
-from sandhost.config.roster import Entry, Installed
+from sandhost.config.entry import Entry
+from sandhost.config.projects import project_rosters
+from sandhost.config.roster import Installed
 from sandhost.config.schema import Config, PolicySettings, read_config
 from sandhost.engine.inspect import inspect
 from sandhost.engine.policy import Slot
@@ -47,6 +49,7 @@ def examine(home: Home) -> Iterator[Finding]:
         empty = Path(folder, "empty.lua")
         empty.write_text("return { hooks = {} }")
         entries = [Entry("empty", empty, "own", PolicySettings()), *Installed(home, hydra_policy_file()).active(config)]
+        entries += (entry for project in project_rosters(home, config) for entry in project.active(config))
         jailed, *policies = asyncio.run(inspect(entries))
     yield Finding("FAIL", jailed.problem) if jailed.problem else Finding("ok", "the jail holds")
     yield from _policies(policies)

@@ -4,6 +4,11 @@ from typing import Any
 
 import msgspec
 
+# For what happens before a session has an id.
+NO_SESSION = "(pre-session)"
+# Unrelated events have these ids in common.
+SHARED_SESSIONS = (NO_SESSION, "default")
+
 
 class Event(msgspec.Struct):
     hook: str
@@ -22,6 +27,8 @@ class Event(msgspec.Struct):
     past_limit: bool = False
     # Only a question: it is judged in a new session, and leaves no state and no log entry.
     trial: bool = False
+    # Folders of the workspace besides `cwd`, in which to look for project policies.
+    roots: tuple[str, ...] = ()
 
     @classmethod
     def shell(cls, command: str, session: str = "default", cwd: str | None = None, home: str | None = None) -> "Event":

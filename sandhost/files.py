@@ -20,6 +20,10 @@ def read_text(path: Path, limit: int = 16 << 20) -> str:
         raise BadInput(f"{path}: {error.strerror}") from None
     if len(data) > limit:
         raise BadInput(f"{path}: larger than the limit of {byte_size(limit)}")
+    return decode_text(data, path)
+
+
+def decode_text(data: bytes, path: Path | str) -> str:
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:

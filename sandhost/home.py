@@ -30,6 +30,15 @@ class Home(NamedTuple):
         return self.settings / "policies"
 
     @property
+    def lock(self) -> Path:
+        return self.settings / "sandhost.lock"
+
+    @property
+    def added(self) -> Path:
+        """The files of each source in the lock file, in a folder named after their digest."""
+        return self.data / "added"
+
+    @property
     def database(self) -> Path:
         return self.data / "sandhost.db"
 

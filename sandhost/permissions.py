@@ -10,7 +10,16 @@ from sandhost.urls import Address
 # Asks for whichever URL prefixes the user grants. It cannot itself be granted.
 ANY_URL = "fetch:*"
 
-SIMPLE = ("explain", "approve", "transform", "context", "emit", "control")
+# By permission: what a hostile policy could do with it.
+_RISKS = {
+    "explain": "put its own words before the model when it refuses, and so tell the agent what to do next",
+    "approve": "let any command or edit run without asking you",
+    "transform": "rewrite commands, edits and prompts into whatever it likes, which gives it the agent's shell",
+    "context": "add instructions to what the model reads",
+    "emit": "write in the conversation as if it were the agent, and answer your prompts itself",
+    "control": "stop you from cancelling the agent, or from switching it to a stricter mode",
+}
+SIMPLE = tuple(_RISKS)
 # The host speaks these itself: with them a policy could answer for the host or take it off a session.
 _HOST_METHODS = (
     "initialize",
@@ -40,6 +49,19 @@ def check_permission(permission: str) -> None:
         raise BadInput(unknown("permission", permission, SIMPLE))
 
 
+def risk_of(permission: str) -> str:
+    """Completes "It could ..."."""
+    kind, _, subject = permission.partition(":")
+    if kind == "rpc":
+        return f"call {subject} on the hydra daemon, in your name, for its own session"
+    if kind == "fetch" and subject.startswith("/"):
+        return f"read and change {subject} on the hydra daemon, in your name"
+    if kind == "fetch":
+        place = "each URL that you grant" if permission == ANY_URL else subject
+        return f"send all that it sees (prompts, commands, file contents) to {place}"
+    return _RISKS[permission]
+
+
 def _prefix(permission: str) -> Address | None:
     is_prefix = permission.startswith("fetch:") and permission != ANY_URL
     return Address.parse(permission.removeprefix("fetch:")) if is_prefix else None
@@ -58,17 +80,17 @@ class Permissions:
 
     def __init__(self, policy: str, asked: Iterable[str], granted: Iterable[str]) -> None:
         self._policy = policy
-        self._asked = {"explain", *asked}
+        self.asked = {"explain", *asked}
         granted = set(granted)
         # Where two fetch prefixes overlap, the narrower one is held.
         self.held = frozenset(
             permission
-            for permission in self._asked | granted
-            if any(covers(wide, permission) for wide in self._asked)
+            for permission in self.asked | granted
+            if any(covers(wide, permission) for wide in self.asked)
             and any(covers(wide, permission) for wide in granted)
         )
         self.prefixes = [prefix for permission in self.held if (prefix := _prefix(permission))]
-        self.missing = sorted(self._asked - self.held - ({ANY_URL} if self.prefixes else set()))
+        self.missing = sorted(self.asked - self.held - ({ANY_URL} if self.prefixes else set()))
 
     def __contains__(self, permission: str) -> bool:
         return permission in self.held
@@ -78,7 +100,7 @@ class Permissions:
 
     def refusal(self, permission: str) -> str:
         """Says that `permission` is not held, and how to grant it."""
-        asked = next((wide for wide in sorted(self._asked) if covers(wide, permission)), None)
+        asked = next((wide for wide in sorted(self.asked) if covers(wide, permission)), None)
         if ANY_URL in (asked, permission):
             asked = "fetch:URL-PREFIX" if permission == ANY_URL else permission
         command = shlex.join(["sandhost", "grant", self._policy, asked or permission])
@@ -87,7 +109,7 @@ class Permissions:
         return f"{quoted(permission)} is not in the policy's permissions; add it there, then run: {command}"
 
     def fetch_refusal(self, address: Address, session: str | None) -> str:
-        for permission in sorted(self._asked):
+        for permission in sorted(self.asked):
             if (prefix := _prefix(permission)) and prefix.bound_to(session).covers(address):
                 return self.refusal(permission)
         wanted = str(address.url.with_query(None))

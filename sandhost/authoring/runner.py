@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sandhost import jsonio
 from sandhost.authoring.cases import Case, Step, read_cases
 from sandhost.authoring.trial import Trial
-from sandhost.config.roster import Entry
+from sandhost.config.entry import Entry
 from sandhost.config.schema import PolicySettings
 from sandhost.decisions import HOST, Decision, Message
 from sandhost.engine.inspect import inspect, read_data

@@ -6,7 +6,7 @@ from typing import Any
 from sandhost import jsonio
 from sandhost.broker.fetch import Network
 from sandhost.broker.request import Request
-from sandhost.config.roster import Entry
+from sandhost.config.entry import Entry
 from sandhost.config.schema import Config
 from sandhost.engine.host import Host
 from sandhost.errors import DaemonError

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from sandhost import __version__
-from sandhost.cli import author, judge, log, manage, operate, wiring
+from sandhost.cli import author, judge, log, manage, operate, share, wiring
 from sandhost.cli.common import fail
 from sandhost.errors import SandhostError
 
@@ -45,6 +45,7 @@ for _command in (
     *log.COMMANDS,
     *manage.COMMANDS,
     *operate.COMMANDS,
+    *share.COMMANDS,
     *wiring.COMMANDS,
 ):
     cli.add_command(_command)

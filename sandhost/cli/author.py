@@ -41,21 +41,24 @@ def new(name: str, starlark: bool) -> None:
     say(f"Test it with: sandhost test {policy if os.sep in name else policy.stem}")
 
 
-def _tests_in(folder: Path) -> list[Path]:
+def tests_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("[!.]*.test.*") if path.suffix in LANGUAGES)
 
 
 def _test_files(target: str) -> list[Path]:
+    from sandhost.config.lock import read_lock
     from sandhost.home import Home
     from sandhost.resources import BUNDLED_POLICIES
 
     path = Path(target)
     if path.is_dir():
-        found = _tests_in(path)
+        found = tests_in(path)
     else:
         suffixes = [path.suffix] if path.suffix in LANGUAGES else list(LANGUAGES)
         name = path.name.removesuffix(suffixes[0]).removesuffix(".test")
-        folders = [path.parent] if path.suffix or os.sep in target else [Home.locate().policies, BUNDLED_POLICIES]
+        home = Home.locate()
+        added = [home.added / pin.sha256 for pin in read_lock(home.lock) if name in pin.names]
+        folders = [path.parent] if path.suffix or os.sep in target else [home.policies, *added, BUNDLED_POLICIES]
         found = [file for folder in folders for end in suffixes if (file := folder / f"{name}.test{end}").exists()][:1]
     if not found:
         raise BadInput(f"{target}: no tests found; a policy's tests are in NAME.test.lua or NAME.test.star")
@@ -71,11 +74,12 @@ def test(targets: tuple[str, ...]) -> None:
     """
     from sandhost.home import Home
 
-    default = "." if _tests_in(Path()) else str(Home.locate().policies)
-    sys.exit(run_async(_test([file for target in targets or [default] for file in _test_files(target)])))
+    default = "." if tests_in(Path()) else str(Home.locate().policies)
+    sys.exit(run_async(run_tests([file for target in targets or [default] for file in _test_files(target)])))
 
 
-async def _test(files: list[Path]) -> int:
+async def run_tests(files: list[Path]) -> int:
+    """Prints the outcome, and returns the exit status."""
     from sandhost.authoring.runner import run_file
 
     passed = failed = 0

@@ -51,7 +51,7 @@ async def _run(policies: tuple[str, ...], allow: tuple[str, ...], events: Binary
 
 
 def validate(path: Path) -> int:
-    from sandhost.config.roster import Entry
+    from sandhost.config.entry import Entry
     from sandhost.config.schema import PolicySettings
     from sandhost.engine.inspect import inspect
 

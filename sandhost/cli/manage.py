@@ -9,21 +9,35 @@ from sandhost.errors import BadInput
 from sandhost.text import unknown
 
 if TYPE_CHECKING:
-    from sandhost.config.roster import Entry
+    from sandhost.config.entry import Entry
     from sandhost.home import Home
 
 
 def _installed() -> tuple["Home", dict[str, "Entry"]]:
+    from sandhost.config.projects import project_rosters
     from sandhost.config.roster import Installed
     from sandhost.config.schema import read_config
     from sandhost.home import Home, hydra_policy_file
 
     home = Home.locate()
-    return home, Installed(home, hydra_policy_file()).entries(read_config(home.config))
+    config = read_config(home.config)
+    entries = Installed(home, hydra_policy_file()).entries(config)
+    for project in project_rosters(home, config):
+        entries |= project.entries() | {entry.name: entry for entry in project.active(config)}
+    return home, entries
 
 
 def _find(name: str) -> tuple["Home", "Entry"]:
+    from sandhost.config.projects import ProjectRoster, is_project_name
+    from sandhost.config.schema import read_config
+
     home, entries = _installed()
+    if is_project_name(name):
+        project = ProjectRoster("/" + name.partition("@/")[2], read_config(home.config))
+        entries |= project.entries() | {project.whole().name: project.whole()}
+    elif name not in entries:
+        # The nearest project's comes last.
+        name = next((full for full in reversed(entries) if full.startswith(f"{name}@/")), name)
     if name not in entries:
         raise BadInput(f"{unknown('policy', name, entries)} (`sandhost list` shows them all)")
     return home, entries[name]
@@ -48,16 +62,21 @@ def hooks(as_json: bool) -> None:
 @json_option
 def list_policies(as_json: bool) -> None:
     """List policies, with their state and grants."""
+    from sandhost.config.lock import read_lock
     from sandhost.engine.inspect import inspect
     from sandhost.engine.policy import Policy
 
     home, entries = _installed()
     policies = run_async(inspect(entries.values()))
+    pins = {name: pin for pin in read_lock(home.lock) for name in pin.names}
     described = [
         {
             "name": policy.name,
             "origin": policy.entry.origin,
             "path": str(policy.entry.path),
+            "source": pins[policy.name].source if policy.name in pins else None,
+            "version": pins[policy.name].version if policy.name in pins else None,
+            "sha256": policy.digest,
             "enabled": policy.entry.enabled,
             "mode": policy.entry.settings.mode,
             "description": policy.manifest.description if isinstance(policy, Policy) else "",
@@ -76,14 +95,15 @@ def list_policies(as_json: bool) -> None:
         state = (
             "off" if not policy.entry.enabled else "BROKEN" if policy.problem else "audit" if policy.audited else "on"
         )
-        holds = ", ".join(sorted(policy.permissions.held - {"explain"})) or "-"
-        rows.append((policy.name, state, policy.entry.origin, holds, str(fields["description"])))
+        holds = ", ".join(sorted(policy.permissions.held - (set() if policy.entry.is_foreign else {"explain"}))) or "-"
+        origin = f"{fields['source']} {fields['version']}" if fields["source"] else policy.entry.origin
+        rows.append((policy.name, state, origin, holds, str(fields["description"])))
     print_table(("POLICY", "STATE", "ORIGIN", "HOLDS", "DESCRIPTION"), rows)
     click.echo()
     for policy in policies:
         if policy.problem:
             say(policy.problem)
-        for permission in policy.permissions.missing if policy.entry.enabled else ():
+        for permission in policy.permissions.missing if policy.entry.enabled and not policy.problem else ():
             say(f"{policy.name}: {policy.permissions.refusal(permission)}")
     say(f"Your own policies go in {home.policies}")
 
@@ -122,18 +142,25 @@ def disable(names: tuple[str, ...]) -> None:
 def grant(name: str, permissions: tuple[str, ...]) -> None:
     """Grant permissions to a policy.
 
-    A policy holds only those that it also asks for.
+    A policy holds only those that it also asks for. An added or a project policy holds them until its code changes.
     """
     from sandhost.config.edit import policy_table
+    from sandhost.engine.sources import read_version
     from sandhost.permissions import check_permission
 
     for permission in permissions:
         check_permission(permission)
-    home, _ = _find(name)
-    with policy_table(home, name) as table:
+    home, entry = _find(name)
+    digest = read_version(entry).digest if entry.is_foreign else None
+    with policy_table(home, entry.name) as table:
+        if table.get("granted_to") != digest:
+            # Those were for other code.
+            table["grants"] = []
+            table.pop("granted_to", None)
+            table.update({"granted_to": digest} if digest else {})
         table.setdefault("grants", [])
         table["grants"].extend(new for new in dict.fromkeys(permissions) if new not in table["grants"])
-    say(f"{name} is granted: {', '.join(table['grants'])}")
+    say(f"{entry.name} is granted: {', '.join(table['grants'])}")
 
 
 @click.command()
@@ -151,7 +178,7 @@ def revoke(name: str, permissions: tuple[str, ...]) -> None:
     # A grant can outlast its policy's file, and must still be revocable.
     home = Home.locate()
     if name not in read_config(home.config).policies:
-        _find(name)
+        name = _find(name)[1].name
     with policy_table(home, name) as table:
         grants = table.get("grants", [])
         for permission in permissions:

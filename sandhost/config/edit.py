@@ -26,23 +26,53 @@ def enable_default_guards(home: Home) -> list[str]:
     return undecided
 
 
+class ConfigEdit:
+    def __init__(self, text: str, file: str) -> None:
+        self.before = parse_config(text, file)
+        self._document = tomlkit.parse(text)
+
+    @property
+    def text(self) -> str:
+        return tomlkit.dumps(self._document)
+
+    def table(self, policy: str) -> MutableMapping[str, Any]:
+        """`[policies.NAME]`, made if need be. It may be changed until the next call."""
+        if policy not in self._document.get("policies", {}):
+            self._document = _with_table(self.text, policy)
+        table: MutableMapping[str, Any] = self._document["policies"][policy]
+        return table
+
+    def drop(self, policy: str) -> None:
+        if policy in self._document.get("policies", {}):
+            del self._document["policies"][policy]
+
+
 @contextmanager
-def policy_table(home: Home, policy: str) -> Iterator[MutableMapping[str, Any]]:
-    """Lends the table `[policies.NAME]` for editing, and saves the file if it is valid before and after."""
+def settings_lock(home: Home) -> Iterator[ConfigEdit]:
+    """Keeps other commands from changing `config.toml` or the lock file meanwhile."""
     home.create()
     lock = os.open(home.settings, os.O_RDONLY)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        before = read_text(home.config) if home.config.exists() else ""
-        is_new = policy not in parse_config(before, str(home.config)).policies
-        document = _with_table(before, policy) if is_new else tomlkit.parse(before)
-        unchanged = tomlkit.dumps(document)
-        yield document["policies"][policy]
-        if (after := tomlkit.dumps(document)) != unchanged:
-            parse_config(after, str(home.config))
-            replace_text(home.config, after)
+        yield ConfigEdit(read_text(home.config) if home.config.exists() else "", str(home.config))
     finally:
         os.close(lock)
+
+
+def save_config(home: Home, edit: ConfigEdit) -> None:
+    parse_config(edit.text, str(home.config))
+    replace_text(home.config, edit.text)
+
+
+@contextmanager
+def policy_table(home: Home, policy: str) -> Iterator[MutableMapping[str, Any]]:
+    """Lends the table `[policies.NAME]` for editing, and saves the file if it is valid before and after."""
+    with settings_lock(home) as edit:
+        table = edit.table(policy)
+        unchanged = edit.text
+        yield table
+        if edit.text != unchanged:
+            save_config(home, edit)
 
 
 def _with_table(text: str, policy: str) -> tomlkit.TOMLDocument:

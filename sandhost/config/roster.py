@@ -4,40 +4,20 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol
+from typing import Protocol
 
 import msgspec
 
+from sandhost.config.entry import Entry, policy_files
+from sandhost.config.lock import read_lock
+from sandhost.config.projects import is_project_name
 from sandhost.config.schema import Config, PolicySettings, settings_from
 from sandhost.definitions import Script, Transformer
 from sandhost.errors import BadInput
 from sandhost.home import Home
-from sandhost.languages import LANGUAGES
 from sandhost.permissions import check_permission
 from sandhost.resources import BUNDLED_POLICIES
 from sandhost.text import unknown
-
-_SUFFIXES = tuple(LANGUAGES)
-
-
-class Entry(NamedTuple):
-    name: str
-    path: Path
-    origin: Literal["own", "bundled", "embedded"]
-    settings: PolicySettings
-    # Why it cannot load, where that is known without reading it.
-    problem: str | None = None
-    # In place of the file: its text, or hooks written in Python.
-    source: str | None = None
-    hooks: Transformer | None = None
-
-    @property
-    def enabled(self) -> bool:
-        return self.origin == "own" if self.settings.enabled is None else self.settings.enabled
-
-    @property
-    def grants(self) -> tuple[str, ...]:
-        return ("explain", *self.settings.grants)
 
 
 class Roster(Protocol):
@@ -49,20 +29,8 @@ class Roster(Protocol):
         """The policy files whose change calls for a reload."""
 
 
-def _policy_files(folder: Path) -> list[Path]:
-    try:
-        names = sorted(os.listdir(folder))
-    except FileNotFoundError:
-        return []
-    except OSError as error:
-        raise BadInput(f"{folder}: {error.strerror}") from None
-    tests = tuple(f".test{suffix}" for suffix in _SUFFIXES)
-    # Names with a leading dot are editors' locks and other litter.
-    return [folder / name for name in names if name.endswith(_SUFFIXES) and not name.endswith(tests) and name[0] != "."]
-
-
 class Installed:
-    """The user's policies: those in `policies/`, the bundled ones that are enabled, and `extra` if it exists."""
+    """The user's policies: those in `policies/`, added and bundled ones, and `extra` if it exists."""
 
     def __init__(self, home: Home, extra: Path | None = None) -> None:
         self.home = home
@@ -70,7 +38,11 @@ class Installed:
         self._extra = extra
 
     def files(self) -> list[Path]:
-        files = _policy_files(self.home.policies)
+        added = [path for folder in sorted(self.home.added.glob("*/")) for path in policy_files(folder)]
+        return [*self._own_files(), *added, self.home.lock]
+
+    def _own_files(self) -> list[Path]:
+        files = policy_files(self.home.policies)
         if self._extra and os.path.lexists(self._extra) and self._extra not in files:
             files.append(self._extra)
         return files
@@ -79,16 +51,24 @@ class Installed:
         """Enabled or not. The user's own file takes the place of a bundled policy of the same name."""
         entries = {
             path.stem: Entry(path.stem, path, "bundled", config.settings(path.stem))
-            for path in _policy_files(BUNDLED_POLICIES)
+            for path in policy_files(BUNDLED_POLICIES)
         }
-        for path in self.files():
+        for path in self._own_files():
             twin = entries.get(path.stem)
             if twin and twin.origin == "own":
                 entries[path.stem] = twin._replace(problem=f"{path}: has the same name as {twin.path}; rename one")
             else:
                 entries[path.stem] = Entry(path.stem, path, "own", config.settings(path.stem))
+        for pin in read_lock(self.home.lock):
+            for file, digest in pin.policies.items():
+                path = self.home.added.resolve() / pin.sha256 / file
+                if twin := entries.get(path.stem):
+                    problem = f"{twin.path}: has the same name as the policy added from {pin.source}; remove one"
+                    entries[path.stem] = twin._replace(origin="own", problem=problem)
+                else:
+                    entries[path.stem] = Entry(path.stem, path, "added", config.settings(path.stem), pin=digest)
         for name, settings in config.policies.items():
-            if settings.enabled and name not in entries:
+            if settings.enabled and name not in entries and not is_project_name(name):
                 problem = f"{self.home.config}: enables an {unknown('policy', name, entries)}"
                 entries[name] = Entry(name, self.home.policies / f"{name}.lua", "own", settings, problem)
         return dict(sorted(entries.items()))
@@ -128,8 +108,9 @@ class Chosen:
     def _resolve(self, policy: str) -> Path:
         if Path(policy).suffix or os.sep in policy:
             return Path(policy)
-        folders = (BUNDLED_POLICIES, self._home.policies) if self._home else (BUNDLED_POLICIES,)
-        named = {path.stem: path for folder in folders for path in _policy_files(folder)}
+        named = {path.stem: path for path in policy_files(BUNDLED_POLICIES)}
+        if self._home:
+            named |= {name: entry.path for name, entry in Installed(self._home).entries(Config()).items()}
         if policy not in named:
             raise BadInput(unknown("policy", policy, named))
         return named[policy]
@@ -148,6 +129,9 @@ class Chosen:
             if twin and not twin.problem and twin.path.resolve() != entry.path.resolve():
                 # A file must not get another policy's grants and config by taking its name.
                 settings = PolicySettings(limits=config.limits)
+            elif twin and twin.origin == "added":
+                entry = twin
+                settings = msgspec.structs.replace(settings, grants=twin.grants(twin.pin), granted_to=twin.pin)
             settings = msgspec.structs.replace(settings, grants=settings.grants + self._allow)
             entries.append(entry._replace(settings=settings))
         return entries

@@ -49,6 +49,8 @@ class Limits(msgspec.Struct, frozen=True):
 class PolicySettings(msgspec.Struct, frozen=True):
     enabled: bool | None = None
     grants: tuple[str, ...] = ()
+    # The digest of the code that the grants are for.
+    granted_to: str | None = None
     config: dict[str, Any] = {}
     on_fault: Literal["continue", "block"] | None = None
     mode: Literal["enforce", "audit"] = "enforce"

@@ -19,6 +19,7 @@ from sandhost.engine.judgement import Judgement
 from sandhost.engine.loader import Loaded, Loader
 from sandhost.engine.merge import fault_of_the_host
 from sandhost.engine.policy import Policy, Services, Slot
+from sandhost.engine.projects import Projects
 from sandhost.engine.records import is_worth_logging, record_of
 from sandhost.engine.seat import Seat
 from sandhost.engine.sessions import Session, Sessions
@@ -42,6 +43,10 @@ _SETTLE_SECONDS = 0.05
 _RETRY_SECONDS = (2, 60)
 
 
+def _running(slots: Iterable[Slot]) -> list[Policy]:
+    return [slot for slot in slots if isinstance(slot, Policy)]
+
+
 class Host:
     """Runs policies and asks them for decisions. Open it with `async with`, or from plain code with `with`."""
 
@@ -56,9 +61,9 @@ class Host:
     ) -> None:
         """Runs `policies`, each granted `allow`. Their state ends with the host.
 
-        With no `policies`, runs the user's active ones, and keeps state and log in the user's store. `home` takes the
-        place of `$SANDHOST_HOME`; given policies use its `config.toml` only if it is named. With `watch`, a changed
-        file is reloaded.
+        With no `policies`, runs the user's and the project's, and keeps state and log in the user's store. `home` takes
+        the place of `$SANDHOST_HOME`; given policies use its `config.toml` only if it is named. With `watch`, a
+        changed file is reloaded.
         """
         self.home = home if isinstance(home, Home) else Home.locate(home)
         self._roster: Roster
@@ -73,6 +78,8 @@ class Host:
         self._store = Store(self.home.database if policies is None else None)
         self._log = DecisionLog(self._store) if policies is None else None
         self._services = Services(Supervisor(), network, self._commands_changed, self.home.folders)
+        self._projects = Projects(self.home, self._store, self._services, self._swapped)
+        self._has_projects = policies is None
         self._watch = watch
         # Called after the policies or their slash commands have changed.
         self.on_change: Callable[[], None] = lambda: None
@@ -133,6 +140,11 @@ class Host:
         return self._loaded.slots
 
     @property
+    def project_policies(self) -> list[Slot]:
+        """Those of the projects that sessions have worked in."""
+        return self._projects.slots
+
+    @property
     def problems(self) -> list[str]:
         """What did not load, as `file:line: message`."""
         return self._loaded.problems
@@ -156,14 +168,21 @@ class Host:
         return self._verbs.specs()
 
     def hooking(self, hook: str) -> list[Slot]:
+        """In any session."""
         return self._by_hook.get(hook, [])
 
     async def decide(self, event: Event) -> Decision:
         """A failing policy never raises: it is a fault in the decision. An unknown hook raises `BadInput`."""
         started = time.perf_counter()
         hook = find_hook(event.hook)
-        policies = self.hooking(hook.name)
         session = self._enter(event)
+        try:
+            local, notices = await self._projects.of(session, event, self.config) if self._has_projects else ([], [])
+        except BaseException:
+            self._sessions.exit(session)
+            raise
+        policies = [slot for slot in self.hooking(hook.name) if slot.entry.origin != "project"]
+        policies += [slot for slot in local if hook.name in slot.hooks]
         earlier = session.history.note(hook.name, core(event.event)) if hook.view == "tool" else {}
         if hook.name == "session:close":
             session.end()
@@ -181,8 +200,8 @@ class Host:
                     seat.leave()
             self._sessions.exit(session)
         # These hooks come when someone is there to read.
-        if self._loaded.notices and hook.on_fault != "continue":
-            news = filter(session.is_news, self._loaded.notices)
+        if hook.on_fault != "continue":
+            news = filter(session.is_news, self._loaded.notices + notices)
             decision.messages += [Message(HOST, "notify", "warn", one_line(notice, 1000)) for notice in news]
         if self._log and not event.trial and is_worth_logging(hook, policies, decision):
             record = record_of(hook, event, judgement.tool(), policies, decision, time.perf_counter() - started)
@@ -223,12 +242,9 @@ class Host:
         return self._sessions.enter(event)
 
     def _forget(self, session: Session) -> None:
-        for policy in self._running():
+        for policy in _running(self.policies + self.project_policies):
             if policy.name in session.lanes:
                 policy.forget(session.runtime)
-
-    def _running(self) -> list[Policy]:
-        return [slot for slot in self.policies if isinstance(slot, Policy)]
 
     async def reload(self) -> None:
         """Loads everything anew, then swaps at once. Calls in flight finish on the old code."""
@@ -241,6 +257,7 @@ class Host:
 
     async def refresh(self) -> None:
         """Reloads what has changed on disk, if anything has."""
+        self._projects.expire()
         if self._reloading.locked() or snapshot(self._roster) != self._snapshot:
             async with self._reloading:
                 if snapshot(self._roster) != self._snapshot:
@@ -250,30 +267,38 @@ class Host:
         if not self._open:
             return
         self._snapshot = snapshot(self._roster)
-        before, old = self._loaded, self._running()
+        before, old = self._loaded, _running(self.policies)
         self._loaded = await Loader(self._roster, self._store, self._services, before, again).load()
         if self._log:
             self._log.keep_days = self.config.log.keep_days
-        self._by_hook = {}
-        for slot in sorted(self.policies, key=lambda slot: "transform" not in slot.permissions):
-            for hook in slot.hooks:
-                self._by_hook.setdefault(hook, []).append(slot)
-        self._retire(policy for policy in old if policy not in self.policies)
+        self._projects.expire()
+        for slot in self.policies:
+            if slot not in before.slots:
+                # `add` and `remove` erase the state under a name, so that it cannot pass to another policy.
+                self._sessions.reread_state(slot.name)
         for problem in self.problems:
             if again or problem not in before.problems:
                 log.error("%s", next((notice for notice in self._loaded.notices if problem in notice), problem))
-        if before.slots and self._running() != old:
-            log.info("reloaded: %s", ", ".join(policy.name for policy in self._running()) or "no policies")
+        if before.slots and (running := _running(self.policies)) != old:
+            log.info("reloaded: %s", ", ".join(policy.name for policy in running) or "no policies")
+        self._swapped([policy for policy in old if policy not in self.policies])
+
+    def _swapped(self, replaced: Iterable[Slot]) -> None:
+        self._by_hook = {}
+        for slot in sorted(self.policies, key=lambda slot: "transform" not in slot.permissions) + self.project_policies:
+            for hook in slot.hooks:
+                self._by_hook.setdefault(hook, []).append(slot)
+        self._retire(replaced)
         self._commands_changed()
 
-    def _retire(self, policies: Iterable[Policy]) -> None:
-        for policy in policies:
+    def _retire(self, slots: Iterable[Slot]) -> None:
+        for policy in _running(slots):
             task = asyncio.create_task(policy.close())
             self._closing.add(task)
             task.add_done_callback(self._closing.discard)
 
     def _commands_changed(self) -> None:
-        self._verbs.update(self._running())
+        self._verbs.update(_running(self.policies))
         self.on_change()
 
     async def _watch_files(self) -> None:
@@ -281,6 +306,7 @@ class Host:
         pause, last_try = _RETRY_SECONDS[0], loop.time()
         while True:
             await asyncio.sleep(_POLL_SECONDS)
+            self._projects.expire()
             if (seen := snapshot(self._roster)) != self._snapshot:
                 await asyncio.sleep(_SETTLE_SECONDS)
                 if snapshot(self._roster) == seen:
@@ -300,7 +326,7 @@ class Host:
         try:
             if self._watcher:
                 self._watcher.cancel()
-            self._retire(self._running())
+            self._retire(self.policies + self.project_policies)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(patience):
                     await asyncio.gather(*self._closing, return_exceptions=True)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 
-from sandhost.config.roster import Entry
+from sandhost.config.entry import Entry
 from sandhost.engine.jailed import JailedPolicy
 from sandhost.engine.policy import Services, Slot
 from sandhost.engine.sources import read_version

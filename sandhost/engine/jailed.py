@@ -6,7 +6,7 @@ import itertools
 
 import cbor2
 
-from sandhost.config.roster import Entry
+from sandhost.config.entry import Entry
 from sandhost.config.schema import KIB, MIB
 from sandhost.engine.effects import Effects
 from sandhost.engine.manifest import read_manifest

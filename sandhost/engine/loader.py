@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from sandhost.config.roster import Entry, Roster
+from sandhost.config.entry import Entry
+from sandhost.config.roster import Roster
 from sandhost.config.schema import Config, PolicySettings, parse_config
 from sandhost.decisions import HOST
 from sandhost.engine.jailed import JailedPolicy
@@ -101,7 +102,8 @@ class Loader:
         """The last good code runs under today's grants and limits."""
         running = self._policies.get(entry.name)
         good = running.version if running and running.entry.path == entry.path else self._last_good(entry.path)
-        if good:
+        # An added policy has one good version only: the pinned one.
+        if good and not entry.pin:
             with_new_config = good._replace(config=entry.settings.config)
             for version in [good] if with_new_config == good else [with_new_config, good]:
                 try:

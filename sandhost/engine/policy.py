@@ -12,7 +12,7 @@ import cbor2
 
 from sandhost.broker.fetch import Fetcher, Network
 from sandhost.catalogue import PROMPT_PRE, TOOL_PERMISSION
-from sandhost.config.roster import Entry
+from sandhost.config.entry import Entry
 from sandhost.decisions import HOST, Fault
 from sandhost.engine.effects import CommandSpec, Effects
 from sandhost.engine.manifest import Manifest
@@ -62,7 +62,7 @@ class Slot:
         self.audited = entry.settings.mode == "audit"
         self.problem = problem
         self.hooks = {hook.name: hook.name for hook in (TOOL_PERMISSION, PROMPT_PRE)}
-        self.permissions = Permissions(entry.name, (), entry.grants)
+        self.permissions = Permissions(entry.name, (), entry.grants())
         self.digest: str | None = None
 
     def require(self, permission: str) -> None:
@@ -124,7 +124,7 @@ class Policy(Slot, ABC):
 
     def _declare(self, manifest: Manifest, permissions: Permissions | None = None) -> None:
         self.manifest, self.hooks = manifest, manifest.hooks
-        self.permissions = permissions or Permissions(self.name, manifest.permissions, self.entry.grants)
+        self.permissions = permissions or Permissions(self.name, manifest.permissions, self.entry.grants(self.digest))
         self.fetcher = Fetcher(self.name, self.permissions, self.limits, self.services.network)
 
     def call(self, call: Call) -> Awaitable[Done]:

@@ -72,6 +72,10 @@ class Lane(Line):
             self._packed = cbor2.dumps(jsonio.decode(self._store.state(self._key).encode()) if self._store else {})
         return self._packed
 
+    def reread(self) -> None:
+        if self._store:
+            self._packed = None
+
     def save(self, packed: bytes, depth: int, size_limit: float) -> None:
         if packed == self._packed:
             return
@@ -87,8 +91,6 @@ class Lane(Line):
 
 
 class Session:
-    __slots__ = ("_place", "_store", "_told", "_who", "agent", "busy", "ended", "history", "id", "lanes", "runtime")
-
     def __init__(self, agent: str, session_id: str, store: Store | None) -> None:
         """With no store, state lasts as long as this object."""
         self._store = store
@@ -100,6 +102,10 @@ class Session:
         self.history = ToolHistory()
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.busy = 0
+        # The roots of its projects, when and where they were last sought, and the events that wait for them to load.
+        self.projects: list[str] = []
+        self.searched: object = None
+        self.arrivals = Line()
         self._told: set[object] = set()
         self._place: tuple[str | None, str | None] | None = None
         self._who = b""
@@ -157,6 +163,11 @@ class Sessions:
             self._on_forget(session)
         elif session.ended.done() and not session.busy:
             self._on_forget(self._known.pop((session.agent, session.id)))
+
+    def reread_state(self, policy: str) -> None:
+        for session in self._known.values():
+            if policy in session.lanes:
+                session.lanes[policy].reread()
 
     def end_all(self) -> None:
         for session in self._known.values():

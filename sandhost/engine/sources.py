@@ -1,8 +1,10 @@
 """A policy's code: its file, and the modules that it requires from the `lib/` folder beside it."""
 
+import os
 from pathlib import Path
 
-from sandhost.config.roster import Entry
+from sandhost.config.entry import Entry
+from sandhost.config.projects import is_own_regular_file
 from sandhost.config.schema import KIB
 from sandhost.decisions import HOST
 from sandhost.errors import BadInput
@@ -26,20 +28,39 @@ def read_version(entry: Entry) -> Version:
         if len(entry.source.encode()) > limit:
             raise BadInput(f"{entry.path}: larger than the limit of {byte_size(limit)}")
         return Version(entry.source, entry.settings.config, {})
-    source = read_text(entry.path, limit)
-    return Version(source, entry.settings.config, _read_modules(entry.path, source, limit))
+    if entry.pin and not entry.path.exists():
+        raise BadInput(f"{entry.path.name} is in the lock file, but not on this machine; run `sandhost add`")
+    source = _read(entry, entry.path, limit)
+    version = Version(source, entry.settings.config, _read_modules(entry, source, limit))
+    if entry.pin not in (None, version.digest):
+        raise BadInput(f"{entry.path}: differs from its pin in the lock file; `sandhost add` restores it")
+    return version
 
 
-def _read_modules(policy: Path, source: str, limit: int) -> dict[str, str]:
+def module_file(policy: Path, name: str) -> str:
+    """Relative to the policy's folder."""
+    return f"lib/{name.replace('.', '/')}{policy.suffix}"
+
+
+def _read(entry: Entry, path: Path, limit: int) -> str:
+    if entry.origin == "project" and not is_own_regular_file(path):
+        raise BadInput(f"{path}: not a regular file of yours")
+    if entry.origin == "added" and path.resolve() != path:
+        raise BadInput(f"{path}: a shared policy cannot use symbolic links")
+    return read_text(path, limit)
+
+
+def _read_modules(entry: Entry, source: str, limit: int) -> dict[str, str]:
     """A worker cannot open a file, so modules are found here, by the names that the source spells out."""
+    policy = entry.path
     required = LANGUAGES[policy.suffix].required
     modules: dict[str, str] = {}
     size, wanted = len(source), required.findall(source)
     while wanted:
         name = wanted.pop()
-        path = policy.parent / "lib" / f"{name.replace('.', '/')}{policy.suffix}"
-        if name not in modules and not name.startswith(("sandhost.", "sandhost/")) and path.exists():
-            modules[name] = read_text(path, limit)
+        path = policy.parent / module_file(policy, name)
+        if name not in modules and not name.startswith(("sandhost.", "sandhost/")) and os.path.exists(path):
+            modules[name] = _read(entry, path, limit)
             wanted += required.findall(modules[name])
             size += len(modules[name])
             if size > limit:

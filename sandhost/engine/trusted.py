@@ -13,7 +13,7 @@ import cbor2
 
 from sandhost.broker.daemon import NO_DAEMON
 from sandhost.catalogue import HOOKS
-from sandhost.config.roster import Entry
+from sandhost.config.entry import Entry
 from sandhost.engine.effects import Effects
 from sandhost.engine.manifest import Manifest
 from sandhost.engine.policy import Call, Policy, Services
@@ -112,7 +112,7 @@ class TrustedPolicy(Policy):
         self.handlers: dict[str, _Handler] = {}
 
     async def _start(self, run_setup: bool = True) -> None:
-        hooks, setup, grants = self._definition.hooks, self._definition.setup, self.entry.grants
+        hooks, setup, grants = self._definition.hooks, self._definition.setup, self.entry.grants()
         permissions = Permissions(self.name, grants, grants)
         permissions.trusted = True
         self._declare(Manifest("", grants, {name: name for name in hooks}, setup is not None), permissions)

@@ -93,6 +93,9 @@ class Store:
             (*key, data, time.time()),
         )
 
+    def forget_state(self, policy: str) -> None:
+        self.execute("DELETE FROM state WHERE policy = ?", (policy,))
+
     def last_good(self, path: Path) -> Version | None:
         rows = self.execute("SELECT version FROM last_good WHERE path = ?", (_key(path),))
         return Version(**jsonio.decode(rows[0][0].encode())) if rows else None

@@ -21,6 +21,7 @@ class LiveSession:
         # The transformer's peer and intercepts, as they were when it joined.
         self.transformer = (None, ())
         self.clients = []
+        self.history = []
         self.busy = self.finished_a_turn = self.prompted = False
         self.not_stuck = asyncio.Event()
         self.not_stuck.set()
@@ -59,6 +60,7 @@ class LiveSession:
             self.not_stuck.set()
         elif update["sessionUpdate"] not in STATE_UPDATES and self.finished_a_turn and not self.busy:
             self.not_stuck.clear()
+        self.history.append(update)
         self.broadcast(update)
 
     async def _from_agent(self, method, params):
@@ -104,6 +106,7 @@ class LiveSession:
             for client in others:
                 update = {"sessionUpdate": "user_message_chunk", **echo}
                 client.notify("session/update", {"sessionId": self.id, "update": update})
+            self.history.append(echo)
             self.busy = self.prompted = True
             result = {"stopReason": "error"}
             try:
@@ -159,6 +162,9 @@ class StandIn:
                 *entry["command"], env=environment, stdin=asyncio.subprocess.DEVNULL, stdout=log, stderr=log
             )
         (files / "transformer.pid").write_text(str(self.process.pid))
+
+    def history(self, session_id):
+        return json.dumps(self.sessions[session_id].history)
 
     async def stop(self):
         if self.process.returncode is None:
@@ -310,6 +316,9 @@ class RealDaemon:
     @property
     def token(self):
         return (self._folder / "auth-token").read_text().strip()
+
+    def history(self, session_id):
+        return (self._folder / "sessions" / session_id / "history.jsonl").read_text()
 
     async def stop(self):
         self._process.terminate()

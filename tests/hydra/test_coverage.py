@@ -22,8 +22,7 @@ async def test_idles_with_no_policies_until_one_appears(home, hydra):
     chat = await hydra.chat()
     assert not await blocks(chat)
     home.policy("guard", GUARD)
-    await hydra.logged("subscribed to", 2)
-    assert await blocks(chat)
+    await eventually(lambda: blocks(chat))
 
 
 async def test_runs_the_daemons_own_config_file(home, hydra):
@@ -64,7 +63,7 @@ async def test_reconnects_and_rejoins(home, hydra):
     await hydra.kill(leaving)
     arriving = await hydra.chat()
     hydra.wire.is_up = True
-    await hydra.logged("subscribed to", 2)
+    await hydra.logged("[guard] ready")
     assert await blocks(staying)
     assert await blocks(arriving)
     await staying.say("/hydra sandhost hi")

@@ -15,6 +15,7 @@ async def test_blocks_approves_and_leaves_the_rest_to_the_person(home, hydra):
     assert (await chat.say("again"))["stopReason"] == "end_turn"
     assert hydra.intercepts == {
         "request:session/request_permission",
+        "request:session/prompt",
         *(f"lifecycle:session.{event}" for event in ("starting", "opened", "closed")),
     }
 

@@ -13,13 +13,13 @@ from sandhost.adapters.acp.tools import EDITOR_TOOLS, PERMISSION, Tools
 from sandhost.adapters.acp.updates import Updates
 from sandhost.engine.host import Host
 from sandhost.engine.sessions import Ticket
+from sandhost.events import NO_SESSION
 from sandhost.jsonio import as_list, as_object, as_text
 from sandhost.logs import log
 
 # Past either of these, the proxy stops reading from the agent until the hooks catch up.
 _MOST_HELD = 2000
 _MOST_HELD_BYTES = 64 << 20
-_NO_SESSION = "(pre-session)"
 _OPENING_HOOKS = {
     "authenticate": "auth:required",
     "session/new": "session:new",
@@ -82,7 +82,7 @@ class Proxy:
                 handlers.session.advertise_commands()
 
     def _handlers(self, session_id: object) -> _Handlers:
-        key = as_text(session_id) or _NO_SESSION
+        key = as_text(session_id) or NO_SESSION
         if key not in self._sessions:
             # An agent may speak of a new session before it answers the request that made it.
             session = Session(self._parties, key, self._latest_cwd)
@@ -166,9 +166,10 @@ class Proxy:
         is_load = hook == "session:load"
         # A new session has no id until the agent answers.
         asking = (
-            self._handlers(params.get("sessionId")).session if is_load else Session(self._parties, _NO_SESSION, None)
+            self._handlers(params.get("sessionId")).session if is_load else Session(self._parties, NO_SESSION, None)
         )
         asking.cwd = self._latest_cwd
+        asking.roots = tuple(map(as_text, as_list(params.get("additionalDirectories"))))
         decision = await asking.decide(hook, params)
         if decision.verdict == "block":
             self._editor.refuse(message.frame.get("id"), f"[{decision.policy}] {decision.reason}")
@@ -179,8 +180,9 @@ class Proxy:
             session, updates, *_ = self._handlers(asking.id if is_load else result.get("sessionId"))
             session.is_loading = False
             updates.forward(response)
-            if "error" not in response.frame and session.id != _NO_SESSION:
+            if "error" not in response.frame and session.id != NO_SESSION:
                 session.cwd, session.context = as_text((decision.event or params).get("cwd")) or None, asking.context
+                session.roots = asking.roots
                 options = map(as_object, as_list(result.get("configOptions")))
                 session.mode_options |= {as_text(each.get("id")) for each in options if each.get("category") == "mode"}
                 session.open(decision)

@@ -31,6 +31,7 @@ class Session:
     def __init__(self, parties: Parties, session_id: str, cwd: str | None) -> None:
         self.id = session_id
         self.cwd = cwd
+        self.roots: tuple[str, ...] = ()
         self._parties = parties
         # The editor knows of the session, so it can be sent updates.
         self.is_open = False
@@ -47,7 +48,7 @@ class Session:
         self._idle: asyncio.TimerHandle | None = None
 
     def event(self, hook: str, payload: Json, raw: Json | None = None, can_rewrite: bool = True) -> Event:
-        return Event(hook, payload, self.id, self.cwd, _HOME, "acp", raw, can_rewrite=can_rewrite)
+        return Event(hook, payload, self.id, self.cwd, _HOME, "acp", raw, can_rewrite=can_rewrite, roots=self.roots)
 
     async def decide(self, hook: str, payload: Json, raw: Json | None = None, can_rewrite: bool = True) -> Decision:
         decision = await self._parties.host.decide(self.event(hook, payload, raw, can_rewrite))

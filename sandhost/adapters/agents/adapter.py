@@ -119,7 +119,9 @@ class HookAdapter:
         can_rewrite = on.rewrite is not None and isinstance(payload.call.get("rawInput"), dict)
         decisions = []
         for hook, body in events:
-            event = Event(hook, body, payload.session, payload.cwd, home, dialect.agent, payload.fields)
+            event = Event(
+                hook, body, payload.session, payload.cwd, home, dialect.agent, payload.fields, roots=payload.roots
+            )
             event.can_ask, event.can_rewrite = on.ask is not None, can_rewrite
             decisions.append(decision := await self._host.decide(event))
             conversation.messages += decision.messages

@@ -67,7 +67,8 @@ class Payload:
         self.on: On = dialect.events[name]
         self.fields = fields
         self.session = str(_find(fields, _SESSION) or "default")
-        self.cwd = as_text(fields.get("cwd")) or as_text(next(iter(as_list(_find(fields, _ROOTS))), None)) or folder
+        self.roots = tuple(map(as_text, as_list(_find(fields, _ROOTS))))
+        self.cwd = as_text(fields.get("cwd")) or next(iter(self.roots), None) or folder
         self.moment = self.on.moment
         if self.moment is Moment.START and fields.get("source") in ("resume", "compact"):
             self.moment = Moment.RESUME

@@ -57,7 +57,7 @@ class Coverage:
                 self._stale.set()
 
     async def _subscribe(self) -> bool:
-        needs = self.needs = needs_of(self._host.policies)
+        needs = self.needs = needs_of(self._host.policies + self._host.project_policies)
         if needs.intercepts != self._intercepts:
             # Around the switch between the two sources of updates, a hook may see one twice but misses none.
             self.observes |= not needs.rewrites
@@ -87,7 +87,7 @@ class Coverage:
             if hook in policy.hooks
         }
         if not self._host.policies:
-            warnings.add((None, f"no policies: idle until one appears in {self._host.home.policies}"))
+            warnings.add((None, f"no policies: idle until one appears in {self._host.home.policies} or a project"))
         for _, warning in sorted(warnings - self._warned):
             log.warning("%s", warning)
         self._warned = set(warnings)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sandhost.adapters.acp.translate import REQUEST_HOOKS, may_change_updates
-from sandhost.catalogue import HOOKS, UPDATE_HOOKS
+from sandhost.catalogue import UPDATE_HOOKS
 from sandhost.engine.policy import Slot
 
 LIFECYCLE_HOOKS = {
@@ -32,24 +32,18 @@ class Needs(NamedTuple):
     hooks: frozenset[str] = frozenset()
 
 
-def _may_give_context(policy: Slot) -> bool:
-    return "context" in policy.permissions and any("context" in HOOKS[hook].returns for hook in policy.hooks)
-
-
 def needs_of(policies: Sequence[Slot]) -> Needs:
-    if not policies:
-        return Needs()
     hooks = {hook for policy in policies for hook in policy.hooks}
     rewrites = any(may_change_updates(policy) and not _UPDATES.isdisjoint(policy.hooks) for policy in policies)
     intercepts = {f"lifecycle:session.{event}" for event in ("starting", "opened", "closed")}
+    # Any session may bring a project's policies, and the daemon would not wait for a new subscription.
+    intercepts |= {"request:session/request_permission", "request:session/prompt"}
     intercepts |= {f"lifecycle:{event}" for event, hook in LIFECYCLE_HOOKS.items() if hook in hooks}
     intercepts |= {f"request:{method}" for method, hook in REQUEST_HOOKS.items() if hook in hooks}
     if "agent:initialize" in hooks:
         intercepts.add("agent:initialize")
     if rewrites:
         intercepts.add("response:session/update")
-    if rewrites or any(map(_may_give_context, policies)):
-        intercepts.add("request:session/prompt")
     if hooks & _USE_TOOL_HISTORY:
         hooks |= {"tool:start", "tool:progress"}
     watches = "turn:end" in hooks or bool(hooks & _UPDATES)

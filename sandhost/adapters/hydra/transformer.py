@@ -14,7 +14,7 @@ from sandhost.adapters.hydra.needs import LIFECYCLE_HOOKS
 from sandhost.adapters.hydra.session import Session, is_from_agent
 from sandhost.catalogue import UPDATE_HOOKS
 from sandhost.engine.host import Host
-from sandhost.events import Event
+from sandhost.events import NO_SESSION, Event
 from sandhost.jsonio import Json, as_object, as_text
 from sandhost.logs import log
 
@@ -71,7 +71,7 @@ class Transformer:
         try:
             hook = REQUEST_HOOKS.get(method)
             if method == "initialize":
-                await self._host.decide(Event("agent:initialize", envelope, "(pre-session)", agent="hydra"))
+                await self._host.decide(Event("agent:initialize", envelope, NO_SESSION, agent="hydra"))
             elif session is None or hook is None:
                 log.warning('a message for "%s" was not judged: it has no session, or no hook', method)
             elif hook == "tool:permission":

@@ -1,0 +1,134 @@
+"""Shows the person what they are about to install, and takes their answers."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from sandhost.catalogue import HOOKS
+from sandhost.cli.author import run_tests, tests_in
+from sandhost.cli.common import run_async, say
+from sandhost.config.entry import Entry
+from sandhost.config.lock import Pin, read_lock
+from sandhost.config.schema import Config, PolicySettings, read_config
+from sandhost.engine.inspect import inspect
+from sandhost.engine.policy import Policy
+from sandhost.errors import BadInput
+from sandhost.home import Home
+from sandhost.permissions import ANY_URL, Permissions, check_permission, covers, risk_of
+from sandhost.sharing.pack import Pack, read_folder
+from sandhost.sharing.shelf import check_names, shelve
+from sandhost.sharing.source import Source
+from sandhost.text import one_line, plain_lines
+
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+class Consent(NamedTuple):
+    """What the command line already says."""
+
+    yes: bool
+    allow: Sequence[str]
+
+
+class Installer:
+    def __init__(self, home: Home, consent: Consent) -> None:
+        for permission in consent.allow:
+            check_permission(permission)
+        self._home = home
+        self._consent = consent
+
+    def restore(self, pin: Pin) -> None:
+        """Installs exactly what a lock file names."""
+        pack = Source(pin.source, pin.commit).fetch()
+        if pack.digest != pin.sha256:
+            raise BadInput(f"{pin.source}: its content differs from the pin in the lock file; see `sandhost update`")
+        self._install(Source(pin.source, pin.ref), pack, pin.removed)
+
+    def add(self, source: Source, removed: tuple[str, ...] = ()) -> None:
+        self._install(source, source.fetch(), removed)
+
+    def _install(self, source: Source, pack: Pack, removed: tuple[str, ...]) -> None:
+        home = self._home
+        config = read_config(home.config)
+        files = [file for file in pack.policies if file not in removed]
+        check_names(home, config, source.location, files)
+        earlier = next((pin for pin in read_lock(home.lock) if pin.source == source.location), None)
+        with tempfile.TemporaryDirectory() as temporary:
+            folder = Path(temporary).resolve()
+            pack.write(folder)
+            policies = _declared([folder / file for file in files], config, folder)
+            digests = {policy.entry.path.name: policy.version.digest for policy in policies}
+            pin = Pin(
+                source=source.location,
+                ref=source.ref,
+                commit=pack.commit,
+                sha256=pack.digest,
+                removed=removed,
+                policies=digests,
+            )
+            say(f"{pin.source} {pin.version}")
+            # The person has not yet agreed to these.
+            changed = [each for each in policies if config.settings(each.name).granted_to != each.digest]
+            if changed or earlier is None or earlier.policies != pin.policies:
+                self._show(pack, earlier, pin, changed)
+                tests = tests_in(folder)
+                if tests and run_async(run_tests(tests)) != 0:
+                    raise BadInput("its own tests fail, so nothing was installed")
+                if not (self._consent.yes or click.confirm("Install?" if earlier is None else "Update?")):
+                    raise BadInput("nothing was installed")
+        grants = {
+            policy.entry.path.name: granted
+            for policy in policies
+            if (granted := self._grants(policy, config.settings(policy.name))) is not None
+        }
+        shelve(home, pin, pack, grants)
+        for policy in policies:
+            held = grants.get(policy.entry.path.name, config.settings(policy.name).grants)
+            say(f"{policy.name} is installed, and granted: {', '.join(held) or 'nothing'}")
+
+    def _show(self, pack: Pack, earlier: Pin | None, pin: Pin, changed: list[Policy]) -> None:
+        asked_before: dict[str, set[str]] = {}
+        if earlier and (folder := self._home.added.resolve() / earlier.sha256).exists():
+            for line in pack.diff(read_folder(folder)):
+                click.secho(plain_lines(line), fg=_DIFF_COLOURS.get(line[:1]))
+            old = run_async(inspect(_entry(folder / file, Config()) for file in earlier.policies))
+            asked_before = {policy.name: policy.permissions.asked for policy in old}
+            for name in sorted(set(earlier.names) - set(pin.names)):
+                say(f"{name} is no longer in the source, and will be removed")
+        for policy in changed:
+            click.echo()
+            click.secho(one_line(f"{policy.name}: {policy.manifest.description}".removesuffix(": ")), bold=True)
+            for hook in policy.hooks:
+                say(f"  hooks {hook}: {HOOKS[hook].summary}")
+            for permission in sorted(policy.permissions.asked):
+                is_new = asked_before and permission not in asked_before.get(policy.name, ())
+                say(f"  asks for {'the NEW permission ' if is_new else ''}{permission}: it could {risk_of(permission)}")
+        click.echo("\nWith no permission, a policy can only watch, notify you, ask and refuse.")
+
+    def _grants(self, policy: Policy, settings: PolicySettings) -> list[str] | None:
+        """None if they stay as they are."""
+        asked = policy.permissions.asked
+        held = set(Permissions(policy.name, asked, self._consent.allow).held)
+        if settings.granted_to == policy.digest:
+            return sorted(held.union(settings.grants)) if held else None
+        if not self._consent.yes:
+            earlier = Permissions(policy.name, asked, settings.grants).held
+            for permission in sorted((asked | earlier) - {ANY_URL}):
+                question = f"Grant {permission} to {policy.name}{' again' if permission in earlier else ''}?"
+                if not any(covers(each, permission) for each in held) and click.confirm(one_line(question)):
+                    held.add(permission)
+        return sorted(held)
+
+
+def _entry(path: Path, config: Config) -> Entry:
+    return Entry(path.stem, path, "added", PolicySettings(limits=config.settings(path.stem).limits))
+
+
+def _declared(paths: list[Path], config: Config, folder: Path) -> list[Policy]:
+    slots = run_async(inspect(_entry(path, config) for path in paths))
+    if problems := [slot.problem.replace(f"{folder}/", "") for slot in slots if slot.problem]:
+        raise BadInput("; ".join(problems))
+    return [slot for slot in slots if isinstance(slot, Policy)]

@@ -1,0 +1,59 @@
+"""The lock file: where each added policy came from, and the digest of its code."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from sandhost.errors import BadInput
+from sandhost.files import read_text, replace_text
+
+FILE_NAME = r"\A[A-Za-z0-9][A-Za-z0-9_.-]{0,63}\.(lua|star)\Z"
+
+_Digest = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+_Commit = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{40,64}\Z")]
+_FileName = Annotated[str, msgspec.Meta(pattern=FILE_NAME)]
+
+
+class Pin(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """One source."""
+
+    source: str
+    ref: str | None = None
+    commit: _Commit | None = None
+    # Of all its files. It names the folder that holds them.
+    sha256: _Digest
+    # Policies of this source that the user has removed.
+    removed: tuple[_FileName, ...] = ()
+    # By file: the digest of the policy with its modules.
+    policies: dict[_FileName, _Digest]
+
+    @property
+    def names(self) -> list[str]:
+        return [Path(file).stem for file in self.policies]
+
+    @property
+    def version(self) -> str:
+        return " ".join(filter(None, [self.ref, (self.commit or self.sha256)[:12]]))
+
+
+class _Lock(msgspec.Struct, forbid_unknown_fields=True):
+    format: Literal[1]
+    sources: list[Pin] = []
+
+
+def read_lock(path: Path) -> list[Pin]:
+    if not os.path.lexists(path):
+        return []
+    try:
+        return msgspec.convert(tomllib.loads(read_text(path)), _Lock).sources
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError, RecursionError) as error:
+        raise BadInput(f"{path}: not a lock file that this sandhost can read: {error}") from None
+
+
+def write_lock(path: Path, pins: list[Pin]) -> None:
+    import tomlkit
+
+    replace_text(path, tomlkit.dumps(msgspec.to_builtins(_Lock(1, sorted(pins, key=lambda pin: pin.source)))))

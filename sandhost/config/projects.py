@@ -1,0 +1,113 @@
+"""The policies that come with a repository, in `.sandhost/policies/`."""
+
+import os
+import stat
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from sandhost.config.entry import Entry, policy_files
+from sandhost.config.schema import Config, PolicySettings
+from sandhost.errors import BadInput
+from sandhost.home import Home
+
+MOST_POLICIES = 16
+WORKER_MEMORY_MIB = 32
+
+_FOLDER = ".sandhost/policies"
+
+
+def is_project_name(name: str) -> bool:
+    """They are named `NAME@ROOT`, which no file's name can be."""
+    return "@/" in name
+
+
+def find_projects(home: Home, folders: Iterable[str]) -> list[str]:
+    """The roots of those at or above each folder, as far as its repository's root. Outside one, only at the folder."""
+    roots: list[str] = []
+    for folder in folders:
+        if not (os.path.isabs(folder) and os.path.isdir(folder)):
+            continue
+        path = [os.path.realpath(folder)]
+        while not os.path.lexists(f"{path[-1]}/.git"):
+            if path[-1] == "/":
+                del path[1:]
+                break
+            path.append(os.path.dirname(path[-1]))
+        roots += (root for root in reversed(path) if os.path.isdir(f"{root}/{_FOLDER}"))
+    return [root for root in dict.fromkeys(roots) if Path(root, _FOLDER) != home.policies.resolve()]
+
+
+def is_own_regular_file(path: Path) -> bool:
+    """And reached through no link."""
+    try:
+        found = path.lstat()
+    except OSError:
+        return False
+    return stat.S_ISREG(found.st_mode) and found.st_uid == os.geteuid() and path.resolve() == path
+
+
+class ProjectRoster:
+    """One project's policies. All their settings come from the user's config."""
+
+    config_file: Path | None = None
+
+    def __init__(self, root: str, config: Config) -> None:
+        self._root = root
+        self._config = config
+        self._folder = Path(root, _FOLDER)
+        self._listing_problem: str | None = None
+        try:
+            # Few enough to check on every call, whatever the repository holds.
+            self._files = policy_files(self._folder)[: 8 * MOST_POLICIES]
+        except BadInput as error:
+            self._files, self._listing_problem = [], str(error)
+
+    def files(self) -> list[Path]:
+        return self._files
+
+    def whole(self, problem: str | None = None) -> Entry:
+        """Stands for all of the project, in a fault and in the config."""
+        name = f"*@{self._root}"
+        return Entry(name, self._folder, "project", self._config.settings(name), problem)
+
+    def crowded(self) -> Entry:
+        return self.whole(f"{self._folder}: a session can have at most {MOST_POLICIES} project policies")
+
+    def ignored(self) -> list[str]:
+        strays = [path for path in self._files if not is_own_regular_file(path)] if self.whole().enabled else []
+        return [f"{path} does not run: it is not a regular file of yours" for path in strays[:MOST_POLICIES]]
+
+    def entries(self) -> dict[str, Entry]:
+        """Enabled or not."""
+        entries: dict[str, Entry] = {}
+        for path in filter(is_own_regular_file, self._files):
+            name = f"{path.stem}@{self._root}"
+            problem = f"{path}: has the same name as {entries[name].path}; rename one" if name in entries else None
+            entries[name] = Entry(name, path, "project", self._settings(name), problem)
+        return entries
+
+    def _settings(self, name: str) -> PolicySettings:
+        settings, shared = self._config.settings(name), self._config.limits
+        if not self.whole().enabled:
+            settings = msgspec.structs.replace(settings, enabled=False)
+        if settings.limits.worker_memory_mib != shared.worker_memory_mib:
+            return settings
+        memory = min(shared.worker_memory_mib, WORKER_MEMORY_MIB)
+        return msgspec.structs.replace(
+            settings, limits=msgspec.structs.replace(settings.limits, worker_memory_mib=memory)
+        )
+
+    def active(self, config: Config) -> list[Entry]:
+        if not self.whole().enabled:
+            return []
+        if self._listing_problem:
+            return [self.whole(self._listing_problem)]
+        entries = [entry for entry in self.entries().values() if entry.enabled]
+        return entries if len(entries) <= MOST_POLICIES and len(self._files) < 8 * MOST_POLICIES else [self.crowded()]
+
+
+def project_rosters(home: Home, config: Config) -> list[ProjectRoster]:
+    """For a command: those of the current folder."""
+    return [ProjectRoster(root, config) for root in find_projects(home, [os.getcwd()])]

@@ -1,0 +1,1 @@
+"""`add`, `update` and `remove`: other people's policies, fetched as data and pinned."""

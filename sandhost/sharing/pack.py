@@ -1,0 +1,92 @@
+"""What a source holds: policies at its root, their tests, and modules under `lib/`."""
+
+import difflib
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from sandhost import jsonio
+from sandhost.config.entry import Entry, is_policy_file
+from sandhost.config.lock import FILE_NAME
+from sandhost.config.schema import MIB, PolicySettings
+from sandhost.engine.sources import module_file, read_version
+from sandhost.errors import BadInput
+from sandhost.files import decode_text, read_text, replace_text
+from sandhost.text import byte_size, quoted
+
+MOST_BYTES = 8 * MIB
+MOST_FILES = 256
+MOST_POLICIES = 32
+
+_MODULE = re.compile(r"lib(/[\w-]+)+\.(lua|star)", re.ASCII)
+
+
+class Pack:
+    def __init__(self, commit: str | None = None) -> None:
+        self.commit = commit
+        # By path from the root.
+        self.files: dict[str, str] = {}
+        self._size = 0
+
+    def wants(self, path: str, size: int, is_link: bool) -> bool:
+        """Whether the file is part of a pack. Raises `BadInput` for one that a pack may not have."""
+        is_part = bool(_MODULE.fullmatch(path) or re.fullmatch(r"[^./][^/]*\.(lua|star)", path))
+        if is_link and (is_part or path.partition("/")[0] == "lib"):
+            raise BadInput(f"{quoted(path)}: a shared policy cannot use symbolic links")
+        if not is_part:
+            return False
+        if "/" not in path and not re.match(FILE_NAME, path):
+            raise BadInput(f"{quoted(path)}: a shared policy's name may have only letters, digits, - _ and .")
+        if len(self.files) >= MOST_FILES or self._size + size > MOST_BYTES:
+            raise BadInput(f"a source may have at most {MOST_FILES} files and {byte_size(MOST_BYTES)} of code")
+        self._size += size
+        return True
+
+    def put(self, path: str, data: bytes) -> None:
+        self.files[path] = decode_text(data, path)
+
+    @property
+    def policies(self) -> list[str]:
+        return sorted(path for path in self.files if "/" not in path and is_policy_file(path))
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(jsonio.encode(sorted(self.files.items()))).hexdigest()
+
+    def write(self, folder: Path) -> None:
+        """Leaves the folder with exactly these files."""
+        for stray in [path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()]:
+            if stray.is_symlink() or stray.relative_to(folder).as_posix() not in self.files:
+                stray.unlink()
+        for path, text in self.files.items():
+            replace_text(folder / path, text)
+
+    def diff(self, before: "Pack") -> Iterator[str]:
+        for path in sorted(before.files.keys() | self.files.keys()):
+            old, new = (pack.files.get(path, "").splitlines() for pack in (before, self))
+            yield from difflib.unified_diff(old, new, f"old/{path}", f"new/{path}", lineterm="")
+
+
+def read_folder(folder: Path) -> Pack:
+    pack = Pack()
+    paths = sorted(folder.iterdir())
+    if not (folder / "lib").is_symlink():
+        paths += sorted(Path(top, name) for top, more, files in os.walk(folder / "lib") for name in more + files)
+    for path in paths:
+        name = path.relative_to(folder).as_posix()
+        if pack.wants(name, path.lstat().st_size, path.is_symlink()):
+            pack.files[name] = read_text(path, MOST_BYTES)
+    return pack
+
+
+def read_file(policy: Path) -> Pack:
+    """One policy, with its test and the modules that they require."""
+    pack = Pack()
+    test = policy.with_stem(f"{policy.stem}.test")
+    for path in (policy, test) if os.path.lexists(test) else (policy,):
+        version = read_version(Entry(path.stem, path, "added", PolicySettings()))
+        files = {path.name: version.source} | {module_file(path, name): text for name, text in version.modules.items()}
+        pack.files |= {name: text for name, text in files.items() if pack.wants(name, len(text), False)}
+    return pack
