@@ -90,7 +90,8 @@ class Permissions:
             and any(covers(wide, permission) for wide in granted)
         )
         self.prefixes = [prefix for permission in self.held if (prefix := _prefix(permission))]
-        self.missing = sorted(self.asked - self.held - ({ANY_URL} if self.prefixes else set()))
+        # Every policy asks for `explain`, and works without it.
+        self.missing = sorted(self.asked - self.held - {"explain"} - ({ANY_URL} if self.prefixes else set()))
 
     def __contains__(self, permission: str) -> bool:
         return permission in self.held

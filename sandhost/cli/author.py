@@ -47,6 +47,7 @@ def tests_in(folder: Path) -> list[Path]:
 
 def _test_files(target: str) -> list[Path]:
     from sandhost.config.lock import read_lock
+    from sandhost.config.projects import PROJECT_FOLDER, find_projects
     from sandhost.home import Home
     from sandhost.resources import BUNDLED_POLICIES
 
@@ -57,8 +58,11 @@ def _test_files(target: str) -> list[Path]:
         suffixes = [path.suffix] if path.suffix in LANGUAGES else list(LANGUAGES)
         name = path.name.removesuffix(suffixes[0]).removesuffix(".test")
         home = Home.locate()
-        added = [home.added / pin.sha256 for pin in read_lock(home.lock) if name in pin.names]
-        folders = [path.parent] if path.suffix or os.sep in target else [home.policies, *added, BUNDLED_POLICIES]
+        folders = [path.parent]
+        if not path.suffix and os.sep not in target:
+            added = [home.added / pin.sha256 for pin in read_lock(home.lock) if name in pin.names]
+            projects = [Path(root, PROJECT_FOLDER) for root in reversed(find_projects(home, [os.getcwd()]))]
+            folders = [home.policies, *added, BUNDLED_POLICIES, *projects]
         found = [file for folder in folders for end in suffixes if (file := folder / f"{name}.test{end}").exists()][:1]
     if not found:
         raise BadInput(f"{target}: no tests found; a policy's tests are in NAME.test.lua or NAME.test.star")

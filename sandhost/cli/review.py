@@ -1,5 +1,7 @@
 """Shows the person what they are about to install, and takes their answers."""
 
+import asyncio
+import contextlib
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,6 +25,7 @@ from sandhost.sharing.shelf import check_names, shelve
 from sandhost.sharing.source import Source
 from sandhost.text import one_line, plain_lines
 
+_TEST_SECONDS = 120
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -74,11 +77,11 @@ class Installer:
             changed = [each for each in policies if config.settings(each.name).granted_to != each.digest]
             if changed or earlier is None or earlier.policies != pin.policies:
                 self._show(pack, earlier, pin, changed)
-                tests = tests_in(folder)
-                if tests and run_async(run_tests(tests)) != 0:
-                    raise BadInput("its own tests fail, so nothing was installed")
+                _check_tests(folder)
                 if not (self._consent.yes or click.confirm("Install?" if earlier is None else "Update?")):
                     raise BadInput("nothing was installed")
+            else:
+                say("No policy has changed.")
         grants = {
             policy.entry.path.name: granted
             for policy in policies
@@ -121,6 +124,16 @@ class Installer:
                 if not any(covers(each, permission) for each in held) and click.confirm(one_line(question)):
                     held.add(permission)
         return sorted(held)
+
+
+def _check_tests(folder: Path) -> None:
+    try:
+        with contextlib.chdir(folder):
+            tests = tests_in(Path())
+            if tests and run_async(asyncio.wait_for(run_tests(tests), _TEST_SECONDS)) != 0:
+                raise BadInput("its own tests fail, so nothing was installed")
+    except TimeoutError:
+        raise BadInput(f"its tests took more than {_TEST_SECONDS} s, so nothing was installed") from None
 
 
 def _entry(path: Path, config: Config) -> Entry:

@@ -14,8 +14,10 @@ from sandhost.home import Home
 
 MOST_POLICIES = 16
 WORKER_MEMORY_MIB = 32
+PROJECT_FOLDER = ".sandhost/policies"
 
-_FOLDER = ".sandhost/policies"
+# Enabled or not: few enough to check on every call, whatever the repository holds.
+_MOST_FILES = 128
 
 
 def is_project_name(name: str) -> bool:
@@ -35,8 +37,8 @@ def find_projects(home: Home, folders: Iterable[str]) -> list[str]:
                 del path[1:]
                 break
             path.append(os.path.dirname(path[-1]))
-        roots += (root for root in reversed(path) if os.path.isdir(f"{root}/{_FOLDER}"))
-    return [root for root in dict.fromkeys(roots) if Path(root, _FOLDER) != home.policies.resolve()]
+        roots += (root for root in reversed(path) if os.path.isdir(f"{root}/{PROJECT_FOLDER}"))
+    return [root for root in dict.fromkeys(roots) if Path(root, PROJECT_FOLDER) != home.policies.resolve()]
 
 
 def is_own_regular_file(path: Path) -> bool:
@@ -56,11 +58,10 @@ class ProjectRoster:
     def __init__(self, root: str, config: Config) -> None:
         self._root = root
         self._config = config
-        self._folder = Path(root, _FOLDER)
+        self._folder = Path(root, PROJECT_FOLDER)
         self._listing_problem: str | None = None
         try:
-            # Few enough to check on every call, whatever the repository holds.
-            self._files = policy_files(self._folder)[: 8 * MOST_POLICIES]
+            self._files = policy_files(self._folder)[:_MOST_FILES]
         except BadInput as error:
             self._files, self._listing_problem = [], str(error)
 
@@ -105,7 +106,7 @@ class ProjectRoster:
         if self._listing_problem:
             return [self.whole(self._listing_problem)]
         entries = [entry for entry in self.entries().values() if entry.enabled]
-        return entries if len(entries) <= MOST_POLICIES and len(self._files) < 8 * MOST_POLICIES else [self.crowded()]
+        return entries if len(entries) <= MOST_POLICIES and len(self._files) < _MOST_FILES else [self.crowded()]
 
 
 def project_rosters(home: Home, config: Config) -> list[ProjectRoster]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from sandhost import jsonio
-from sandhost.config.projects import MOST_POLICIES, ProjectRoster, find_projects
+from sandhost.config.projects import MOST_POLICIES, PROJECT_FOLDER, ProjectRoster, find_projects
 from sandhost.config.schema import Config
 from sandhost.decisions import HOST
 from sandhost.engine.changes import Snapshot, snapshot
@@ -30,7 +30,6 @@ _RETRY_SECONDS = 5
 
 class _Project:
     def __init__(self, root: str) -> None:
-        self.roster = ProjectRoster(root, Config())
         self.root = root
         self.loaded = Loaded(Config(), [], [], [], False)
         self.seen: tuple[Config, Snapshot] | None = None
@@ -77,7 +76,8 @@ class Projects:
                     admitted.append(project)
                     room -= len(project.loaded.slots)
                 else:
-                    slots.append(Slot(crowded := project.roster.crowded(), crowded.problem))
+                    crowded = ProjectRoster(project.root, config).crowded()
+                    slots += [Slot(crowded, crowded.problem)] if crowded.enabled else []
             self._evict()
             # Read after the last wait, since another session may have reloaded one meanwhile.
             slots += (slot for project in admitted for slot in project.loaded.slots)
@@ -99,7 +99,7 @@ class Projects:
                 session.projects = jsonio.decode(self._store.state(key).encode()).get("projects", [])
         if new := [root for root in found if root not in session.projects]:
             # Those that are gone make room, and past that the middle ones: never the first, nor the current.
-            kept = [root for root in session.projects if Path(root, ".sandhost").exists()]
+            kept = [root for root in session.projects if Path(root, PROJECT_FOLDER).exists()]
             session.projects = kept[: max(1, _MOST_PER_SESSION - len(new))] + new
             with contextlib.suppress(StoreError, TypeError):
                 self._store.save_state(key, jsonio.encode({"projects": session.projects}).decode())
@@ -117,7 +117,7 @@ class Projects:
             if project.generation == self._generation:
                 return len(project.loaded.slots) <= room
             generation, before = self._generation, project.loaded
-            roster = project.roster = ProjectRoster(project.root, config)
+            roster = ProjectRoster(project.root, config)
             seen = (config, snapshot(roster))
             if seen != project.seen or (before.worth_retrying and time.monotonic() > project.retry_at):
                 if len(roster.active(config)) > room:

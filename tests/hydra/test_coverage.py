@@ -63,7 +63,7 @@ async def test_reconnects_and_rejoins(home, hydra):
     await hydra.kill(leaving)
     arriving = await hydra.chat()
     hydra.wire.is_up = True
-    await hydra.logged("[guard] ready")
+    await hydra.logged("subscribed to", 2)
     assert await blocks(staying)
     assert await blocks(arriving)
     await staying.say("/hydra sandhost hi")
