@@ -260,6 +260,7 @@ def interrupt(event, arguments):
         if how == "full":
             raise OSError(28, "No space left on device")
         os.kill(os.getpid(), signal.Signals[how])
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 sys.addaudithook(interrupt)
 main()
 """
