@@ -17,6 +17,7 @@ from sandhost.adapters.agents.dialects import AGENTS, DIALECTS
 from sandhost.adapters.agents.install import SITES, Installation, installations
 from sandhost.adapters.hydra import install as hydra
 from sandhost.adapters.hydra.needs import NEVER_DELIVERED
+from sandhost.adapters.servers import read_servers
 from sandhost.config.entry import Entry
 from sandhost.config.projects import project_rosters
 from sandhost.config.roster import Installed
@@ -55,6 +56,8 @@ def examine(home: Home) -> Iterator[Finding]:
     yield from _policies(policies)
     yield from _host(home, {policy.problem for policy in policies})
 
+    yield from _servers(home)
+
     policies = [policy for policy in policies if not policy.problem]
     wired = [*_hydra(policies), *(finding for agent in AGENTS for finding in _agent(agent, policies))]
     yield from wired or [Finding("warn", "sandhost is installed in no agent; run `sandhost install AGENT`")]
@@ -86,6 +89,15 @@ def _host(home: Home, known_problems: set[str | None]) -> Iterator[Finding]:
     for fault in decision.get("faults", ()):
         if fault["kind"] not in ("load", "permission"):
             yield Finding("FAIL", f"on `{_PROBE_COMMAND}`: {fault['message']}")
+
+
+def _servers(home: Home) -> Iterator[Finding]:
+    try:
+        for agent, link in read_servers(home).items():
+            asyncio.run(link.probe())
+            yield Finding("ok", f"{agent}: its hooks also go to {link.url}, which answers")
+    except SandhostError as error:
+        yield Finding("FAIL", str(error))
 
 
 def _hydra(policies: list[Slot]) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ SandhostError
 ├── BadInput      an event, permission or file that cannot be read
 ├── StoreError    the database cannot be read or written
 ├── DaemonError   the hydra daemon refused a call, or is not there
+├── OverQuota     a tenant has more under way, or stored, than it may
 └── PolicyFault   a policy failed; the engine turns this into a verdict
 """
 
@@ -26,6 +27,13 @@ class StoreError(SandhostError):
 
 class DaemonError(SandhostError):
     pass
+
+
+class OverQuota(SandhostError):
+    def __init__(self, quota: str, retry_after: float = 1) -> None:
+        super().__init__(f"this tenant is past its quota of {quota}")
+        self.quota = quota
+        self.retry_after = retry_after
 
 
 class PolicyFault(SandhostError):

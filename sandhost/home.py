@@ -43,6 +43,15 @@ class Home(NamedTuple):
         return self.data / "sandhost.db"
 
     @property
+    def server_database(self) -> Path:
+        return self.data / "server.db"
+
+    @property
+    def servers(self) -> Path:
+        """By agent: the server that its hooks also go to, and the token."""
+        return self.settings / "servers.json"
+
+    @property
     def host_log(self) -> Path:
         return self.data / "host.log"
 

@@ -9,6 +9,7 @@ from yarl import URL
 from sandhost.errors import BadInput
 from sandhost.text import quoted
 
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _SESSION = "%7Bsession%7D"
 _CLIMBS = re.compile(r"(?:^|[/\\])\.\.?\s*(?:[/\\;\x00]|$)")
 _LONGEST = 16384

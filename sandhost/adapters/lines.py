@@ -23,7 +23,7 @@ _IN_FLIGHT = 16
 _LARGE_BYTES = 1 << 20
 
 
-class _Line(msgspec.Struct):
+class EventLine(msgspec.Struct):
     hook: str
     event: dict[str, Any] = {}
     session: str = "default"
@@ -47,10 +47,10 @@ def read_event(data: bytes, limit: int, default_home: str | None) -> tuple[Event
         except (BadInput, LookupError, TypeError):
             raise BadInput("the event is too large or nested too deeply") from None
     for key in jsonio.as_object(fields):
-        if key not in _Line.__struct_fields__:
-            raise BadInput(unknown("key", key, _Line.__struct_fields__))
+        if key not in EventLine.__struct_fields__:
+            raise BadInput(unknown("key", key, EventLine.__struct_fields__))
     try:
-        line = msgspec.convert(fields, _Line)
+        line = msgspec.convert(fields, EventLine)
     except msgspec.ValidationError as error:
         raise BadInput(str(error)) from None
     home = default_home if line.home is msgspec.UNSET else line.home

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from sandhost import __version__
-from sandhost.cli import author, judge, log, manage, operate, share, wiring
+from sandhost.cli import author, hosting, judge, log, manage, operate, share, wiring
 from sandhost.cli.common import fail
 from sandhost.errors import SandhostError
 
@@ -41,6 +41,7 @@ def _run_transformer() -> None:
 
 for _command in (
     *author.COMMANDS,
+    *hosting.COMMANDS,
     *judge.COMMANDS,
     *log.COMMANDS,
     *manage.COMMANDS,

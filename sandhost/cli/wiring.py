@@ -22,7 +22,9 @@ def _project_folder(agent: str, project: bool) -> Path | None:
 @click.command()
 @_agent_argument
 @_project_option
-def install(agent: str, project: bool) -> None:
+@click.option("--server", metavar="URL", help="Also send its hooks to this `sandhost serve`.")
+@click.option("--token", envvar="SANDHOST_TOKEN", show_envvar=True, help="The server's token. Asked for if not given.")
+def install(agent: str, project: bool, server: str | None, token: str | None) -> None:
     """Wire sandhost into an agent."""
     from sandhost.adapters.agents.install import SITES, installations
     from sandhost.adapters.hydra import install as hydra
@@ -30,6 +32,15 @@ def install(agent: str, project: bool) -> None:
     from sandhost.home import Home
 
     home, folder = Home.locate(), _project_folder(agent, project)
+    if server:
+        if agent == "hydra":
+            raise click.UsageError("--server is for agents with hooks, not for hydra")
+        from sandhost.adapters.servers import Link, remember_server
+
+        link = Link.checked(server, token or click.prompt("Token", hide_input=True))
+        run_async(link.probe())
+        remember_server(home, agent, link)
+        say(f"Its hooks also go to {link.url}, and are refused while that does not answer.")
     enabled = enable_default_guards(home)
     if agent == "hydra":
         changes, advice = {hydra.config_path(): hydra.install()}, _RESTART_HYDRA
@@ -56,12 +67,16 @@ def uninstall(agent: str, project: bool) -> None:
     """Take sandhost out of an agent."""
     from sandhost.adapters.agents.install import installations
     from sandhost.adapters.hydra import install as hydra
+    from sandhost.adapters.servers import remember_server
+    from sandhost.home import Home
 
     folder = _project_folder(agent, project)
     if agent == "hydra":
         changes = {hydra.config_path(): hydra.uninstall()}
     else:
         changes = {place.path: place.uninstall() for place in installations(agent, folder)}
+        if not project:
+            remember_server(Home.locate(), agent, None)
     for path, changed in changes.items():
         say(f"Removed from {path}" if changed else f"Not installed in {path}")
     if agent == "hydra" and any(changes.values()):

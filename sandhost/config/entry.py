@@ -23,6 +23,8 @@ class Entry(NamedTuple):
     # In place of the file: its text, or hooks written in Python.
     source: str | None = None
     hooks: Transformer | None = None
+    # With `source`, in place of the folder: the text of each module, by its path from there.
+    modules: dict[str, str] | None = None
     # The digest that its code must have.
     pin: str | None = None
 

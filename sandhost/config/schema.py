@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -17,6 +18,7 @@ KIB = 1 << 10
 MIB = 1 << 20
 
 _Amount = Annotated[float, msgspec.Meta(gt=0, le=1e7)]
+_Count = Annotated[int, msgspec.Meta(ge=1)]
 _Table = TypeVar("_Table", bound=msgspec.Struct)
 
 
@@ -65,11 +67,28 @@ class HostSettings(msgspec.Struct, frozen=True):
     idle_seconds: _Amount = 900
 
 
+class Quotas(msgspec.Struct, frozen=True):
+    """What one tenant of `sandhost serve` may have."""
+
+    # The URL prefixes within which it may grant `fetch`.
+    fetch: tuple[str, ...] = ()
+    policies: _Count = 32
+    stored_mib: _Amount = 1024
+    log_mib: _Amount = 1024
+    queue: _Count = 1024
+    cpu_cores: _Amount | None = None
+    memory_mib: _Amount | None = None
+    sessions: _Count | None = None
+    requests_per_second: _Amount | None = None
+
+
 class Config(msgspec.Struct, frozen=True):
     limits: Limits = Limits()
     log: LogSettings = LogSettings()
     host: HostSettings = HostSettings()
     policies: dict[str, PolicySettings] = {}
+    quotas: Quotas = Quotas()
+    tenants: dict[str, Quotas] = {}
 
     def settings(self, policy: str) -> PolicySettings:
         return self.policies.get(policy) or PolicySettings(limits=self.limits)
@@ -98,12 +117,14 @@ def parse_config(text: str, file: str) -> Config:
         raise BadInput(f"{file}:{_line_of(text, mistake.keys)}: {mistake.message}{place}") from None
 
 
-def settings_from(policy: str, table: dict[str, Any]) -> PolicySettings:
+def settings_from(policy: str, table: object, shared: Limits = Limits()) -> PolicySettings:  # noqa: B008 (immutable)
     """From the keys of a policy's table in `config.toml`."""
     try:
-        return _config({"policies": {policy: table}}).policies[policy]
-    except (_Mistake, TypeError) as mistake:
-        raise BadInput(f"{policy}: {getattr(mistake, 'message', mistake)}") from None
+        return _config({"limits": msgspec.structs.asdict(shared), "policies": {policy: table}}).policies[policy]
+    except _Mistake as mistake:
+        raise BadInput(f"{'.'.join(mistake.keys[1:])}: {mistake.message}") from None
+    except TypeError as error:
+        raise BadInput(f"{policy}: {error}") from None
 
 
 def _config(document: dict[str, Any]) -> Config:
@@ -116,14 +137,31 @@ def _config(document: dict[str, Any]) -> Config:
         # TOML has dates and JSON has none: a policy sees them as text.
         table = {**msgspec.to_builtins(table), "limits": _convert(shared | own, Limits, *keys, "limits")}
         policies[name] = _convert(table, PolicySettings, *keys)
-        for grant in policies[name].grants:
-            try:
-                check_permission(grant)
-            except BadInput as error:
-                raise _Mistake(str(error), *keys, "grants") from None
+        _check_permissions(policies[name].grants, *keys, "grants")
+    usual = _table(document.get("quotas", {}), "quotas")
+    quotas = _quotas(usual, "quotas")
+    tenants = {
+        name: _quotas(usual | _table(table, "tenants", name), "tenants", name)
+        for name, table in _table(document.get("tenants", {}), "tenants").items()
+    }
     log = _convert(_table(document.get("log", {}), "log"), LogSettings, "log")
     host = _convert(_table(document.get("host", {}), "host"), HostSettings, "host")
-    return _convert(document | {"limits": limits, "log": log, "host": host, "policies": policies}, Config)
+    tables = {"limits": limits, "log": log, "host": host, "policies": policies, "quotas": quotas, "tenants": tenants}
+    return _convert(document | tables, Config)
+
+
+def _quotas(table: dict[str, Any], *keys: str) -> Quotas:
+    quotas = _convert(table, Quotas, *keys)
+    _check_permissions((f"fetch:{prefix}" for prefix in quotas.fetch), *keys, "fetch")
+    return quotas
+
+
+def _check_permissions(permissions: Iterable[str], *keys: str) -> None:
+    try:
+        for permission in permissions:
+            check_permission(permission)
+    except BadInput as error:
+        raise _Mistake(str(error), *keys) from None
 
 
 def _table(value: object, *keys: str) -> dict[str, Any]:

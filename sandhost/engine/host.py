@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
-from typing import Self
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import NamedTuple, Self
 
 from sandhost.broker.fetch import Network
 from sandhost.catalogue import find_hook
@@ -27,9 +27,10 @@ from sandhost.engine.thread import LoopThread
 from sandhost.errors import PolicyFault, SandhostError, StoreError
 from sandhost.events import Event
 from sandhost.home import Home, hydra_policy_file
+from sandhost.jail.share import Share
 from sandhost.jail.supervisor import Supervisor
 from sandhost.logs import log
-from sandhost.store.decisions import DecisionLog
+from sandhost.store.decisions import DecisionLog, Recorder
 from sandhost.store.store import Store
 from sandhost.text import one_line, unknown
 from sandhost.views.history import ToolHistory
@@ -41,6 +42,19 @@ _POLL_SECONDS = 0.25
 # An editor may save in several steps.
 _SETTLE_SECONDS = 0.05
 _RETRY_SECONDS = (2, 60)
+
+
+class Lent(NamedTuple):
+    """What a server lends to the host of one tenant, in place of its own."""
+
+    store: Store
+    log: Recorder
+    supervisor: Supervisor
+    share: Share
+
+
+# Takes the decision of the host's own policies, and returns the final one.
+Review = Callable[[Event, Decision], Awaitable[Decision]]
 
 
 def _running(slots: Iterable[Slot]) -> list[Policy]:
@@ -58,6 +72,7 @@ class Host:
         home: Home | _Path | None = None,
         watch: bool = False,
         network: Network = Network(),  # noqa: B008 (immutable)
+        lent: Lent | None = None,
     ) -> None:
         """Runs `policies`, each granted `allow`. Their state ends with the host.
 
@@ -75,9 +90,14 @@ class Host:
             )
         else:
             self._roster = policies
-        self._store = Store(self.home.database if policies is None else None)
-        self._log = DecisionLog(self._store) if policies is None else None
-        self._services = Services(Supervisor(), network, self._commands_changed, self.home.folders)
+        self._lent = lent
+        self._store = lent.store if lent else Store(self.home.database if policies is None else None)
+        self._log: Recorder | None = lent.log if lent else DecisionLog(self._store) if policies is None else None
+        self._services = (
+            Services(lent.supervisor, network, self._commands_changed, share=lent.share)
+            if lent
+            else Services(Supervisor(), network, self._commands_changed, self.home.folders)
+        )
         self._projects = Projects(self.home, self._store, self._services, self._swapped)
         self._has_projects = policies is None
         self._watch = watch
@@ -171,7 +191,7 @@ class Host:
         """In any session."""
         return self._by_hook.get(hook, [])
 
-    async def decide(self, event: Event) -> Decision:
+    async def decide(self, event: Event, review: Review | None = None) -> Decision:
         """A failing policy never raises: it is a fault in the decision. An unknown hook raises `BadInput`."""
         started = time.perf_counter()
         hook = find_hook(event.hook)
@@ -199,12 +219,15 @@ class Host:
                 if seat:
                     seat.leave()
             self._sessions.exit(session)
+        if review:
+            decision = await review(event, decision)
         # These hooks come when someone is there to read.
         if hook.on_fault != "continue":
             news = filter(session.is_news, self._loaded.notices + notices)
             decision.messages += [Message(HOST, "notify", "warn", one_line(notice, 1000)) for notice in news]
         if self._log and not event.trial and is_worth_logging(hook, policies, decision):
             record = record_of(hook, event, judgement.tool(), policies, decision, time.perf_counter() - started)
+            record.policy_ms = judgement.milliseconds
             try:
                 self._log.add(record)
             except StoreError as error:
@@ -332,7 +355,8 @@ class Host:
                     await asyncio.gather(*self._closing, return_exceptions=True)
         finally:
             self._stopped.set_result(None)
-            self._services.supervisor.close()
+            if not self._lent:
+                self._services.supervisor.close()
             if self._log:
                 self._log.flush_quietly()
             self._store.close()

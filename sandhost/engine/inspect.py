@@ -1,4 +1,4 @@
-"""Loads policies in the jail just to read what they declare. `setup` does not run."""
+"""Loads policies in the jail just to read what they declare."""
 
 import asyncio
 from collections.abc import Iterable
@@ -11,23 +11,24 @@ from sandhost.errors import BadInput, PolicyFault
 from sandhost.jail.supervisor import Supervisor
 
 
+async def try_out(entry: Entry, services: Services, run_setup: bool = False) -> Slot:
+    """Leaves nothing running."""
+    try:
+        policy = JailedPolicy(entry, read_version(entry), services)
+        await policy.load(run_setup)
+    except PolicyFault as fault:
+        fault.line = fault.line or 1
+        return Slot(entry, fault.at(str(entry.path)))
+    except BadInput as error:
+        return Slot(entry, str(error))
+    await policy.close()
+    return policy
+
+
 async def inspect(entries: Iterable[Entry]) -> list[Slot]:
     services = Services(Supervisor())
-
-    async def one(entry: Entry) -> Slot:
-        try:
-            policy = JailedPolicy(entry, read_version(entry), services)
-            await policy.load(run_setup=False)
-        except PolicyFault as fault:
-            fault.line = fault.line or 1
-            return Slot(entry, fault.at(str(entry.path)))
-        except BadInput as error:
-            return Slot(entry, str(error))
-        await policy.close()
-        return policy
-
     try:
-        return await asyncio.gather(*map(one, entries))
+        return await asyncio.gather(*(try_out(entry, services) for entry in entries))
     finally:
         services.supervisor.close()
 

@@ -30,7 +30,7 @@ class JailedPolicy(Policy):
 
     async def _start(self, run_setup: bool = True) -> None:
         limits = self.limits
-        worker = await self.services.supervisor.spawn(self._language.name, limits)
+        worker = await self.services.supervisor.spawn(self._language.name, limits, self.services.share)
         try:
             async with asyncio.timeout(limits.wall_ms / 1000 + 5):  # the fork server may have to start first
                 await self._compile(worker)

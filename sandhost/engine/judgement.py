@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from functools import partial
 from typing import Any
 
@@ -49,6 +50,8 @@ class Judgement:
         self.subject: Subject | None = None
         self._original: Subject | None = None
         self._rewriter: str | None = None
+        # By policy: how long it took to answer.
+        self.milliseconds: dict[str, float] = {}
 
     async def run(self) -> Decision:
         others = []
@@ -83,6 +86,7 @@ class Judgement:
             self._fault(share, PolicyFault("load", slot.problem or ""))
             return
         entry = "hook" if hook.returns else "observe"
+        started = time.perf_counter()
         try:
             for command in self._subject_within(slot.limits).parts:
                 subject = self._subject_within(slot.limits)
@@ -101,6 +105,7 @@ class Judgement:
             self._fault(share, PolicyFault("crash", f"internal error in sandhost: {error!r}"))
         finally:
             seat.leave()
+            self.milliseconds[slot.name] = round(1000 * (time.perf_counter() - started), 3)
 
     def _subject_within(self, limits: Limits) -> Subject:
         if limits.depth < self._checked_depth:

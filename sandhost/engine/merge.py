@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import msgspec
+
 from sandhost.catalogue import Hook
 from sandhost.decisions import HOST, Decision, Fault, Verdict
 from sandhost.engine.answers import Answer
@@ -67,3 +69,10 @@ def fault_of_the_host(hook: Hook, event: Event, decision: Decision, problem: str
     if STRICTNESS[verdict] > STRICTNESS[decision.verdict]:
         decision.verdict, decision.policy, decision.reason, decision.explained = verdict, HOST, problem, True
         decision.option_id = decision.reply = None
+
+
+def unjudged(hook: Hook, event: Event, problem: str) -> Decision:
+    """For an event that a server could not judge. Asking would let the person skip policies that are not theirs."""
+    decision = Decision("continue")
+    fault_of_the_host(hook, msgspec.structs.replace(event, can_ask=False), decision, problem)
+    return decision

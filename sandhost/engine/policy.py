@@ -18,6 +18,7 @@ from sandhost.engine.effects import CommandSpec, Effects
 from sandhost.engine.manifest import Manifest
 from sandhost.errors import FaultKind, PolicyFault
 from sandhost.jail.frames import Done
+from sandhost.jail.share import Share
 from sandhost.jail.supervisor import Supervisor
 from sandhost.logs import log
 from sandhost.permissions import Permissions
@@ -38,6 +39,7 @@ class Services(NamedTuple):
     network: Network = Network()
     commands_changed: Callable[[], None] = lambda: None
     host_folders: tuple[str, ...] = ()
+    share: Share | None = None
 
 
 class Call(NamedTuple):

@@ -15,7 +15,7 @@ def is_worth_logging(hook: Hook, policies: Sequence[Slot], decision: Decision) -
     if hook.update:
         # An answer has thousands of chunks, and most only pass by.
         return bool(decision.faults or decision.audit or decision.verdict != "continue")
-    return bool(policies) or hook is TOOL_PERMISSION
+    return bool(policies) or hook is TOOL_PERMISSION or decision.verdict != "continue"
 
 
 def record_of(

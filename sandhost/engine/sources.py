@@ -1,6 +1,7 @@
 """A policy's code: its file, and the modules that it requires from the `lib/` folder beside it."""
 
 import os
+import re
 from pathlib import Path
 
 from sandhost.config.entry import Entry
@@ -12,6 +13,8 @@ from sandhost.files import read_text
 from sandhost.languages import LANGUAGES
 from sandhost.store.store import Version
 from sandhost.text import byte_size
+
+MODULE_FILE = re.compile(r"lib(/[\w-]+)+\.(lua|star)", re.ASCII)
 
 
 def read_version(entry: Entry) -> Version:
@@ -27,7 +30,7 @@ def read_version(entry: Entry) -> Version:
     if entry.source is not None:
         if len(entry.source.encode()) > limit:
             raise BadInput(f"{entry.path}: larger than the limit of {byte_size(limit)}")
-        return Version(entry.source, entry.settings.config, {})
+        return Version(entry.source, entry.settings.config, _read_modules(entry, entry.source, limit))
     if entry.pin and not entry.path.exists():
         raise BadInput(f"{entry.path.name} is in the lock file, but not on this machine; run `sandhost add`")
     source = _read(entry, entry.path, limit)
@@ -42,12 +45,23 @@ def module_file(policy: Path, name: str) -> str:
     return f"lib/{name.replace('.', '/')}{policy.suffix}"
 
 
+def module_files(policy: Path, version: Version) -> dict[str, str]:
+    return {module_file(policy, name): text for name, text in version.modules.items()}
+
+
 def _read(entry: Entry, path: Path, limit: int) -> str:
     if entry.origin == "project" and not is_own_regular_file(path):
         raise BadInput(f"{path}: not a regular file of yours")
     if entry.origin == "added" and path.resolve() != path:
         raise BadInput(f"{path}: a shared policy cannot use symbolic links")
     return read_text(path, limit)
+
+
+def _read_module(entry: Entry, file: str, limit: int) -> str | None:
+    if entry.source is not None:
+        return (entry.modules or {}).get(file)
+    path = entry.path.parent / file
+    return _read(entry, path, limit) if os.path.exists(path) else None
 
 
 def _read_modules(entry: Entry, source: str, limit: int) -> dict[str, str]:
@@ -58,9 +72,10 @@ def _read_modules(entry: Entry, source: str, limit: int) -> dict[str, str]:
     size, wanted = len(source), required.findall(source)
     while wanted:
         name = wanted.pop()
-        path = policy.parent / module_file(policy, name)
-        if name not in modules and not name.startswith(("sandhost.", "sandhost/")) and os.path.exists(path):
-            modules[name] = _read(entry, path, limit)
+        if name in modules or name.startswith(("sandhost.", "sandhost/")):
+            continue
+        if (text := _read_module(entry, module_file(policy, name), limit)) is not None:
+            modules[name] = text
             wanted += required.findall(modules[name])
             size += len(modules[name])
             if size > limit:

@@ -14,6 +14,7 @@ import psutil
 from sandhost.config.schema import Limits
 from sandhost.errors import PolicyFault
 from sandhost.jail import watchdog
+from sandhost.jail.share import Share
 from sandhost.jail.worker import Worker, memory_bound
 from sandhost.worker import wire
 
@@ -32,10 +33,10 @@ class Supervisor:
         self._watches: dict[int, watchdog.Watch] = {}
         self._timer: asyncio.TimerHandle | None = None
 
-    async def spawn(self, language: str, limits: Limits) -> Worker:
+    async def spawn(self, language: str, limits: Limits, share: Share | None = None) -> Worker:
         loop = asyncio.get_running_loop()
         number = next(self._numbers)
-        worker = Worker(limits, lambda: self._kill(number))
+        worker = Worker(limits, lambda: self._kill(number), share)
         try:
             ours, theirs = socket.socketpair()
             with theirs:
@@ -100,8 +101,7 @@ class Supervisor:
 
     def _patrol(self) -> None:
         self._timer = asyncio.get_running_loop().call_later(watchdog.INTERVAL, self._patrol)
-        for watch in self._watches.values():
-            watch.check()
+        watchdog.patrol(self._watches.values())
 
     def close(self) -> None:
         self._closed = True

@@ -1,6 +1,8 @@
 """Checks workers from outside, because one that was taken over can disarm its own timer."""
 
+import os
 import time
+from collections.abc import Collection
 
 import psutil
 
@@ -9,6 +11,8 @@ from sandhost.jail.worker import Worker, memory_bound
 INTERVAL = 0.25
 _CPU_SLACK = 0.1
 _IDLE_SECONDS = 600
+# Of the workers that have had no call since their last check, so that hundreds of them do not stall the host.
+_MOST_IDLE_CHECKS = 32
 
 
 class Watch:
@@ -18,23 +22,59 @@ class Watch:
         self._cpu_seconds = 0.0
         # Pages shared with the fork server are not the script's doing.
         self._memory_at_start = self._process.memory_info().rss
+        self.checked = 0.0
+        self._niceness = 0
+        self._follow_share()
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._worker.turns and self._worker.last_used < self.checked
+
+    def _follow_share(self) -> None:
+        worker = self._worker
+        if worker.share is None or (niceness := worker.share.niceness) == self._niceness:
+            return
+        try:
+            self._process.nice(min(19, os.nice(0) + niceness))
+            self._niceness = niceness
+        except psutil.AccessDenied:
+            # Only root may raise a priority again. The next call starts a new worker.
+            if self._is_unused_for(0):
+                worker.stop("crash", "the worker was idle")
+        except psutil.Error:
+            return
+
+    def _is_unused_for(self, seconds: float) -> bool:
+        worker = self._worker
+        return not worker.turns and time.monotonic() - worker.last_used > seconds + worker.limits.wall_ms / 1000
 
     def check(self) -> None:
         worker = self._worker
+        self.checked = time.monotonic()
         try:
             times = self._process.cpu_times()
             memory = self._process.memory_info().rss - self._memory_at_start
         except psutil.Error:
             return  # it has ended, and the fork server is about to say how
-        worker.cpu_credit -= times.user + times.system - self._cpu_seconds
-        self._cpu_seconds = times.user + times.system
+        used = times.user + times.system - self._cpu_seconds
+        self._cpu_seconds += used
+        worker.cpu_credit -= used
+        if worker.share:
+            worker.share.charge(used)
+            self._follow_share()
         if worker.cpu_credit < -_CPU_SLACK:
             worker.out_of_cpu()
         elif memory > memory_bound(worker.limits, worker.largest_frame):
             worker.out_of_memory()
-        elif not worker.turns and time.monotonic() - worker.last_used > _IDLE_SECONDS + worker.limits.wall_ms / 1000:
+        elif self._is_unused_for(_IDLE_SECONDS):
             worker.stop("crash", "the worker was idle")
         # Credit that finished calls did not use is not kept.
         worker.cpu_credit = min(worker.cpu_credit, sum(turn.most_cpu_seconds for turn in worker.turns))
         if memory <= memory_bound(worker.limits, 0):
             worker.largest_frame = max((turn.size for turn in worker.turns), default=0)
+
+
+def patrol(watches: Collection[Watch]) -> None:
+    idle = sorted((watch for watch in watches if watch.is_idle), key=lambda watch: watch.checked)
+    for watch in [watch for watch in watches if not watch.is_idle] + idle[:_MOST_IDLE_CHECKS]:
+        watch.check()

@@ -13,6 +13,7 @@ import msgspec
 from sandhost.config.schema import KIB, MIB, Limits
 from sandhost.errors import FaultKind, PolicyFault
 from sandhost.jail.frames import Ask, BadFrame, Done, Failed, Tell, read_frame
+from sandhost.jail.share import Share
 from sandhost.worker import wire
 
 
@@ -37,8 +38,9 @@ class Turn(msgspec.Struct, eq=False):
 class Worker(asyncio.Protocol):
     """A worker answers its turns in order, so whatever it sends belongs to the oldest one. It never says who it is."""
 
-    def __init__(self, limits: Limits, kill: Callable[[], None]) -> None:
+    def __init__(self, limits: Limits, kill: Callable[[], None], share: Share | None = None) -> None:
         self.limits = limits
+        self.share = share
         self.turns: deque[Turn] = deque()
         self.alive = True
         self.last_used = time.monotonic()
@@ -135,6 +137,9 @@ class Worker(asyncio.Protocol):
 
     def out_of_cpu(self) -> None:
         if self.turns:
+            if self.share:
+                # The watchdog does not see the end of a worker's life.
+                self.share.charge(self.turns[0].cpu_seconds / 2)
             self.stop("cpu", f"used more than its {self.turns[0].cpu_seconds * 1000:.0f} ms of CPU time")
         else:
             self.stop("cpu", "the worker used CPU time between calls")

@@ -12,6 +12,7 @@ from typing import Any, cast
 
 from sandhost import __version__, jsonio
 from sandhost.adapters.agents.adapter import HookAdapter, HookCall
+from sandhost.adapters.servers import Servers
 from sandhost.engine.host import Host
 from sandhost.events import Event
 from sandhost.home import Home
@@ -71,7 +72,8 @@ class _Connection(asyncio.Protocol):
 class Server:
     def __init__(self, home: Home) -> None:
         self.host = Host(home=home, watch=True)
-        self._hooks = HookAdapter(self.host)
+        self._servers = Servers(self.host)
+        self._hooks = HookAdapter(self.host, self._servers)
         self._tasks: set[asyncio.Task[None]] = set()
         self._stopping = asyncio.Event()
         self._socket_path = str(home.run / relay.SOCKET)
@@ -103,6 +105,7 @@ class Server:
                 if self._tasks:
                     await asyncio.wait(self._tasks, timeout=_PATIENCE_SECONDS)
                 await self.host.close(_PATIENCE_SECONDS)
+                await self._servers.close()
 
     async def _wait_for_the_end(self) -> None:
         while not self._stopping.is_set():

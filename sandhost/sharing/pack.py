@@ -11,7 +11,7 @@ from sandhost import jsonio
 from sandhost.config.entry import Entry, is_policy_file
 from sandhost.config.lock import FILE_NAME
 from sandhost.config.schema import MIB, PolicySettings
-from sandhost.engine.sources import module_file, read_version
+from sandhost.engine.sources import MODULE_FILE, module_files, read_version
 from sandhost.errors import BadInput
 from sandhost.files import decode_text, read_text, replace_text
 from sandhost.text import byte_size, quoted
@@ -19,8 +19,6 @@ from sandhost.text import byte_size, quoted
 MOST_BYTES = 8 * MIB
 MOST_FILES = 256
 MOST_POLICIES = 32
-
-_MODULE = re.compile(r"lib(/[\w-]+)+\.(lua|star)", re.ASCII)
 
 
 class Pack:
@@ -32,7 +30,7 @@ class Pack:
 
     def wants(self, path: str, size: int, is_link: bool) -> bool:
         """Whether the file is part of a pack. Raises `BadInput` for one that a pack may not have."""
-        is_part = bool(_MODULE.fullmatch(path) or re.fullmatch(r"[^./][^/]*\.(lua|star)", path))
+        is_part = bool(MODULE_FILE.fullmatch(path) or re.fullmatch(r"[^./][^/]*\.(lua|star)", path))
         if is_link and (is_part or path.partition("/")[0] == "lib"):
             raise BadInput(f"{quoted(path)}: a shared policy cannot use symbolic links")
         if not is_part:
@@ -87,6 +85,6 @@ def read_file(policy: Path) -> Pack:
     test = policy.with_stem(f"{policy.stem}.test")
     for path in (policy, test) if os.path.lexists(test) else (policy,):
         version = read_version(Entry(path.stem, path, "added", PolicySettings()))
-        files = {path.name: version.source} | {module_file(path, name): text for name, text in version.modules.items()}
+        files = {path.name: version.source} | module_files(path, version)
         pack.files |= {name: text for name, text in files.items() if pack.wants(name, len(text), False)}
     return pack

@@ -13,10 +13,10 @@ from sandhost.languages import LANGUAGES
 from sandhost.sharing.git import read_repository
 from sandhost.sharing.pack import MOST_BYTES, MOST_POLICIES, Pack, read_file, read_folder
 from sandhost.text import byte_size, quoted
+from sandhost.urls import LOOPBACK
 
 _SCP_STYLE = re.compile(r"\w[\w.-]*@\w[\w.-]*:(?!:)\S+")
 _REF = re.compile(r"\w[\w./+@-]*")
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _SECONDS = 60
 
 
@@ -68,7 +68,7 @@ def _checked(location: str) -> URL:
         raise BadInput(f"{quoted(location)} is not a URL: {error}") from None
     if url.password or (url.user and url.scheme != "ssh"):
         raise BadInput("a source cannot hold credentials, which the lock file would keep; let git supply them")
-    if url.scheme not in ("https", "ssh", "file") and not (url.scheme == "http" and url.host in _LOOPBACK):
+    if url.scheme not in ("https", "ssh", "file") and not (url.scheme == "http" and url.host in LOOPBACK):
         raise BadInput(f"{quoted(location)}: a source's URL must start with https://, ssh:// or file://")
     return url
 

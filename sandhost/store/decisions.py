@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
@@ -23,7 +23,7 @@ _MOST_UNWRITTEN = 10_000
 _PRUNE_SECONDS = 3600
 _PRUNE_ROWS = 2000
 _PAGE_ROWS = 1000
-_COLUMNS = ("agent", "session", "hook", "verdict", "policy")
+COLUMNS = ("agent", "session", "hook", "verdict", "policy")
 
 
 class LoggedTool(msgspec.Struct, omit_defaults=True):
@@ -51,6 +51,15 @@ class Record(msgspec.Struct, omit_defaults=True):
     rewritten: bool = False
     faults: list[Fault] = []
     audit: list[Audit] = []
+    policy_ms: dict[str, float] = {}
+
+
+class Recorder(Protocol):
+    keep_days: float
+
+    def add(self, record: Record) -> None: ...
+
+    def flush_quietly(self) -> None: ...
 
 
 def _safe(text: str) -> str:
@@ -59,7 +68,7 @@ def _safe(text: str) -> str:
     return masked if len(text) <= LONGEST_TEXT else masked[:LONGEST_TEXT] + "…"
 
 
-def _row(record: Record) -> tuple[Any, ...]:
+def row_of(record: Record) -> tuple[Any, ...]:
     """Copies what it masks, as the decision shares its lists with the record."""
     tool = record.tool and msgspec.structs.replace(
         record.tool,
@@ -73,7 +82,7 @@ def _row(record: Record) -> tuple[Any, ...]:
         faults=[Fault(fault.policy, fault.kind, _safe(fault.message)) for fault in record.faults],
         audit=[Audit(entry.policy, entry.verdict, entry.reason and _safe(entry.reason)) for entry in record.audit],
     )
-    return (record.time, *(getattr(record, name) for name in _COLUMNS), jsonio.encode(masked).decode())
+    return (record.time, *(getattr(record, name) for name in COLUMNS), jsonio.encode(masked).decode())
 
 
 class DecisionLog:
@@ -104,8 +113,8 @@ class DecisionLog:
         self._failing = True
         del self._unwritten[:-_MOST_UNWRITTEN]
         self._store.execute_many(
-            f"INSERT INTO decisions (time, {', '.join(_COLUMNS)}, record) VALUES (?, ?, ?, ?, ?, ?, ?)",
-            map(_row, self._unwritten),
+            f"INSERT INTO decisions (time, {', '.join(COLUMNS)}, record) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            map(row_of, self._unwritten),
         )
         self._unwritten.clear()
         self._failing = False
@@ -136,7 +145,7 @@ class Query:
     def __init__(self, store: Store, since: float = 0, last: int | None = None, **equal: tuple[str, ...]) -> None:
         """`equal` gives, by column, the values to accept. `last` skips all but that many existing records."""
         self._store = store
-        chosen = [name for name in _COLUMNS if equal.get(name)]
+        chosen = [name for name in COLUMNS if equal.get(name)]
         tests = [f"{name} IN ({', '.join('?' * len(equal[name]))})" for name in chosen]
         self._where = " AND ".join(["time >= ?", *tests])
         self._values = [since, *(value for name in chosen for value in equal[name])]

@@ -4,8 +4,10 @@ import sqlite3
 
 from sandhost.errors import StoreError
 
+Migrations = list[tuple[str, ...]]
+
 # Append only: a released migration never changes.
-MIGRATIONS: list[tuple[str, ...]] = [
+MIGRATIONS: Migrations = [
     (
         """CREATE TABLE state (
             policy TEXT NOT NULL, agent TEXT NOT NULL, session TEXT NOT NULL,
@@ -20,19 +22,21 @@ MIGRATIONS: list[tuple[str, ...]] = [
 ]
 
 
-def migrate(database: sqlite3.Connection) -> None:
-    def version() -> int:
-        found: int = database.execute("PRAGMA user_version").fetchone()[0]
-        if found > len(MIGRATIONS):
-            raise StoreError(f"its schema is version {found}, from a newer sandhost; upgrade this one")
-        return found
+def pending(migrations: Migrations, version: int) -> list[str]:
+    if version > len(migrations):
+        raise StoreError(f"its schema is version {version}, from a newer sandhost; upgrade this one")
+    return [statement for statements in migrations[version:] for statement in statements]
 
-    if version() == len(MIGRATIONS):
+
+def migrate(database: sqlite3.Connection, migrations: Migrations) -> None:
+    def statements() -> list[str]:
+        return pending(migrations, database.execute("PRAGMA user_version").fetchone()[0])
+
+    if not statements():
         return
     with database:
         # Another host may be migrating too, so the version is read again under the write lock.
         database.execute("BEGIN IMMEDIATE")
-        for statements in MIGRATIONS[version() :]:
-            for statement in statements:
-                database.execute(statement)
-        database.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        for statement in statements():
+            database.execute(statement)
+        database.execute(f"PRAGMA user_version = {len(migrations)}")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from sandhost import jsonio
 from sandhost.errors import StoreError
-from sandhost.store.schema import migrate
+from sandhost.store.schema import MIGRATIONS, Migrations, migrate
 
 StateKey = tuple[str, str, str]  # policy, agent, session
 
@@ -32,28 +32,30 @@ class Version(NamedTuple):
         return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
 
+def _connect(path: Path | None, migrations: Migrations) -> sqlite3.Connection:
+    if path:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not path.exists():
+            # SQLite gives its other files the mode of this one.
+            os.close(os.open(path, os.O_CREAT, 0o600))
+    database = sqlite3.connect(path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    try:
+        _use_write_ahead_log(database)
+        # A commit survives the death of the host without waiting for the disk.
+        database.execute("PRAGMA synchronous = NORMAL")
+        migrate(database, migrations)
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
 class Store:
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, migrations: Migrations = MIGRATIONS) -> None:
         """With no path, the data lasts as long as this object."""
+        self._migrations = migrations
         self._path = path
         self._database: sqlite3.Connection | None = None
-
-    def _open(self) -> sqlite3.Connection:
-        if self._path:
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if not self._path.exists():
-                # SQLite gives its other files the mode of this one.
-                os.close(os.open(self._path, os.O_CREAT, 0o600))
-        database = sqlite3.connect(self._path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None)
-        try:
-            _use_write_ahead_log(database)
-            # A commit survives the death of the host without waiting for the disk.
-            database.execute("PRAGMA synchronous = NORMAL")
-            migrate(database)
-        except BaseException:
-            database.close()
-            raise
-        return database
 
     def execute(self, statement: str, values: Sequence[Any] = ()) -> list[Any]:
         return self._use(lambda database: database.execute(statement, values).fetchall())
@@ -70,7 +72,7 @@ class Store:
 
     def _use(self, work: Callable[[sqlite3.Connection], _Result]) -> _Result:
         try:
-            self._database = self._database or self._open()
+            self._database = self._database or _connect(self._path, self._migrations)
             return work(self._database)
         except (sqlite3.Error, OSError, StoreError) as error:
             if self._path:

@@ -25,10 +25,10 @@ def _keep(calls: dict[str, Json], call_id: str, call: Json, most: int) -> None:
 
 
 class ToolHistory:
-    __slots__ = ("_announced", "_finished", "_requested")
+    __slots__ = ("_finished", "_requested", "announced")
 
-    def __init__(self) -> None:
-        self._announced: dict[str, Json] = {}
+    def __init__(self, announced: dict[str, Json] | None = None) -> None:
+        self.announced = announced or {}
         self._requested: dict[str, Json] = {}
         self._finished: dict[str, Json] = {}
 
@@ -39,18 +39,18 @@ class ToolHistory:
             return {}
         if hook == "tool:start":
             self._requested.pop(call_id, None)
-            _keep(self._announced, call_id, call, _MOST_OPEN_CALLS)
+            _keep(self.announced, call_id, call, _MOST_OPEN_CALLS)
             return {}
-        announced = self._announced.get(call_id, {})
+        announced = self.announced.get(call_id, {})
         if hook == "tool:permission":
             # Agents reuse ids, so a request is never judged by the input of an earlier request or a finished call.
             _keep(self._requested, call_id, call, _MOST_FINISHED_CALLS)
             return announced
         earlier = merge_call(announced, self._requested.get(call_id, {})) or self._finished.get(call_id, {})
         if hook == "tool:post" or call.get("status") in ("completed", "failed"):
-            self._announced.pop(call_id, None)
+            self.announced.pop(call_id, None)
             self._requested.pop(call_id, None)
             _keep(self._finished, call_id, merge_call(earlier, call), _MOST_FINISHED_CALLS)
         elif hook == "tool:progress":
-            _keep(self._announced, call_id, merge_call(announced, call), _MOST_OPEN_CALLS)
+            _keep(self.announced, call_id, merge_call(announced, call), _MOST_OPEN_CALLS)
         return earlier

@@ -15,6 +15,7 @@ from sandhost.adapters.agents.conversation import Conversation
 from sandhost.adapters.agents.dialect import Dialect, Moment, Template, refusal
 from sandhost.adapters.agents.dialects import identify
 from sandhost.adapters.agents.payloads import Payload
+from sandhost.adapters.servers import Servers
 from sandhost.decisions import HOST, Decision
 from sandhost.engine.host import Host
 from sandhost.engine.merge import join_contexts
@@ -44,8 +45,9 @@ class HookCall(NamedTuple):
 
 
 class HookAdapter:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, servers: Servers | None = None) -> None:
         self._host = host
+        self._servers = servers
         self._conversations: OrderedDict[tuple[str, str], Conversation] = OrderedDict()
 
     async def answer(self, call: HookCall) -> Template:
@@ -68,9 +70,9 @@ class HookAdapter:
         sighting, is_new = conversation.sight(key, (call.agent, call.scope, name), self._host.policies)
         if is_new:
             try:
-                decision = await self._judge(dialect, payload, call.home, conversation)
-            except BaseException:
-                sighting.decision.cancel()
+                decision = await self._judge(dialect, payload, call, conversation)
+            except BaseException as error:
+                conversation.unsee(sighting, error)
                 raise
             if decision.event:
                 sighting.rewritten_key = _key(payload, payload.call | {"rawInput": rewritten_input(decision)})
@@ -106,11 +108,10 @@ class HookAdapter:
         self._conversations.move_to_end(key)
         return self._conversations[key]
 
-    async def _judge(
-        self, dialect: Dialect, payload: Payload, home: str | None, conversation: Conversation
-    ) -> Decision:
+    async def _judge(self, dialect: Dialect, payload: Payload, call: HookCall, conversation: Conversation) -> Decision:
         """Runs each hook that the event becomes. The first that objects gives the decision."""
-        on, events = payload.on, payload.events()
+        on, events, home = payload.on, payload.events(), call.home
+        review = self._servers.review_for(call.agent, dialect.agent) if self._servers else None
         if payload.moment in (Moment.AFTER_TOOL, Moment.FILE_EDITED) and payload.call["kind"] in CHANGING_KINDS:
             paths = [] if payload.failed else Tool(payload.call, payload.cwd, home, finished=False).view["paths"]
             edit = {key: payload.call[key] for key in ("toolCallId", "name", "kind")}
@@ -123,7 +124,7 @@ class HookAdapter:
                 hook, body, payload.session, payload.cwd, home, dialect.agent, payload.fields, roots=payload.roots
             )
             event.can_ask, event.can_rewrite = on.ask is not None, can_rewrite
-            decisions.append(decision := await self._host.decide(event))
+            decisions.append(decision := await self._host.decide(event, review))
             conversation.messages += decision.messages
             if decision.context:
                 conversation.context = join_contexts([conversation.context, decision.context])

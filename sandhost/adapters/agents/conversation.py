@@ -50,6 +50,12 @@ class Conversation:
         self._sightings.append(Sighting(key, source))
         return self._sightings[-1], True
 
+    def unsee(self, sighting: Sighting, error: BaseException) -> None:
+        """For one that could not be judged: its repeats fail too, and a new try starts afresh."""
+        sighting.key = None
+        sighting.decision.set_exception(error if isinstance(error, Exception) else RuntimeError("not judged"))
+        sighting.decision.exception()
+
     def first_edits(self, paths: list[str]) -> list[str]:
         if len(self._edited) > _MOST_PATHS:
             self._edited.clear()

@@ -1,0 +1,153 @@
+"""Commands for hosted mode."""
+
+from collections.abc import Awaitable, Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import click
+
+from sandhost.cli.common import json_option, print_json, run_async, say
+from sandhost.errors import BadInput
+
+if TYPE_CHECKING:
+    from sandhost.adapters.servers import Link
+    from sandhost.server.accounts import Accounts
+    from sandhost.server.database import Database
+
+_Result = TypeVar("_Result")
+
+_database_option = click.option(
+    "--database",
+    metavar="URL",
+    envvar="SANDHOST_DATABASE",
+    show_envvar=True,
+    help="postgresql://..., or a SQLite file.  [default: server.db in sandhost's data folder]",
+)
+
+
+def _open(url: str | None) -> "Database":
+    from sandhost.home import Home
+    from sandhost.server.database import open_database
+
+    if not (find_spec("asyncpg") and find_spec("prometheus_client")):
+        raise BadInput("hosted mode needs more packages: pip install 'sandhost[server]'")
+    return open_database(url or str(Home.locate().server_database))
+
+
+@click.command()
+@click.option("--listen", metavar="HOST:PORT", default="127.0.0.1:8750", show_default=True)
+@_database_option
+@click.option("--tls-cert", metavar="FILE", help="The certificate chain, in PEM.")
+@click.option("--tls-key", metavar="FILE", help="Its key, if that is a file of its own.")
+@click.option(
+    "--insecure-http", is_flag=True, help="Allow plain HTTP beyond loopback, as behind a proxy that does TLS."
+)
+def serve(listen: str, database: str | None, tls_cert: str | None, tls_key: str | None, insecure_http: bool) -> None:
+    """Run the policies of many tenants, over HTTP."""
+    from sandhost.home import Home
+    from sandhost.urls import LOOPBACK
+
+    host, _, port = listen.rpartition(":")
+    host = host.strip("[]")
+    if not (host and port.isdecimal() and int(port) < 1 << 16):
+        raise click.BadParameter("give HOST:PORT, such as 127.0.0.1:8750", param_hint="--listen")
+    if tls_key and not tls_cert:
+        raise click.UsageError("--tls-key needs --tls-cert")
+    if host not in LOOPBACK and not (tls_cert or insecure_http):
+        raise click.UsageError("tokens would cross the network in the clear; give --tls-cert, or --insecure-http")
+    opened = _open(database)
+    from sandhost.server import main
+
+    run_async(
+        main.serve(Home.locate(), opened, host, int(port), main.tls_context(tls_cert, tls_key) if tls_cert else None)
+    )
+
+
+def _with_accounts(url: str | None, work: Callable[["Accounts"], Awaitable[_Result]]) -> _Result:
+    from sandhost.server.accounts import Accounts
+
+    async def run() -> _Result:
+        database = _open(url)
+        try:
+            return await work(Accounts(database))
+        finally:
+            await database.close()
+
+    return run_async(run())
+
+
+@click.group()
+def tenant() -> None:
+    """Manage the tenants of `sandhost serve`."""
+
+
+@tenant.command("add")
+@click.argument("name")
+@_database_option
+def add_tenant(name: str, database: str | None) -> None:
+    """Add a tenant, and print its tokens, once."""
+    print_json(_with_accounts(database, lambda accounts: accounts.add(name)))
+
+
+@tenant.command("list")
+@_database_option
+@json_option
+def list_tenants(database: str | None, as_json: bool) -> None:
+    """List the tenants."""
+    names = [account.name for account in _with_accounts(database, lambda accounts: accounts.all())]
+    if as_json:
+        print_json([{"name": name} for name in names])
+    else:
+        click.echo("\n".join(names) or "There are no tenants.")
+
+
+@tenant.command()
+@click.argument("name")
+@_database_option
+def rotate(name: str, database: str | None) -> None:
+    """Revoke a tenant's tokens, and print new ones."""
+    print_json(_with_accounts(database, lambda accounts: accounts.rotate(name)))
+
+
+@tenant.command("remove")
+@click.argument("name")
+@_database_option
+def remove_tenant(name: str, database: str | None) -> None:
+    """Remove a tenant, with its policies, state and log."""
+    _with_accounts(database, lambda accounts: accounts.remove(name))
+    say(f"Removed {name}")
+
+
+@click.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path), default=".")
+@click.option("--server", metavar="URL", envvar="SANDHOST_SERVER", show_envvar=True, required=True)
+@click.option(
+    "--token",
+    envvar="SANDHOST_ADMIN_TOKEN",
+    show_envvar=True,
+    prompt="Admin token",
+    hide_input=True,
+    help="Admin token.",
+)
+def push(folder: Path, server: str, token: str) -> None:
+    """Upload a folder's policies and its lib/ to a server."""
+    from sandhost.adapters.servers import Link
+    from sandhost.sharing.source import Source
+
+    link, pack = Link.checked(server, token), Source(str(folder.resolve())).fetch()
+    modules = [file for file in pack.files if "/" in file]
+    run_async(_push(link, {file: pack.files[file] for file in modules + pack.policies}))
+
+
+async def _push(link: "Link", files: dict[str, str]) -> None:
+    from sandhost.adapters.servers import new_client
+
+    async with new_client(seconds=60) as client:
+        for file, text in files.items():
+            described, _ = await link.request(client, "PUT", f"/v1/policies/{file}", text.encode())
+            lacks = ", ".join(described.get("lacks", ()))
+            say(f"Uploaded {file}" + (f", which is not yet granted: {lacks}" if lacks else ""))
+
+
+COMMANDS = (serve, tenant, push)

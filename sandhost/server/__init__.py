@@ -1,0 +1,1 @@
+"""`sandhost serve`: many tenants, on one machine or several."""

@@ -1,0 +1,79 @@
+"""One way to reach SQLite and PostgreSQL. Statements number their values `$1`, `$2`; failures are `StoreError`."""
+
+import asyncio
+import contextlib
+import fcntl
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from sandhost.errors import BadInput
+from sandhost.server.schema import migrations
+from sandhost.store.store import Store
+
+Rows = list[Any]
+
+
+class Connection(Protocol):
+    async def run(self, statement: str, *values: Any) -> Rows: ...
+
+    async def run_many(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
+        """In one transaction."""
+
+
+class Database(Connection, Protocol):
+    async def run_slow(self, statement: str, *values: Any) -> Rows:
+        """For a scan, which no decision should wait behind."""
+
+    def locked(self, key: int) -> contextlib.AbstractAsyncContextManager[Connection]:
+        """Keeps other replicas out. The connection fails if the lock is lost."""
+
+    def claim(self) -> None:
+        """Raises `BadInput` if this process may not serve from it."""
+
+    async def close(self) -> None: ...
+
+
+class Sqlite:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._quick, self._slow = (Store(path, migrations("INTEGER")) for _ in range(2))
+        self._scanning = asyncio.Lock()
+        self._claim = contextlib.ExitStack()
+
+    async def run(self, statement: str, *values: Any) -> Rows:
+        return self._quick.execute(statement.replace("$", "?"), values)
+
+    async def run_many(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
+        self._quick.execute_many(statement.replace("$", "?"), rows)
+
+    async def run_slow(self, statement: str, *values: Any) -> Rows:
+        async with self._scanning:
+            return await asyncio.to_thread(self._slow.execute, statement.replace("$", "?"), values)
+
+    @contextlib.asynccontextmanager
+    async def locked(self, key: int) -> AsyncIterator[Connection]:
+        yield self  # `claim` sees to it that there is no other replica
+
+    def claim(self) -> None:
+        try:
+            lock = self._claim.enter_context(self._path.with_suffix(".lock").open("a"))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BadInput(f"another server uses {self._path}; replicas need --database postgresql://...") from None
+
+    async def close(self) -> None:
+        async with self._scanning:
+            self._quick.close()
+            self._slow.close()
+        self._claim.close()
+
+
+def open_database(url: str) -> Database:
+    if url.startswith(("postgresql://", "postgres://")):
+        from sandhost.server.postgres import Postgres
+
+        return Postgres(url)
+    if "://" in url and not url.startswith("sqlite:///"):
+        raise BadInput("a database is postgresql://... or the path of a SQLite file")
+    return Sqlite(Path(url.removeprefix("sqlite:///")))

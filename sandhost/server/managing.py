@@ -1,0 +1,107 @@
+"""The routes with which a tenant's admin manages its policies."""
+
+import re
+from pathlib import Path
+
+from aiohttp import web
+
+from sandhost import jsonio
+from sandhost.config.entry import is_policy_file
+from sandhost.config.lock import FILE_NAME
+from sandhost.config.schema import KIB
+from sandhost.engine.policy import Policy
+from sandhost.engine.sources import MODULE_FILE
+from sandhost.errors import BadInput
+from sandhost.files import decode_text
+from sandhost.jsonio import Json
+from sandhost.server.accounts import Library
+from sandhost.server.exchange import REPLICA, Refused, read_body, reply
+from sandhost.server.rules import OPERATOR
+from sandhost.server.tenant import Tenant
+from sandhost.text import quoted
+
+_SETTINGS_BYTES = 256 * KIB
+_DEEPEST_SETTINGS = 32
+
+
+def _checked(file: str) -> str:
+    if not (MODULE_FILE.fullmatch(file) or (re.match(FILE_NAME, file) and is_policy_file(file))):
+        raise BadInput(f"{quoted(file)}: a name is NAME.lua, NAME.star or lib/NAME.lua, of letters, digits, - _ and .")
+    return file
+
+
+async def _listing(request: web.Request, tenant: Tenant) -> list[Json]:
+    replica = request.app[REPLICA]
+    await replica.sync()
+    replica.refresh(tenant)
+    await tenant.catch_up()
+    running = {slot.name: slot for slot in tenant.policies}
+    listing = []
+    for entry in tenant.rules.entries(tenant.account.name, tenant.library) + tenant.rules.policies:
+        slot, is_own = running.get(entry.name), not entry.name.endswith(OPERATOR)
+        described: Json = {"name": entry.name, "file": entry.path.name, "enabled": entry.enabled}
+        if is_own:
+            described["settings"] = tenant.library.settings.get(entry.name, {})
+        if isinstance(slot, Policy):
+            described |= {"description": slot.manifest.description, "sha256": slot.digest, "hooks": list(slot.hooks)}
+            # The operator's may name internal addresses.
+            described |= {"holds": sorted(slot.permissions.held), "lacks": slot.permissions.missing} if is_own else {}
+        elif slot:
+            described["problem"] = slot.problem
+        listing.append(described)
+    return listing
+
+
+async def _changed(request: web.Request, tenant: Tenant, name: str) -> web.Response:
+    """Answers once this replica runs the change."""
+    return reply(next((each for each in await _listing(request, tenant) if each["name"] == name), {"name": name}))
+
+
+def _name(file: str) -> str:
+    return file if "/" in file else Path(file).stem
+
+
+async def policies(request: web.Request, tenant: Tenant) -> web.Response:
+    return reply({"tenant": tenant.account.name, "policies": await _listing(request, tenant)})
+
+
+async def put(request: web.Request, tenant: Tenant) -> web.Response:
+    file = _checked(request.match_info["file"])
+    with tenant.admission.request() as take:
+        source = decode_text(await read_body(request, int(tenant.rules.config.limits.source_kib * KIB), take), file)
+
+        def edit(library: Library) -> Library:
+            # NAME.star takes the place of NAME.lua.
+            others = {each: text for each, text in library.files.items() if _name(each) != _name(file)}
+            return Library(others | {file: source}, library.settings)
+
+        await tenant.change(edit)
+    return await _changed(request, tenant, _name(file))
+
+
+async def delete(request: web.Request, tenant: Tenant) -> web.Response:
+    file = _checked(request.match_info["file"])
+    name = _name(file)
+
+    def edit(library: Library) -> Library:
+        if file not in library.files and (name not in library.settings or name in map(_name, library.files)):
+            raise Refused(404, f"there is no {file}")
+        files = {each: text for each, text in library.files.items() if each != file}
+        return Library(files, {each: table for each, table in library.settings.items() if each != name})
+
+    with tenant.admission.request():
+        await tenant.change(edit, may_grow=False)
+        await tenant.storage.drop_state(name)
+    return await _changed(request, tenant, name)
+
+
+async def put_settings(request: web.Request, tenant: Tenant) -> web.Response:
+    name = request.match_info["name"]
+    _checked(f"{name}.lua")
+    with tenant.admission.request() as take:
+        table = jsonio.decode(await read_body(request, _SETTINGS_BYTES, take))
+        if not isinstance(table, dict) or jsonio.deeper_than(table, _DEEPEST_SETTINGS):
+            raise BadInput(f"the body must be a JSON object, at most {_DEEPEST_SETTINGS} levels deep")
+        tenant.rules.check_settings(tenant.account.name, name, table)
+        await tenant.change(lambda library: Library(library.files, library.settings | {name: table}))
+    return await _changed(request, tenant, name)

@@ -1,0 +1,94 @@
+"""The routes with which a tenant's admin reads its log."""
+
+import time
+from collections import Counter, defaultdict
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from aiohttp import web
+
+from sandhost.errors import BadInput
+from sandhost.server.exchange import REPLICA, reply
+from sandhost.server.ledger import column_text
+from sandhost.server.tenant import Tenant
+from sandhost.store.decisions import COLUMNS, Record
+
+_BUCKETS = 48
+_SAMPLE = 2000
+
+_Query = TypeVar("_Query")
+
+
+class Page(msgspec.Struct, forbid_unknown_fields=True):
+    agent: str | None = None
+    session: str | None = None
+    hook: str | None = None
+    verdict: str | None = None
+    policy: str | None = None
+    since: float = 0
+    before: Annotated[int, msgspec.Meta(ge=0, le=1 << 62)] = 1 << 62
+    limit: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 100
+
+
+class Span(msgspec.Struct, forbid_unknown_fields=True):
+    hours: Annotated[float, msgspec.Meta(ge=0.01, le=24 * 366)] = 24
+
+
+def _query(request: web.Request, kind: type[_Query]) -> _Query:
+    try:
+        return msgspec.convert(dict(request.query), kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"the query: {error}") from None
+
+
+async def _scan(request: web.Request, tenant: Tenant, columns: str, rest: str, *values: Any) -> list[Any]:
+    """The only way that these routes read the log, so each reads only its tenant's."""
+    commons = request.app[REPLICA].commons
+    with tenant.admission.request():
+        # One at a time, so that a tenant cannot fill the queue for the connection that all share.
+        async with tenant.reading:
+            await commons.ledger.flush()
+            statement = f"SELECT {columns} FROM decisions WHERE tenant = $1 AND {rest}"
+            return await commons.database.run_slow(statement, tenant.account.id, *values)
+
+
+async def decisions(request: web.Request, tenant: Tenant) -> web.Response:
+    page = _query(request, Page)
+    chosen = {name: column_text(value) for name in COLUMNS if (value := getattr(page, name))}
+    tests = "".join(f" AND {name} = ${number}" for number, name in enumerate(chosen, 4))
+    rest = f"id < $2 AND time >= $3{tests} ORDER BY id DESC LIMIT {page.limit + 1}"
+    rows = await _scan(request, tenant, "id, record", rest, page.before, page.since, *chosen.values())
+    shown = rows[: page.limit]
+    return reply(
+        {
+            "decisions": [msgspec.Raw(record) for _, record in shown],
+            "next": shown[-1][0] if len(rows) > page.limit else None,
+        }
+    )
+
+
+async def stats(request: web.Request, tenant: Tenant) -> web.Response:
+    seconds = _query(request, Span).hours * 3600 / _BUCKETS
+    start = (time.time() // seconds + 1 - _BUCKETS) * seconds
+    # PostgreSQL rounds a cast and SQLite cuts it, so this counts in whole milliseconds.
+    bucket = f"CAST((time - $2) * 1000 AS BIGINT) / {round(seconds * 1000)}"
+    counts: list[dict[str, int]] = [{} for _ in range(_BUCKETS)]
+    for number, verdict, count in await _scan(
+        request, tenant, f"{bucket}, verdict, count(*)", "time >= $2 GROUP BY 1, 2", start
+    ):
+        if number < _BUCKETS:
+            counts[number][verdict] = count
+    times: dict[str, list[float]] = defaultdict(list)
+    faults: Counter[str] = Counter()
+    for (text,) in await _scan(request, tenant, "record", f"time >= $2 ORDER BY id DESC LIMIT {_SAMPLE}", start):
+        record = msgspec.json.decode(text, type=Record)
+        faults.update(fault.policy for fault in record.faults)
+        for policy, milliseconds in record.policy_ms.items():
+            times[policy].append(milliseconds)
+    policies = {name: {"faults": faults[name], **_latency(sorted(times[name]))} for name in times.keys() | faults}
+    return reply({"start": start, "seconds": seconds, "verdicts": counts, "policies": policies})
+
+
+def _latency(times: list[float]) -> dict[str, float]:
+    marks = {"p50_ms": times[len(times) // 2], "p99_ms": times[len(times) * 99 // 100]} if times else {}
+    return {"calls": len(times), **marks}
