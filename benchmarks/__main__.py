@@ -1,7 +1,7 @@
 import importlib
 import sys
 
-NAMES = ("hook", "hydra", "acp", "guards", "languages", "faults")
+NAMES = ("hook", "hydra", "acp", "hosting", "guards", "languages", "faults")
 
 for name in sys.argv[1:] or NAMES:
     print(f"\n## {name}")

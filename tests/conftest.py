@@ -56,3 +56,9 @@ async def web():
 async def other_web():
     async with Web() as server:
         yield server
+
+
+def pytest_terminal_summary(terminalreporter):
+    reasons = {report.longrepr[2] for report in terminalreporter.stats.get("skipped", ())}
+    for reason in sorted(reason for reason in reasons if "is not installed" in reason):
+        terminalreporter.write_line(reason, yellow=True)

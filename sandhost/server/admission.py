@@ -15,16 +15,17 @@ from sandhost.jail.share import Share
 # Of one tenant's events, so that each turn of the event loop serves every tenant alike.
 _MOST_RUNNING = 64
 _MOST_QUEUED_BYTES = 128 * MIB
+_MOST_STREAMS = 64
 _LONGEST_WAIT = 10
 _SESSION_SECONDS = 1800
 
 
 class Admission:
-    def __init__(self, share: Share) -> None:
-        self.quotas = Quotas()
+    def __init__(self, share: Share, quotas: Quotas) -> None:
+        self.quotas = quotas
         self.requests = 0
         self._share = share
-        self._bytes = 0
+        self._bytes = self._streams = 0
         # When the requests so far will have been paid for, at the quota's rate.
         self._paid_until = 0.0
         self._running = asyncio.Semaphore(_MOST_RUNNING)
@@ -57,7 +58,17 @@ class Admission:
             self.requests -= 1
             self._bytes -= own
 
-    def check_cpu(self) -> None:
+    @contextlib.contextmanager
+    def stream(self) -> Iterator[None]:
+        if self._streams >= _MOST_STREAMS:
+            raise OverQuota("streams")
+        self._streams += 1
+        try:
+            yield
+        finally:
+            self._streams -= 1
+
+    def _check_cpu(self) -> None:
         if self.quotas.cpu_cores and (seconds := self._share.seconds_until(self.quotas.cpu_cores)):
             raise OverQuota("cpu_cores", seconds)
 
@@ -65,7 +76,7 @@ class Admission:
     async def turn(self, event: Event) -> AsyncIterator[None]:
         """A session's events run one at a time, in the order they came."""
         key = (event.agent, event.session)
-        self.check_cpu()
+        self._check_cpu()
         self._count_session(key, event.hook == "session:close")
         line = self._lines.setdefault(key, Line())
         ticket = line.join()
@@ -77,7 +88,7 @@ class Admission:
             except TimeoutError:
                 raise OverQuota("queue") from None
             try:
-                self.check_cpu()
+                self._check_cpu()
                 yield
             finally:
                 self._running.release()

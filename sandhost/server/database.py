@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import fcntl
 from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -38,7 +39,7 @@ class Sqlite:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._quick, self._slow = (Store(path, migrations("INTEGER")) for _ in range(2))
-        self._scanning = asyncio.Lock()
+        self._scanner = ThreadPoolExecutor(1)
         self._claim = contextlib.ExitStack()
 
     async def run(self, statement: str, *values: Any) -> Rows:
@@ -48,8 +49,7 @@ class Sqlite:
         self._quick.execute_many(statement.replace("$", "?"), rows)
 
     async def run_slow(self, statement: str, *values: Any) -> Rows:
-        async with self._scanning:
-            return await asyncio.to_thread(self._slow.execute, statement.replace("$", "?"), values)
+        return await asyncio.wrap_future(self._scanner.submit(self._slow.execute, statement.replace("$", "?"), values))
 
     @contextlib.asynccontextmanager
     async def locked(self, key: int) -> AsyncIterator[Connection]:
@@ -63,9 +63,9 @@ class Sqlite:
             raise BadInput(f"another server uses {self._path}; replicas need --database postgresql://...") from None
 
     async def close(self) -> None:
-        async with self._scanning:
-            self._quick.close()
-            self._slow.close()
+        self._scanner.submit(self._slow.close)
+        await asyncio.to_thread(self._scanner.shutdown)
+        self._quick.close()
         self._claim.close()
 
 

@@ -45,9 +45,8 @@ async def hook(request: web.Request, tenant: Tenant) -> web.Response:
             return reply(await tenant.hooks.answer(HookCall(agent, name, "server", None, None, body)))
     except SandhostError as error:
         problem = describe(error, request.app[REPLICA], tenant)
-    # The payload tells who is calling, and with what event. Of one that was not read, a small one is read now.
-    with contextlib.suppress(SandhostError):
-        body = body or await read_body(request, _HEAD_BYTES, lambda _: None)
+    # The payload tells who is calling, and with what event. Of one that was not read, its head will do.
+    body = body or await _head(request)
     fields = None
     with contextlib.suppress(BadInput):
         fields = jsonio.decode(body)
@@ -55,7 +54,21 @@ async def hook(request: web.Request, tenant: Tenant) -> web.Response:
     return reply(refusal(*identify(agent, name, fields, body), reason))
 
 
+async def _head(request: web.Request) -> bytes:
+    try:
+        return await asyncio.wait_for(request.content.readexactly(_HEAD_BYTES), 1)
+    except asyncio.IncompleteReadError as short:
+        return short.partial
+    except (OSError, web.RequestPayloadError):
+        return b""
+
+
 async def stream(request: web.Request, tenant: Tenant) -> web.WebSocketResponse:
+    with tenant.admission.stream():
+        return await _serve_stream(request, tenant)
+
+
+async def _serve_stream(request: web.Request, tenant: Tenant) -> web.WebSocketResponse:
     replica = request.app[REPLICA]
     socket = web.WebSocketResponse(max_msg_size=tenant.rules.message_bytes, compress=False, heartbeat=30)
     await socket.prepare(request)

@@ -12,6 +12,7 @@ from sandhost.text import one_line
 
 _TRAIL_SECONDS = 0.05
 _MOST_UNWRITTEN = 10_000
+_DELETED_AT_ONCE = 2000
 _LONGEST_COLUMN = 256
 _INSERT = (
     f"INSERT INTO decisions (tenant, size, time, {', '.join(COLUMNS)}, record)"
@@ -22,6 +23,13 @@ _INSERT = (
 def column_text(text: str) -> str:
     """PostgreSQL takes no NUL. The record has the text whole."""
     return one_line(text, _LONGEST_COLUMN)
+
+
+async def delete_decisions(database: Database, where: str, *values: Any) -> None:
+    """A little at a time, as SQLite lets nothing else be written meanwhile."""
+    chosen = f"SELECT id FROM decisions WHERE {where} LIMIT {_DELETED_AT_ONCE}"
+    while await database.run_slow(f"DELETE FROM decisions WHERE id IN ({chosen}) RETURNING id", *values):
+        await asyncio.sleep(0.01)
 
 
 class Ledger:

@@ -67,7 +67,7 @@ async def policies(request: web.Request, tenant: Tenant) -> web.Response:
 
 async def put(request: web.Request, tenant: Tenant) -> web.Response:
     file = _checked(request.match_info["file"])
-    with tenant.admission.request() as take:
+    with tenant.admin_admission.request() as take:
         source = decode_text(await read_body(request, int(tenant.rules.config.limits.source_kib * KIB), take), file)
 
         def edit(library: Library) -> Library:
@@ -89,7 +89,7 @@ async def delete(request: web.Request, tenant: Tenant) -> web.Response:
         files = {each: text for each, text in library.files.items() if each != file}
         return Library(files, {each: table for each, table in library.settings.items() if each != name})
 
-    with tenant.admission.request():
+    with tenant.admin_admission.request():
         await tenant.change(edit, may_grow=False)
         await tenant.storage.drop_state(name)
     return await _changed(request, tenant, name)
@@ -98,7 +98,7 @@ async def delete(request: web.Request, tenant: Tenant) -> web.Response:
 async def put_settings(request: web.Request, tenant: Tenant) -> web.Response:
     name = request.match_info["name"]
     _checked(f"{name}.lua")
-    with tenant.admission.request() as take:
+    with tenant.admin_admission.request() as take:
         table = jsonio.decode(await read_body(request, _SETTINGS_BYTES, take))
         if not isinstance(table, dict) or jsonio.deeper_than(table, _DEEPEST_SETTINGS):
             raise BadInput(f"the body must be a JSON object, at most {_DEEPEST_SETTINGS} levels deep")

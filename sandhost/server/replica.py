@@ -17,7 +17,7 @@ from sandhost.jail.supervisor import Supervisor
 from sandhost.logs import log
 from sandhost.server.accounts import Account, Accounts, hashed
 from sandhost.server.database import Database
-from sandhost.server.ledger import Ledger
+from sandhost.server.ledger import Ledger, delete_decisions
 from sandhost.server.metrics import Metrics
 from sandhost.server.rules import Rules
 from sandhost.server.tenant import Commons, Tenant
@@ -63,7 +63,7 @@ class Replica:
         self.rules = await Rules.read(self._home, Services(self.commons.supervisor))
         await self.commons.accounts.stamp()
         self.commons.database.claim()
-        self._chores = [asyncio.create_task(self._keep_up()), asyncio.create_task(self._keep_tidy())]
+        self._chores = [asyncio.create_task(chore()) for chore in (self._keep_up, self._keep_tidy, self._expire)]
 
     async def tenant(self, token: str, role: Role) -> Tenant | None:
         key = (role, hashed(token))
@@ -135,8 +135,17 @@ class Replica:
                     await self._tenants.pop(tenant.account.id).close()
                 elif self.is_up:
                     with contextlib.suppress(StoreError):
-                        await tenant.storage.tidy(tenant.admission.quotas, self.rules.config.log.keep_days)
+                        await tenant.storage.tidy(tenant.admission.quotas)
             self.commons.metrics.tenants.set(len(self._tenants))
+
+    async def _expire(self) -> None:
+        database = self.commons.database
+        while True:
+            oldest = time.time() - self.rules.config.log.keep_days * 86400
+            with contextlib.suppress(StoreError):
+                await database.run_slow("DELETE FROM state WHERE updated < $1", oldest)
+                await delete_decisions(database, "time < $1", oldest)
+            await asyncio.sleep(3600)
 
     async def close(self) -> None:
         for chore in self._chores:

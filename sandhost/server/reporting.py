@@ -44,7 +44,7 @@ def _query(request: web.Request, kind: type[_Query]) -> _Query:
 async def _scan(request: web.Request, tenant: Tenant, columns: str, rest: str, *values: Any) -> list[Any]:
     """The only way that these routes read the log, so each reads only its tenant's."""
     commons = request.app[REPLICA].commons
-    with tenant.admission.request():
+    with tenant.admin_admission.request():
         # One at a time, so that a tenant cannot fill the queue for the connection that all share.
         async with tenant.reading:
             await commons.ledger.flush()

@@ -20,7 +20,7 @@ from sandhost.server import deciding, managing, reporting
 from sandhost.server.accounts import hashed
 from sandhost.server.exchange import REPLICA, Refused, bearer, caller, describe, failure, reply
 from sandhost.server.replica import Replica, Role
-from sandhost.server.tenant import Tenant
+from sandhost.server.tenant import NO_DATABASE, Tenant
 from sandhost.store.decisions import Record
 
 _PAGE = Path(__file__).with_name("page")
@@ -82,6 +82,8 @@ def _guarded(route: Route) -> Callable[[web.Request], Awaitable[web.StreamRespon
         tenant = None
         try:
             tenant = await caller(request, route.role)
+            if route.role == "admin_token" and not tenant.is_current:
+                raise Refused(503, NO_DATABASE)  # the token may have been revoked
             return await route.handle(request, tenant)
         except SandhostError as error:
             return failure(describe(error, request.app[REPLICA], tenant))

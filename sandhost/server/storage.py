@@ -9,12 +9,11 @@ from pathlib import Path
 from sandhost import jsonio
 from sandhost.config.schema import MIB, Quotas
 from sandhost.server.database import Database
-from sandhost.server.ledger import Ledger
+from sandhost.server.ledger import Ledger, delete_decisions
 from sandhost.store.decisions import Record
 from sandhost.store.store import StateKey, Store, Version
 
 _TIDY_SECONDS = 600
-_DELETED_AT_ONCE = 2000
 _SAVE = (
     "INSERT INTO state VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (tenant, session, policy)"
     " DO UPDATE SET size = excluded.size, updated = excluded.updated, data = excluded.data"
@@ -82,27 +81,19 @@ class Storage(Store):
     def flush_quietly(self) -> None:
         """The ledger outlives a tenant's host, and flushes itself."""
 
-    async def tidy(self, quotas: Quotas, keep_days: float) -> None:
-        """Now and then: measures what all replicas have stored, and deletes what is too old or past `log_mib`."""
+    async def tidy(self, quotas: Quotas) -> None:
+        """Now and then: measures what all replicas have stored, and cuts the log back to `log_mib`."""
         is_full = self.state_bytes > quotas.stored_mib * MIB
         is_due = time.monotonic() > self._tidied + (5 if is_full else _TIDY_SECONDS)
         if not is_due and self._written < min(quotas.stored_mib, quotas.log_mib) * MIB / 16:
             return
         self._written, self._tidied = 0, time.monotonic()
-        scan, oldest = self._shared.run_slow, time.time() - keep_days * 86400
-        await scan("DELETE FROM state WHERE tenant = $1 AND updated < $2", self._tenant, oldest)
         await self._measure_state()
-        excess = await self._size("decisions") - quotas.log_mib * MIB
-        statement = f"SELECT id, time, size FROM decisions WHERE tenant = $1 ORDER BY id LIMIT {_DELETED_AT_ONCE}"
-        while True:
-            last = None
-            for number, moment, size in await scan(statement, self._tenant):
-                if excess <= 0 and moment >= oldest:
-                    break
-                last, excess = number, excess - size
-            if last is None:
-                return
-            await scan("DELETE FROM decisions WHERE tenant = $1 AND id <= $2", self._tenant, last)
+        if await self._size("decisions") > (most := int(quotas.log_mib * MIB)):
+            totals = "SELECT id, sum(size) OVER (ORDER BY id DESC) AS total FROM decisions WHERE tenant = $1"
+            statement = f"SELECT max(id) FROM ({totals}) AS totals WHERE total > {most}"
+            ((last,),) = await self._shared.run_slow(statement, self._tenant)
+            await delete_decisions(self._shared, "tenant = $1 AND id <= $2", self._tenant, last)
 
     async def _measure_state(self) -> None:
         self.state_bytes = await self._size("state")

@@ -10,7 +10,7 @@ from sandhost import jsonio
 from sandhost.adapters.agents.adapter import HookAdapter
 from sandhost.catalogue import find_hook
 from sandhost.config.entry import Entry
-from sandhost.config.schema import MIB, Config
+from sandhost.config.schema import MIB, Config, Quotas
 from sandhost.decisions import HOST, Decision
 from sandhost.engine.host import Host, Lent, Review
 from sandhost.engine.inspect import try_out
@@ -33,6 +33,7 @@ NO_DATABASE = "the server cannot reach its database"
 
 _LONGEST = {"session": 256, "agent": 64, "cwd": 4096, "home": 4096}
 _MOST_HISTORY_BYTES = MIB
+_MOST_ADMIN_REQUESTS = 16
 _RETRY_SECONDS = 5
 
 
@@ -74,7 +75,9 @@ class Tenant(Host):
         self.is_current = True
         self._commons = commons
         self._share = Share()
-        self.admission = Admission(self._share)
+        self.admission = Admission(self._share, rules.quotas(account.name))
+        # Apart, so that its agents cannot lock the admin out.
+        self.admin_admission = Admission(self._share, Quotas(queue=_MOST_ADMIN_REQUESTS))
         self._chosen = _Roster()
         super().__init__(self._chosen, lent=Lent(self.storage, self.storage, commons.supervisor, self._share))
         self.hooks = HookAdapter(self)
@@ -119,6 +122,8 @@ class Tenant(Host):
             except StoreError as error:
                 log.debug("%s", error)
                 decision = unjudged(hook, event, NO_DATABASE)
+                if decision.verdict == "block":
+                    self.log_refusal(event, NO_DATABASE)
         self._commons.metrics.decided(self.account.name, hook.name, decision, time.perf_counter() - started)
         return decision
 
@@ -146,7 +151,6 @@ class Tenant(Host):
                 revision, before = await accounts.library(self.account.id)
                 after = edit(before)
                 if may_grow:
-                    self.admission.check_cpu()
                     self.rules.check_quotas(name, after)
                 old = {entry.name: entry for entry in self.rules.entries(name, before)}
                 for entry in self.rules.entries(name, after):

@@ -38,7 +38,7 @@ def _connect(path: Path | None, migrations: Migrations) -> sqlite3.Connection:
         if not path.exists():
             # SQLite gives its other files the mode of this one.
             os.close(os.open(path, os.O_CREAT, 0o600))
-    database = sqlite3.connect(path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    database = sqlite3.connect(path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None)
     try:
         _use_write_ahead_log(database)
         # A commit survives the death of the host without waiting for the disk.

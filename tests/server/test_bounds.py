@@ -118,6 +118,7 @@ async def test_a_full_queue_refuses_only_its_tenant(serve, home, web):
     waiting = asyncio.gather(*(acme.decide(session=session) for session in "abc"))
     await eventually(lambda: len(web.requests) == 3)
     assert await refused_for("queue", acme.send())
+    await acme.put("another", lua_policy(""))
     assert count_in(await other.decide(session="a")) == 1
     web.release.set()
     assert await waiting == [{"verdict": "continue"}] * 3

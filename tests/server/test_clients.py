@@ -35,7 +35,7 @@ async def test_hooks_go_to_the_server_as_well_and_fail_closed(serve, home):
     home.root = home.user / "sandhost"
     home.policies = home.root / "policies"
     home.policies.mkdir(parents=True)
-    home.configure(policies=dict.fromkeys(DEFAULT_GUARDS, {"enabled": False}))
+    home.configure(policies={key: {"enabled": False} for key in DEFAULT_GUARDS})
     home.policy("local", on("mine", refuse) + on("theirs", approve), ["approve"])
     home.policy("changer", on("becomes theirs", to("theirs")), ["transform"])
 

@@ -157,6 +157,29 @@ async def test_each_agent_is_answered_in_its_dialect_past_a_quota_too(serve, hom
     assert await slow.ok("POST", "/v1/hooks/cursor", {"hook_event_name": "afterAgentThought"}, "token") == {}
 
 
+async def test_an_oversized_prompt_is_refused_as_a_prompt(serve, home):
+    home.configure(limits={"event_mib": 0.1})
+    acme = (await serve()).tenant()
+    payload = {"hook_event_name": "UserPromptSubmit", "session_id": "s", "prompt": "x" * 200_000}
+    answer = await acme.ok("POST", "/v1/hooks/claude", payload, "token")
+    assert (answer["decision"], "larger than the limit" in answer["reason"]) == ("block", True)
+
+
+async def test_state_and_log_expire(each_database, serve, home):
+    acme = (server := await serve()).tenant()
+    await acme.put("counter", COUNTER)
+    await acme.decide()
+    await server.stop()
+    home.configure(log={"keep_days": 1e-6})
+    acme = Client(await serve(), acme.tokens)
+
+    async def is_empty():
+        return not (await acme.ok("GET", "/v1/decisions"))["decisions"]
+
+    await eventually(is_empty)
+    assert count_in(await acme.decide()) == 1
+
+
 async def test_the_stream_keeps_a_sessions_order_and_ends_with_its_token(serve, home, web):
     home.configure(quotas={"fetch": [web.url]})
     acme = (await serve()).tenant()

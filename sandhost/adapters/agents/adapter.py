@@ -48,7 +48,7 @@ class HookAdapter:
     def __init__(self, host: Host, servers: Servers | None = None) -> None:
         self._host = host
         self._servers = servers
-        self._conversations: OrderedDict[tuple[str, str], Conversation] = OrderedDict()
+        self._conversations: OrderedDict[tuple[str, bytes], Conversation] = OrderedDict()
 
     async def answer(self, call: HookCall) -> Template:
         fields, problem = self._decode(call.data)
@@ -100,7 +100,7 @@ class HookAdapter:
         return refusal(dialect, name, reason)
 
     def _conversation(self, agent: str, session: str) -> Conversation:
-        key = (agent, session)
+        key = (agent, hashlib.sha256(session.encode()).digest())  # an id can be of any length
         if key not in self._conversations:
             self._conversations[key] = Conversation()
             if len(self._conversations) > _MOST_CONVERSATIONS:

@@ -30,7 +30,7 @@ class Conversation:
     def __init__(self) -> None:
         self._sightings: deque[Sighting] = deque(maxlen=_MOST_SIGHTINGS)
         self._policies: object = None
-        self._edited: set[str] = set()
+        self._edited: set[int] = set()
         # Held until an event comes on which the agent can take them.
         self.context = ""
         self.messages: deque[Message] = deque(maxlen=_MOST_MESSAGES)
@@ -59,6 +59,6 @@ class Conversation:
     def first_edits(self, paths: list[str]) -> list[str]:
         if len(self._edited) > _MOST_PATHS:
             self._edited.clear()
-        new = [path for path in paths if path not in self._edited]
-        self._edited.update(new)
+        new = [path for path in paths if hash(path) not in self._edited]
+        self._edited.update(map(hash, new))
         return new

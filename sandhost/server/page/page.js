@@ -51,7 +51,7 @@ function policyRow(policy, figures = {}) {
   return row(
     [line(policy.name), line(policy.description, "quiet")],
     line(policy.problem ?? (!policy.enabled ? "off" : policy.settings?.mode === "audit" ? "audit" : "on")),
-    line(policy.sha256?.slice(0, 12), "code"),
+    line(policy.sha256?.slice(0, 12), "code digest"),
     [line(policy.holds?.join(", ")), ...lacks],
     ...[figures.calls ?? 0, figures.faults ?? 0, figures.p50_ms?.toFixed(2), figures.p99_ms?.toFixed(2)].map(visible),
   );
