@@ -78,8 +78,9 @@ class Permissions:
     # The code is the application's own, so it may reach any address, method and session.
     trusted = False
 
-    def __init__(self, policy: str, asked: Iterable[str], granted: Iterable[str]) -> None:
+    def __init__(self, policy: str, asked: Iterable[str], granted: Iterable[str], is_hosted: bool = False) -> None:
         self._policy = policy
+        self._is_hosted = is_hosted
         self.asked = {"explain", *asked}
         granted = set(granted)
         # Where two fetch prefixes overlap, the narrower one is held.
@@ -104,10 +105,12 @@ class Permissions:
         asked = next((wide for wide in sorted(self.asked) if covers(wide, permission)), None)
         if ANY_URL in (asked, permission):
             asked = "fetch:URL-PREFIX" if permission == ANY_URL else permission
-        command = shlex.join(["sandhost", "grant", self._policy, asked or permission])
+        step = "run: " + shlex.join(["sandhost", "grant", self._policy, asked or permission])
+        if self._is_hosted:
+            step = f'name it in "grants" with PUT /v1/policies/{self._policy}/settings'
         if asked:
-            return f"{quoted(asked)} is not granted; to grant it, run: {command}"
-        return f"{quoted(permission)} is not in the policy's permissions; add it there, then run: {command}"
+            return f"{quoted(asked)} is not granted; to grant it, {step}"
+        return f"{quoted(permission)} is not in the policy's permissions; add it there, then {step}"
 
     def fetch_refusal(self, address: Address, session: str | None) -> str:
         for permission in sorted(self.asked):

@@ -70,9 +70,14 @@ class Link(msgspec.Struct, frozen=True):
         line = {name: getattr(event, name) for name in ("hook", "event", "session", "cwd", "home", "agent")}
         answer, explained = await self.request(client, "POST", "/v1/events", jsonio.encode(line))
         try:
-            return msgspec.structs.replace(msgspec.convert(answer, Decision), explained=explained)
+            decision = msgspec.convert(answer, Decision)
         except msgspec.ValidationError as error:
             raise SandhostError(f"{self.url} gave no decision: {error}") from None
+        decision.explained = explained
+        decision.policy, decision.reason = (
+            text and one_line(text, 1000) for text in (decision.policy, decision.reason)
+        )
+        return decision
 
     async def probe(self) -> None:
         async with new_client() as client:

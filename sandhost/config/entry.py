@@ -16,7 +16,7 @@ _TEST_SUFFIXES = tuple(f".test{suffix}" for suffix in _SUFFIXES)
 class Entry(NamedTuple):
     name: str
     path: Path
-    origin: Literal["own", "bundled", "embedded", "added", "project"]
+    origin: Literal["own", "bundled", "embedded", "added", "project", "tenant"]
     settings: PolicySettings
     # Why it cannot load, where that is known without reading it.
     problem: str | None = None

@@ -76,7 +76,7 @@ class Slot:
         if self.name == HOST:
             return Fault(HOST, fault.kind, one_line(fault.message, 900))
         detail = one_line(self.problem or fault.at(self.entry.path.name), 700).rstrip(".")
-        if self.entry.origin == "embedded":
+        if self.entry.origin in ("embedded", "tenant"):
             return Fault(self.name, fault.kind, one_line(f'policy "{self.name}": {detail}'))
         switch = shlex.join(["sandhost", "disable", self.name])
         return Fault(self.name, fault.kind, one_line(f'policy "{self.name}": {detail} (to switch it off: {switch})'))
@@ -126,7 +126,8 @@ class Policy(Slot, ABC):
 
     def _declare(self, manifest: Manifest, permissions: Permissions | None = None) -> None:
         self.manifest, self.hooks = manifest, manifest.hooks
-        self.permissions = permissions or Permissions(self.name, manifest.permissions, self.entry.grants(self.digest))
+        grants, is_hosted = self.entry.grants(self.digest), self.entry.origin == "tenant"
+        self.permissions = permissions or Permissions(self.name, manifest.permissions, grants, is_hosted)
         self.fetcher = Fetcher(self.name, self.permissions, self.limits, self.services.network)
 
     def call(self, call: Call) -> Awaitable[Done]:

@@ -1,7 +1,9 @@
 """The routes with which a tenant's admin reads its log."""
 
+import bisect
 import time
 from collections import Counter, defaultdict
+from itertools import accumulate
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -15,6 +17,7 @@ from sandhost.store.decisions import COLUMNS, Record
 
 _BUCKETS = 48
 _SAMPLE = 2000
+_MOST_BYTES = 4 << 20
 
 _Query = TypeVar("_Query")
 
@@ -52,19 +55,27 @@ async def _scan(request: web.Request, tenant: Tenant, columns: str, rest: str, *
             return await commons.database.run_slow(statement, tenant.account.id, *values)
 
 
+async def _newest(
+    request: web.Request, tenant: Tenant, limit: int, where: str, *values: Any
+) -> tuple[list[str], int | None]:
+    """Records, bounded in number and in size, and the last one's id if there are more."""
+    sizes = await _scan(request, tenant, "id, size", f"{where} ORDER BY id DESC LIMIT {limit + 1}", *values)
+    if not sizes:
+        return [], None
+    count = max(1, bisect.bisect(list(accumulate(size for _, size in sizes[:limit])), _MOST_BYTES))
+    first, last = sizes[0][0], sizes[count - 1][0]
+    rows = await _scan(
+        request, tenant, "record", f"{where} AND id BETWEEN {last} AND {first} ORDER BY id DESC", *values
+    )
+    return [record for (record,) in rows], last if len(sizes) > count else None
+
+
 async def decisions(request: web.Request, tenant: Tenant) -> web.Response:
     page = _query(request, Page)
     chosen = {name: column_text(value) for name in COLUMNS if (value := getattr(page, name))}
-    tests = "".join(f" AND {name} = ${number}" for number, name in enumerate(chosen, 4))
-    rest = f"id < $2 AND time >= $3{tests} ORDER BY id DESC LIMIT {page.limit + 1}"
-    rows = await _scan(request, tenant, "id, record", rest, page.before, page.since, *chosen.values())
-    shown = rows[: page.limit]
-    return reply(
-        {
-            "decisions": [msgspec.Raw(record) for _, record in shown],
-            "next": shown[-1][0] if len(rows) > page.limit else None,
-        }
-    )
+    where = "id < $2 AND time >= $3" + "".join(f" AND {name} = ${number}" for number, name in enumerate(chosen, 4))
+    records, last = await _newest(request, tenant, page.limit, where, page.before, page.since, *chosen.values())
+    return reply({"decisions": list(map(msgspec.Raw, records)), "next": last})
 
 
 async def stats(request: web.Request, tenant: Tenant) -> web.Response:
@@ -80,7 +91,8 @@ async def stats(request: web.Request, tenant: Tenant) -> web.Response:
             counts[number][verdict] = count
     times: dict[str, list[float]] = defaultdict(list)
     faults: Counter[str] = Counter()
-    for (text,) in await _scan(request, tenant, "record", f"time >= $2 ORDER BY id DESC LIMIT {_SAMPLE}", start):
+    records, _ = await _newest(request, tenant, _SAMPLE, "time >= $2", start)
+    for text in records:
         record = msgspec.json.decode(text, type=Record)
         faults.update(fault.policy for fault in record.faults)
         for policy, milliseconds in record.policy_ms.items():

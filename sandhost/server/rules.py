@@ -85,9 +85,9 @@ class Rules(NamedTuple):
             if name in files:
                 source = library.files[files[name]]
                 modules = {file: text for file, text in library.files.items() if "/" in file}
-                entries.append(Entry(name, Path(files[name]), "embedded", settings, source=source, modules=modules))
+                entries.append(Entry(name, Path(files[name]), "tenant", settings, source=source, modules=modules))
             elif settings.enabled:
-                entries.append(Entry(name, BUNDLED[name], "embedded", settings))
+                entries.append(Entry(name, BUNDLED[name], "tenant", settings))
         if memory := self.quotas(tenant).memory_mib:
             each = memory / max(1, sum(entry.enabled for entry in entries))
             entries = [entry._replace(settings=_within(entry.settings, worker_memory_mib=each)) for entry in entries]

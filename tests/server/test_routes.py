@@ -75,7 +75,8 @@ async def test_policies_settings_state_and_the_log(each_database, serve, home):
     acme = server.tenant()
     await acme.put("counter", "\ufeff" + COUNTER.replace("\n", "\r\n"))
     assert (await acme.put("helper", lua_policy("return { approve = true }", ["approve"])))["lacks"] == ["approve"]
-    assert (await acme.decide(id=7))["id"] == 7
+    decision = await acme.decide(id=7)
+    assert (decision["id"], "PUT /v1/policies/helper/settings" in decision["faults"][0]["message"]) == (7, True)
     await acme.ok("PUT", "/v1/policies/helper/settings", {"grants": ["approve"]})
     status, problem = await acme.call("PUT", "/v1/policies/helper.lua", "return {\nhooks = 1 +")
     assert (status, problem["error"][:13]) == (422, "helper.lua:2:")
@@ -102,6 +103,16 @@ async def test_policies_settings_state_and_the_log(each_database, serve, home):
     assert count_in(await acme.decide()) == 1
     stored = b"".join(path.read_bytes() for path in home.root.glob("server.db*"))
     assert not any(acme.tokens[role].encode() in stored for role in ("token", "admin_token"))
+
+
+async def test_a_page_of_large_records_is_cut_short_and_loses_none(each_database, serve):
+    acme = (await serve()).tenant()
+    locations = [{"path": f"/{number}{'x' * 8000}"} for number in range(200)]
+    for session in "abc":
+        await acme.decide(session=session, event={"toolCall": {"kind": "read", "locations": locations}})
+    first = await acme.ok("GET", "/v1/decisions")
+    second = await acme.ok("GET", f"/v1/decisions?before={first['next']}")
+    assert [[record["session"] for record in page["decisions"]] for page in (first, second)] == [["c", "b"], ["a"]]
 
 
 async def test_bad_input_is_refused_with_its_cause(serve):
