@@ -4,6 +4,7 @@ import sqlite3
 import pytest
 
 from sandhost.store import schema
+from sandhost.store.store import Store
 from tests.support.events import eventually, kinds, prompt, shell, workers
 from tests.support.home import lua_policy
 
@@ -136,7 +137,7 @@ async def test_a_migration_keeps_the_data_and_is_all_or_nothing(home, open_host,
     released = schema.MIGRATIONS
     add = "ALTER TABLE last_good ADD COLUMN note TEXT"
     for migrations, expected in (([], "1"), ([(add, "NOT SQL")], "does not work"), ([(add,)], "2")):
-        monkeypatch.setattr(schema, "MIGRATIONS", released + migrations)
+        monkeypatch.setattr(Store.__init__, "__defaults__", (released + migrations,))
         host = await open_host()
         assert expected in await reason(host)
         await host.close()
