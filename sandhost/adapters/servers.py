@@ -123,7 +123,7 @@ class Servers:
             if again.event or not event.can_rewrite:
                 again = Decision("block", HOST, "the server's rewrite cannot be applied as it is", explained=True)
             # An approval counts only for the final event.
-            opinions = [each for each in (local, remote) if each is remote or each.verdict != "approve"] + [again]
+            opinions = [remote, again] if local.verdict == "approve" else [local, remote, again]
         top = max(opinions, key=lambda each: STRICTNESS[each.verdict])
         return msgspec.structs.replace(
             top,

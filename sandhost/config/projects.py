@@ -94,11 +94,8 @@ class ProjectRoster:
         if not self.whole().enabled:
             settings = msgspec.structs.replace(settings, enabled=False)
         if settings.limits.worker_memory_mib != shared.worker_memory_mib:
-            return settings
-        memory = min(shared.worker_memory_mib, WORKER_MEMORY_MIB)
-        return msgspec.structs.replace(
-            settings, limits=msgspec.structs.replace(settings.limits, worker_memory_mib=memory)
-        )
+            return settings  # the user has set it for this policy
+        return settings.within(worker_memory_mib=WORKER_MEMORY_MIB)
 
     def active(self, config: Config) -> list[Entry]:
         if not self.whole().enabled:

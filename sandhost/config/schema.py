@@ -58,6 +58,11 @@ class PolicySettings(msgspec.Struct, frozen=True):
     mode: Literal["enforce", "audit"] = "enforce"
     limits: Limits = Limits()
 
+    def within(self, **ceilings: float) -> "PolicySettings":
+        """With each named limit lowered to its ceiling, if it is above that."""
+        limits = {key: min(getattr(self.limits, key), ceiling) for key, ceiling in ceilings.items()}
+        return msgspec.structs.replace(self, limits=msgspec.structs.replace(self.limits, **limits))
+
 
 class LogSettings(msgspec.Struct, frozen=True):
     keep_days: _Amount = 30

@@ -25,7 +25,7 @@ _HEAD_BYTES = 1 << 16
 
 async def event(request: web.Request, tenant: Tenant) -> web.Response:
     with tenant.admission.request() as take:
-        body = await read_body(request, tenant.rules.message_bytes, take)
+        body = await read_body(request, tenant.rules.body_bytes, take)
         asked, echoed = read_event(body.removeprefix(codecs.BOM_UTF8), len(body), None)
         decision = await tenant.decide(asked)
     response = reply(decision.to_json() | echoed)
@@ -41,7 +41,7 @@ async def hook(request: web.Request, tenant: Tenant) -> web.Response:
         raise Refused(404, unknown("agent", agent, DIALECTS))
     try:
         with tenant.admission.request() as take:
-            body = await read_body(request, tenant.rules.message_bytes, take)
+            body = await read_body(request, tenant.rules.body_bytes, take)
             return reply(await tenant.hooks.answer(HookCall(agent, name, "server", None, None, body)))
     except SandhostError as error:
         problem = describe(error, request.app[REPLICA], tenant)
@@ -70,7 +70,7 @@ async def stream(request: web.Request, tenant: Tenant) -> web.WebSocketResponse:
 
 async def _serve_stream(request: web.Request, tenant: Tenant) -> web.WebSocketResponse:
     replica = request.app[REPLICA]
-    socket = web.WebSocketResponse(max_msg_size=tenant.rules.message_bytes, compress=False, heartbeat=30)
+    socket = web.WebSocketResponse(max_msg_size=tenant.rules.body_bytes, compress=False, heartbeat=30)
     await socket.prepare(request)
     room = asyncio.Semaphore(_IN_FLIGHT)
 

@@ -50,7 +50,7 @@ class Rules(NamedTuple):
         return cls(config, policies)
 
     @property
-    def message_bytes(self) -> int:
+    def body_bytes(self) -> int:
         return self.config.limits.event_bytes
 
     def quotas(self, tenant: str) -> Quotas:
@@ -90,19 +90,14 @@ class Rules(NamedTuple):
                 entries.append(Entry(name, BUNDLED[name], "tenant", settings))
         if memory := self.quotas(tenant).memory_mib:
             each = memory / max(1, sum(entry.enabled for entry in entries))
-            entries = [entry._replace(settings=_within(entry.settings, worker_memory_mib=each)) for entry in entries]
+            entries = [entry._replace(settings=entry.settings.within(worker_memory_mib=each)) for entry in entries]
         return entries
 
     def _settings(self, tenant: str, policy: str, library: Library) -> PolicySettings:
         """The operator may have become stricter since they were stored."""
         settings = settings_from(policy, library.settings.get(policy, {}), self.config.limits)
         grants = tuple(grant for grant in settings.grants if self._may_grant(tenant, grant))
-        return _within(msgspec.structs.replace(settings, grants=grants), **msgspec.structs.asdict(self.config.limits))
+        return msgspec.structs.replace(settings, grants=grants).within(**msgspec.structs.asdict(self.config.limits))
 
     def _may_grant(self, tenant: str, grant: str) -> bool:
         return grant in SIMPLE or any(covers(f"fetch:{prefix}", grant) for prefix in self.quotas(tenant).fetch)
-
-
-def _within(settings: PolicySettings, **ceilings: float) -> PolicySettings:
-    limits = {key: min(getattr(settings.limits, key), ceiling) for key, ceiling in ceilings.items()}
-    return msgspec.structs.replace(settings, limits=msgspec.structs.replace(settings.limits, **limits))
