@@ -87,6 +87,6 @@ UPDATE_HOOKS = {hook.update: hook for hook in HOOKS.values() if hook.update}
 
 def find_hook(name: str) -> Hook:
     try:
-        return HOOKS[ALIASES.get(name, name)]
+        return HOOKS.get(name) or HOOKS[ALIASES[name]]
     except KeyError:
         raise BadInput(unknown("hook", name, [*HOOKS, *ALIASES])) from None

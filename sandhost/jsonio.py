@@ -1,5 +1,6 @@
 """JSON as agents really send it."""
 
+import gc
 import re
 from typing import Any
 
@@ -10,6 +11,7 @@ from sandhost.errors import BadInput
 Json = dict[str, Any]
 
 _CONTAINERS = (dict, list, tuple)
+_SHALLOW_LEVELS, _NARROW_ITEMS = 8, 64
 
 encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
@@ -55,9 +57,21 @@ def as_text(value: object) -> str:
 
 def deeper_than(value: Any, levels: int) -> bool:
     """Whether the list or dict `value` nests more than `levels` deep."""
+    # The collector lists a whole level in one call, which settles it for the usual small and shallow value.
+    level = [value]
+    for _ in range(min(levels, _SHALLOW_LEVELS)):
+        level = gc.get_referents(*level)
+        if not level:
+            return False
+        if len(level) > _NARROW_ITEMS:
+            break
+    return _reaches(value, levels)
+
+
+def _reaches(value: Any, levels: int) -> bool:
     if not levels:
         return True
     for item in value.values() if isinstance(value, dict) else value:
-        if type(item) is not str and isinstance(item, _CONTAINERS) and deeper_than(item, levels - 1):
+        if type(item) is not str and isinstance(item, _CONTAINERS) and _reaches(item, levels - 1):
             return True
     return False

@@ -52,16 +52,23 @@ local function read(data, at)
   elseif major == 5 then
     local map = {}
     for _ = 1, n do
-      local key, value, original
+      -- Most keys and values are short texts, which are read here without a call.
+      local key
       local short = byte(data, at) - 0x60
       if short >= 0 and short < 24 then
         key, at = sub(data, at + 1, at + short), at + short + 1
       else
         key, at = read(data, at)
       end
-      value, at, original = read(data, at)
-      map[key] = value
-      if original then remember(map, key, value, original) end
+      short = byte(data, at) - 0x60
+      if short >= 0 and short < 24 then
+        map[key], at = sub(data, at + 1, at + short), at + short + 1
+      else
+        local value, original
+        value, at, original = read(data, at)
+        map[key] = value
+        if original then remember(map, key, value, original) end
+      end
     end
     return map, at
   elseif major == 4 then

@@ -11,7 +11,7 @@ import msgspec
 
 from sandhost import jsonio
 from sandhost.catalogue import find_hook
-from sandhost.decisions import HOST
+from sandhost.decisions import HOST, Decision
 from sandhost.engine.host import Host
 from sandhost.errors import BadInput
 from sandhost.events import Event
@@ -23,7 +23,7 @@ _IN_FLIGHT = 16
 _LARGE_BYTES = 1 << 20
 
 
-class EventLine(msgspec.Struct):
+class EventLine(msgspec.Struct, forbid_unknown_fields=True):
     hook: str
     event: dict[str, Any] = {}
     session: str = "default"
@@ -33,31 +33,53 @@ class EventLine(msgspec.Struct):
     id: Any = msgspec.UNSET
 
 
-def read_event(data: bytes, limit: int, default_home: str | None) -> tuple[Event, jsonio.Json]:
-    """Returns the event, and the members to repeat on its decision."""
-    past_limit = len(data) > limit
+_decode_line = msgspec.json.Decoder(EventLine).decode
+
+
+def read_event(data: bytes, limit: int, default_home: str | None) -> tuple[Event, Any]:
+    """Returns the event, and its `id`."""
     try:
-        fields = None if past_limit else jsonio.decode(data)
+        line, past_limit = (_decode_line(data), False) if len(data) <= limit else (_read_head(data), True)
+    except (ValueError, RecursionError):
+        line, past_limit = _read_with_care(data)
+    home = default_home if line.home is msgspec.UNSET else line.home
+    event = Event(find_hook(line.hook).name, line.event, line.session, line.cwd, home, line.agent)
+    event.past_limit = past_limit
+    return event, line.id
+
+
+def _read_with_care(data: bytes) -> tuple[EventLine, bool]:
+    """Mends what can be mended, and names what cannot."""
+    try:
+        return _checked(jsonio.decode(data)), False
     except jsonio.TooDeep:
-        past_limit = True
-    if past_limit:
-        try:
-            fields = jsonio.decode_head(data, "event", 1)
-            find_hook(fields["hook"])
-        except (BadInput, LookupError, TypeError):
-            raise BadInput("the event is too large or nested too deeply") from None
+        return _read_head(data), True
+
+
+def _read_head(data: bytes) -> EventLine:
+    try:
+        fields = jsonio.decode_head(data, "event", 1)
+        find_hook(fields["hook"])
+    except (BadInput, LookupError, TypeError):
+        raise BadInput("the event is too large or nested too deeply") from None
+    return _checked(fields)
+
+
+def _checked(fields: object) -> EventLine:
     for key in jsonio.as_object(fields):
         if key not in EventLine.__struct_fields__:
             raise BadInput(unknown("key", key, EventLine.__struct_fields__))
     try:
-        line = msgspec.convert(fields, EventLine)
+        return msgspec.convert(fields, EventLine)
     except msgspec.ValidationError as error:
         raise BadInput(str(error)) from None
-    home = default_home if line.home is msgspec.UNSET else line.home
-    event = Event(
-        find_hook(line.hook).name, line.event, line.session, line.cwd, home, line.agent, past_limit=past_limit
-    )
-    return event, {} if line.id is msgspec.UNSET else {"id": line.id}
+
+
+def write_decision(decision: Decision, event_id: Any) -> bytes:
+    fields = decision.to_json()
+    if event_id is not msgspec.UNSET:
+        fields["id"] = event_id
+    return jsonio.encode(fields)
 
 
 def _split(descriptor: int, limit: int) -> Iterator[list[bytes]]:
@@ -124,26 +146,26 @@ class LineJudge:
 
     async def _answer(self, line: bytes, limit: int, place: str, previous: asyncio.Task[None] | None) -> None:
         try:
-            event, echoed = read_event(line, limit, self._home)
-            answer = await self._decide(event) | echoed
+            event, event_id = read_event(line, limit, self._home)
+            answer = write_decision(await self._decide(event), event_id)
         except BadInput as error:
             # It still gets a line, so that each decision stays beside its event.
             log.error("%s: %s", place, error)
             self._all_read = False
-            answer = {"verdict": "block", "policy": HOST, "reason": f"{place}: {error}"}
+            answer = write_decision(Decision("block", HOST, f"{place}: {error}"), msgspec.UNSET)
         if previous:
             await previous
-        self._write(jsonio.encode(answer) + b"\n")
+        self._write(answer + b"\n")
         self._room.release()
 
-    async def _decide(self, event: Event) -> jsonio.Json:
+    async def _decide(self, event: Event) -> Decision:
         """As with a real agent, a session's next event starts when its last one is decided."""
         before = self._latest.get(event.session)
         decided = self._latest[event.session] = asyncio.get_running_loop().create_future()
         try:
             if before:
                 await asyncio.shield(before)
-            return (await self._host.decide(event)).to_json()
+            return await self._host.decide(event)
         finally:
             decided.set_result(None)
             if self._latest[event.session] is decided:

@@ -39,6 +39,12 @@ class CommandSpec(msgspec.Struct, forbid_unknown_fields=True, rename="camel", om
 class Effects:
     """If the worker dies of another call's fault, this call runs again, and what it already did is not repeated."""
 
+    # Ends the call when the worker next stops; until then nothing more takes effect.
+    fault: PolicyFault | None = None
+    closed = False
+    _text_bytes = _host_calls = _heard = _tells = _asks = 0
+    _replies: tuple[tuple[Ask, Json], ...] = ()
+
     def __init__(
         self,
         policy: "Policy",
@@ -52,14 +58,6 @@ class Effects:
         self._messages = messages
         self._abort = abort
         self.raw = raw
-        # Ends the call when the worker next stops; until then nothing more takes effect.
-        self.fault: PolicyFault | None = None
-        self.closed = False
-        self._text_bytes = 0
-        self._host_calls = 0
-        self._heard = self._tells = 0
-        self._replies: list[tuple[Ask, Json]] = []
-        self._asks = 0
 
     def rewind(self) -> None:
         self._tells = self._asks = 0
@@ -120,7 +118,7 @@ class Effects:
 
     async def reply(self, ask: Ask, ended: asyncio.Future[None] | None) -> bytes:
         if self._asks == len(self._replies):
-            self._replies.append((ask, await self.perform(ask)))
+            self._replies += ((ask, await self.perform(ask)),)
         earlier, reply = self._replies[self._asks]
         if earlier != ask and self._read(earlier) != self._read(ask):
             raise PolicyFault("crash", "the worker was replaced while this call waited, and it cannot be repeated")

@@ -8,7 +8,9 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import NamedTuple, Self
 
 from sandhost.broker.fetch import Network
-from sandhost.catalogue import find_hook
+from sandhost.catalogue import HOOKS, Hook, find_hook
+from sandhost.concurrency.deadlines import Deadlines
+from sandhost.concurrency.thread import LoopThread
 from sandhost.config.roster import Chosen, Given, Installed, Roster
 from sandhost.config.schema import MIB, Config
 from sandhost.decisions import HOST, Decision, Message
@@ -20,10 +22,9 @@ from sandhost.engine.loader import Loaded, Loader
 from sandhost.engine.merge import fault_of_the_host
 from sandhost.engine.policy import Policy, Services, Slot
 from sandhost.engine.projects import Projects
-from sandhost.engine.records import is_worth_logging, record_of
+from sandhost.engine.records import is_worth_logging, milliseconds_since, record_of
 from sandhost.engine.seat import Seat
 from sandhost.engine.sessions import Session, Sessions
-from sandhost.engine.thread import LoopThread
 from sandhost.errors import PolicyFault, SandhostError, StoreError
 from sandhost.events import Event
 from sandhost.home import Home, hydra_policy_file
@@ -59,6 +60,10 @@ Review = Callable[[Event, Decision], Awaitable[Decision]]
 
 def _running(slots: Iterable[Slot]) -> list[Policy]:
     return [slot for slot in slots if isinstance(slot, Policy)]
+
+
+def _by_hook(slots: list[Slot]) -> dict[str, list[Slot]]:
+    return {hook: [slot for slot in slots if hook in slot.hooks] for hook in HOOKS}
 
 
 class Host:
@@ -104,7 +109,7 @@ class Host:
         # Called after the policies or their slash commands have changed.
         self.on_change: Callable[[], None] = lambda: None
         self._loaded = Loaded(Config(), [], [], [], False)
-        self._by_hook: dict[str, list[Slot]] = {}
+        self._by_hook = self._own_by_hook = _by_hook([])
         self._verbs = Verbs()
         self._sessions = Sessions(self._store, self._forget)
         self._snapshot: Snapshot = []
@@ -117,6 +122,7 @@ class Host:
 
     async def __aenter__(self) -> Self:
         self._stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._deadlines = Deadlines()
         self._open = True
         try:
             await self.reload()
@@ -193,41 +199,38 @@ class Host:
 
     async def decide(self, event: Event, review: Review | None = None) -> Decision:
         """A failing policy never raises: it is a fault in the decision. An unknown hook raises `BadInput`."""
-        started = time.perf_counter()
-        hook = find_hook(event.hook)
-        session = self._enter(event)
+        hook, session = find_hook(event.hook), self._enter(event)
         try:
-            local, notices = await self._projects.of(session, event, self.config) if self._has_projects else ([], [])
-        except BaseException:
+            return await self._decide_in(session, hook, event, review)
+        finally:
             self._sessions.exit(session)
-            raise
-        policies = [slot for slot in self.hooking(hook.name) if slot.entry.origin != "project"]
-        policies += [slot for slot in local if hook.name in slot.hooks]
-        earlier = session.history.note(hook.name, core(event.event)) if hook.view == "tool" else {}
-        if hook.name == "session:close":
+
+    async def _decide_in(self, session: Session, hook: Hook, event: Event, review: Review | None) -> Decision:
+        started, local, notices = time.perf_counter(), None, self._loaded.notices
+        if self._has_projects and self._projects.apply_to(session, event):
+            local, more = await self._projects.of(session, self.config)
+            notices = self._loaded.notices + more
+        policies = self._own_by_hook[hook.name]
+        if local:
+            policies = policies + [slot for slot in local if hook.name in slot.hooks]
+        earlier = {}
+        if hook.view == "tool":
+            earlier = session.history.note(hook.name, core(event.event))
+        elif hook.name == "session:close":
             session.end()
         elif hook.name == "turn:end":
             session.history = ToolHistory()
-        seats = [
-            (slot, Seat(slot, session, event, self._stopped) if isinstance(slot, Policy) else None) for slot in policies
-        ]
-        judgement = Judgement(hook, event, session, earlier, seats)
-        try:
-            decision = await judgement.run()
-        finally:
-            for _, seat in seats:
-                if seat:
-                    seat.leave()
-            self._sessions.exit(session)
+        judgement = Judgement(hook, event, session, earlier)
+        decision = await judgement.run(policies, self._deadlines, self._stopped)
         if review:
             decision = await review(event, decision)
         # These hooks come when someone is there to read.
-        if hook.on_fault != "continue":
-            news = filter(session.is_news, self._loaded.notices + notices)
+        if notices and hook.on_fault != "continue":
+            news = filter(session.is_news, notices)
             decision.messages += [Message(HOST, "notify", "warn", one_line(notice, 1000)) for notice in news]
         if self._log and not event.trial and is_worth_logging(hook, policies, decision):
-            record = record_of(hook, event, judgement.tool(), policies, decision, time.perf_counter() - started)
-            record.policy_ms = judgement.milliseconds
+            record = record_of(hook, event, judgement.tool(), policies, decision)
+            record.duration_ms, record.policy_ms = milliseconds_since(started), judgement.milliseconds
             try:
                 self._log.add(record)
             except StoreError as error:
@@ -239,7 +242,7 @@ class Host:
         """For an adapter that refuses an event because it cannot read it."""
         with contextlib.suppress(StoreError):
             if self._log:
-                self._log.add(record_of(find_hook(event.hook), event, None, [], Decision("block", HOST, reason), 0))
+                self._log.add(record_of(find_hook(event.hook), event, None, [], Decision("block", HOST, reason)))
 
     async def run_command(self, verb: str, argv: Sequence[str], caller: Event) -> CommandResult:
         """Runs a slash command for the session of `caller`."""
@@ -247,7 +250,7 @@ class Host:
         if policy is None:
             return CommandResult(False, unknown("command", verb, self._verbs.owners), [])
         session = self._enter(caller)
-        seat = Seat(policy, session, caller, self._stopped)
+        seat = Seat(policy, session, caller, self._deadlines, self._stopped)
         try:
             invocation = pack({"verb": verb, "argv": list(argv), "sessionId": session.id})
             return CommandResult(*await seat.call("command", verb, invocation, read_result), seat.messages)
@@ -307,10 +310,8 @@ class Host:
         self._swapped([policy for policy in old if policy not in self.policies])
 
     def _swapped(self, replaced: Iterable[Slot]) -> None:
-        self._by_hook = {}
-        for slot in sorted(self.policies, key=lambda slot: "transform" not in slot.permissions) + self.project_policies:
-            for hook in slot.hooks:
-                self._by_hook.setdefault(hook, []).append(slot)
+        own = sorted(self.policies, key=lambda slot: "transform" not in slot.permissions)
+        self._own_by_hook, self._by_hook = _by_hook(own), _by_hook(own + self.project_policies)
         self._retire(replaced)
         self._commands_changed()
 

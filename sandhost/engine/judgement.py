@@ -3,15 +3,19 @@
 import asyncio
 import contextlib
 import time
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
+import msgspec
+
 from sandhost.catalogue import Hook
+from sandhost.concurrency.deadlines import Deadlines
 from sandhost.config.schema import Limits
 from sandhost.decisions import HOST, Audit, Decision, Fault, Message, Verdict
 from sandhost.engine.answers import LONGEST_REASON, Answer, read_answer
 from sandhost.engine.merge import Vote, merge, unreadable_call
-from sandhost.engine.policy import Slot
+from sandhost.engine.policy import Policy, Slot
+from sandhost.engine.records import milliseconds_since
 from sandhost.engine.seat import Seat
 from sandhost.engine.sessions import Session
 from sandhost.errors import PolicyFault
@@ -22,62 +26,72 @@ from sandhost.views.subject import Part, Subject, check_depth
 from sandhost.views.tool import Tool
 
 
-class _Share:
+class _Share(msgspec.Struct):
     """What one policy contributes."""
 
-    __slots__ = ("audit", "faults", "notices", "seat", "slot", "votes")
-
-    def __init__(self, slot: Slot, seat: Seat | None) -> None:
-        self.slot = slot
-        self.seat = seat
-        self.votes: list[Vote] = []
-        self.faults: list[Fault] = []
-        self.audit: list[Audit] = []
-        self.notices: list[Message] = []
+    slot: Slot
+    # None for a policy that did not load.
+    seat: Seat | None
+    votes: tuple[Vote, ...] = ()
+    faults: tuple[Fault, ...] = ()
+    audit: tuple[Audit, ...] = ()
+    notices: tuple[Message, ...] = ()
 
 
 class Judgement:
-    def __init__(
-        self, hook: Hook, event: Event, session: Session, earlier: Json, seats: list[tuple[Slot, Seat | None]]
-    ) -> None:
-        """`seats` has the policies that hold `transform` first. A policy that did not load has no seat."""
+    subject: Subject | None = None
+    _original: Subject | None = None
+    _rewriter: str | None = None
+    _checked_depth = 1 << 30
+
+    def __init__(self, hook: Hook, event: Event, session: Session, earlier: Json) -> None:
         self._hook = hook
         self._event = event
         self._session = session
         self._earlier = earlier
-        self._shares = [_Share(slot, seat) for slot, seat in seats]
-        self._checked_depth = 1 << 30
-        self.subject: Subject | None = None
-        self._original: Subject | None = None
-        self._rewriter: str | None = None
         # By policy: how long it took to answer.
         self.milliseconds: dict[str, float] = {}
 
-    async def run(self) -> Decision:
-        others = []
-        for share in self._shares:
-            if "transform" in self._hook.returns and "transform" in share.slot.permissions:
-                await self._consult(share)
-            else:
-                others.append(share)
-        if len(others) == 1:
-            await self._consult(others[0])
-        elif others:
-            await asyncio.gather(*map(self._consult, others))
-        return self._decide()
+    async def run(self, slots: Sequence[Slot], deadlines: Deadlines, stopped: asyncio.Future[None]) -> Decision:
+        """`slots` has the policies that hold `transform` first."""
+        shares, others = [], []
+        for slot in slots:
+            seat = Seat(slot, self._session, self._event, deadlines, stopped) if isinstance(slot, Policy) else None
+            shares.append(_Share(slot, seat))
+        try:
+            for share in shares:
+                if "transform" in share.slot.permissions.held and "transform" in self._hook.returns:
+                    await self._consult(share)
+                else:
+                    others.append(share)
+            if len(others) == 1:
+                await self._consult(others[0])
+            elif others:
+                await asyncio.gather(*map(self._consult, others))
+        except BaseException:
+            for share in shares:
+                if share.seat:
+                    share.seat.leave()
+            raise
+        return self._decide(shares)
 
-    def _decide(self) -> Decision:
-        shares = self._shares
-        votes = [vote for share in shares for vote in share.votes]
+    def _decide(self, shares: list[_Share]) -> Decision:
+        votes: list[Vote] = []
+        has_notes = False
+        for share in shares:
+            votes += share.votes
+            has_notes = has_notes or bool(share.faults or share.audit or (share.seat and share.seat.messages))
         if self.subject and (missing := self.subject.missing) and not all(share.slot.audited for share in shares):
             votes.append(unreadable_call(missing))
         decision = (
             merge(self._hook, self._event, votes, self.subject, self._rewriter) if votes else Decision("continue")
         )
-        for share in shares:
+        for share in shares if has_notes else ():
+            if share.seat:
+                decision.messages += share.seat.messages
+            decision.messages += share.notices
             decision.faults += share.faults
             decision.audit += share.audit
-            decision.messages += (share.seat.messages if share.seat else []) + share.notices
         return decision
 
     async def _consult(self, share: _Share) -> None:
@@ -85,18 +99,17 @@ class Judgement:
         if seat is None:
             self._fault(share, PolicyFault("load", slot.problem or ""))
             return
-        entry = "hook" if hook.returns else "observe"
+        entry, name = "hook" if hook.returns else "observe", slot.hooks[hook.name]
         started = time.perf_counter()
         try:
-            for command in self._subject_within(slot.limits).parts:
-                subject = self._subject_within(slot.limits)
+            subject = self._subject_within(slot.limits)
+            for command in subject.parts:
                 if command not in subject.parts:
                     continue  # the policy itself has just rewritten it
-                accept = partial(self._accept, share, subject, command)
-                if accepted := await seat.call(
-                    entry, slot.hooks[hook.name], subject.packed(command, slot.limits), accept
-                ):
+                packed = subject.packed(command, slot.limits)
+                if accepted := await seat.call(entry, name, packed, self._accept, share, subject, command):
                     self._apply(share, subject, command, *accepted)
+                    subject = self._subject_within(slot.limits)
         except PolicyFault as fault:
             self._fault(share, fault)
         except Exception as error:
@@ -105,7 +118,7 @@ class Judgement:
             self._fault(share, PolicyFault("crash", f"internal error in sandhost: {error!r}"))
         finally:
             seat.leave()
-            self.milliseconds[slot.name] = round(1000 * (time.perf_counter() - started), 3)
+            self.milliseconds[slot.name] = milliseconds_since(started)
 
     def _subject_within(self, limits: Limits) -> Subject:
         if limits.depth < self._checked_depth:
@@ -159,9 +172,9 @@ class Judgement:
             answer.reason = f'policy "{slot.name}" gave no reason'
         if slot.audited:
             if answer.action != "continue":
-                share.audit.append(Audit(slot.name, answer.action, answer.reason))
+                share.audit += (Audit(slot.name, answer.action, answer.reason),)
             return
-        share.votes.append(Vote(slot.name, answer, "explain" in slot.permissions, judged, command))
+        share.votes += (Vote(slot.name, answer, "explain" in slot.permissions, judged, command),)
         if result is not judged:
             self.subject, self._rewriter = result, slot.name
 
@@ -174,15 +187,15 @@ class Judgement:
         if verdict == "continue":
             self._tell_once(share, fault, fault.kind)
         elif slot.audited:
-            share.audit.append(Audit(slot.name, verdict, fault.message))
+            share.audit += (Audit(slot.name, verdict, fault.message),)
         else:
             answer = Answer(verdict, fault.message[:LONGEST_REASON])
-            share.votes.append(Vote(slot.name, answer, "explain" in slot.permissions))
+            share.votes += (Vote(slot.name, answer, "explain" in slot.permissions),)
 
     def _list(self, share: _Share, problem: PolicyFault) -> Fault:
         fault = share.slot.describe(problem)
         if fault not in share.faults:
-            share.faults.append(fault)
+            share.faults += (fault,)
             log.warning(
                 "[%s %s] %s fault in %s: %s", HOST, self._session.id, fault.kind, self._hook.name, fault.message
             )
@@ -190,4 +203,4 @@ class Judgement:
 
     def _tell_once(self, share: _Share, fault: Fault, topic: str) -> None:
         if self._session.is_news((share.slot.name, share.slot.digest, topic)):
-            share.notices.append(Message(HOST, "notify", "warn", fault.message))
+            share.notices += (Message(HOST, "notify", "warn", fault.message),)

@@ -1,7 +1,5 @@
 """From many answers to one decision."""
 
-from typing import NamedTuple
-
 import msgspec
 
 from sandhost.catalogue import Hook
@@ -15,7 +13,7 @@ LONGEST_CONTEXT = 50_000
 STRICTNESS: dict[Verdict, int] = {"continue": 0, "approve": 1, "handled": 2, "ask": 3, "block": 4}
 
 
-class Vote(NamedTuple):
+class Vote(msgspec.Struct):
     policy: str
     answer: Answer
     explained: bool

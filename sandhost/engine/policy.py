@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 import cbor2
+import msgspec
 
 from sandhost.broker.fetch import Fetcher, Network
 from sandhost.catalogue import PROMPT_PRE, TOOL_PERMISSION
@@ -42,7 +43,7 @@ class Services(NamedTuple):
     share: Share | None = None
 
 
-class Call(NamedTuple):
+class Call(msgspec.Struct):
     effects: Effects
     entry: str
     name: str = ""
@@ -132,7 +133,8 @@ class Policy(Slot, ABC):
 
     def call(self, call: Call) -> Awaitable[Done]:
         """The caller sets the deadline, by cancelling, and reports the outcome to `record`."""
-        self._check_rest()
+        if self._strikes:
+            self._check_rest()
         return self._run(call)
 
     def _check_rest(self) -> None:
@@ -145,6 +147,8 @@ class Policy(Slot, ABC):
 
     def record(self, fault: PolicyFault | None) -> None:
         """Counts limits and crashes in a row, and rests the policy after too many."""
+        if fault is None and not self._strikes:
+            return
         now = time.monotonic()
         if now < self._resting_until:
             return

@@ -57,13 +57,14 @@ class Projects:
         """Each session's next event looks at the disk again."""
         self._generation += 1
 
-    async def of(self, session: Session, event: Event, config: Config) -> tuple[list[Slot], list[str]]:
-        """The session's project policies, and the notices about them. A session's events pass in order."""
+    def apply_to(self, session: Session, event: Event) -> bool:
         if session.searched != (place := (self._generation, event.cwd, event.roots)):
             self._search(session, event)
             session.searched = place
-        if not session.projects:
-            return [], []
+        return bool(session.projects)
+
+    async def of(self, session: Session, config: Config) -> tuple[list[Slot], list[str]]:
+        """The session's project policies, and the notices about them. A session's events pass in order."""
         projects = [self._use(root) for root in session.projects]
         ticket = session.arrivals.join()
         try:

@@ -18,27 +18,20 @@ def is_worth_logging(hook: Hook, policies: Sequence[Slot], decision: Decision) -
     return bool(policies) or hook is TOOL_PERMISSION or decision.verdict != "continue"
 
 
-def record_of(
-    hook: Hook, event: Event, tool: Tool | None, policies: Sequence[Slot], decision: Decision, seconds: float
-) -> Record:
-    logged = None
+def milliseconds_since(started: float) -> float:
+    # `round` takes a way through text, and several times as long.
+    return (time.perf_counter() - started) * 1e6 // 1 / 1000
+
+
+def record_of(hook: Hook, event: Event, tool: Tool | None, policies: Sequence[Slot], decision: Decision) -> Record:
+    record = Record(time.time(), event.agent, event.session, hook.name, decision.verdict, 0, event.cwd, event.home)
+    record.rewritten, record.faults, record.audit = decision.event is not None, decision.faults, decision.audit
     if tool:
         view = tool.view
-        logged = LoggedTool(view["name"], view["kind"], [*tool.commands], view["paths"], view["urls"], view.get("cwd"))
-    return Record(
-        time=time.time(),
-        agent=event.agent,
-        session=event.session,
-        hook=hook.name,
-        verdict=decision.verdict,
-        duration_ms=round(seconds * 1000, 3),
-        cwd=event.cwd,
-        home=event.home,
-        tool=logged,
-        policy=decision.policy,
-        policy_hash=next((policy.digest for policy in policies if policy.name == decision.policy), None),
-        reason=decision.reason,
-        rewritten=decision.event is not None,
-        faults=decision.faults,
-        audit=decision.audit,
-    )
+        record.tool = LoggedTool(
+            view["name"], view["kind"], [*tool.commands], view["paths"], view["urls"], view.get("cwd")
+        )
+    if decision.policy:
+        record.policy, record.reason = decision.policy, decision.reason
+        record.policy_hash = next((policy.digest for policy in policies if policy.name == decision.policy), None)
+    return record

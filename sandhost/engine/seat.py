@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from sandhost import jsonio
+from sandhost.concurrency.deadlines import Deadlines
+from sandhost.concurrency.line import NO_WAIT
 from sandhost.config.schema import KIB
 from sandhost.decisions import Message
 from sandhost.engine.effects import Effects
@@ -14,8 +16,8 @@ from sandhost.errors import PolicyFault, StoreError
 from sandhost.events import Event
 from sandhost.jail.frames import read_value
 from sandhost.views import credentials
+from sandhost.worker.wire import NOTHING
 
-_NOTHING = b"\xf6"
 # What a policy still gets when those before it have used up the event's time, so that they cannot silence it.
 _GRACE_SECONDS = 1.0
 
@@ -25,7 +27,12 @@ _Result = TypeVar("_Result")
 class Seat:
     """Taken when the event arrives, so that a policy sees a session's events in order. It must be left."""
 
-    def __init__(self, policy: Policy, session: Session, event: Event, stopped: asyncio.Future[None]):
+    _deadline = 0.0
+    _left = False
+
+    def __init__(
+        self, policy: Policy, session: Session, event: Event, deadlines: Deadlines, stopped: asyncio.Future[None]
+    ) -> None:
         self.policy = policy
         self.messages: list[Message] = []
         self._session = session
@@ -33,12 +40,10 @@ class Seat:
         self._ended = session.ended
         # A hook on the closing itself gets to finish its requests.
         self._abort = stopped if event.hook == "session:close" else session.ended
-        self._lane = session.lane(policy.name)
-        self._ticket = self._lane.join()
-        self._loop = self._ticket.get_loop()
-        self._arrived = self._loop.time()
-        self._deadline = 0.0
-        self._left = False
+        self._lane = lane = session.lane(policy.name)
+        self._ticket = lane.join()
+        self._deadlines = deadlines
+        self._arrived = deadlines.loop.time()
         policy.hold()
 
     def leave(self) -> None:
@@ -47,25 +52,28 @@ class Seat:
             self._lane.leave(self._ticket)
             self.policy.release()
 
-    async def call(self, entry: str, name: str, event: bytes, accept: Callable[[Any], _Result]) -> _Result:
-        """Runs the script and gives its result to `accept`. State is saved only if neither faults."""
-        policy, session, limits = self.policy, self._session, self.policy.limits
+    async def call(
+        self, entry: str, name: str, event: bytes, accept: Callable[..., _Result], *arguments: object
+    ) -> _Result:
+        """Runs the script, and gives `accept` the `arguments` and its result. State is saved only if neither faults."""
+        policy, session, deadlines = self.policy, self._session, self._deadlines
+        limits = policy.limits
         if not self._deadline:
             wall = limits.wall_ms / 1000
-            self._deadline = max(self._arrived + wall, self._loop.time() + min(wall, _GRACE_SECONDS))
+            self._deadline = max(self._arrived + wall, deadlines.loop.time() + min(wall, _GRACE_SECONDS))
         effects = Effects(policy, session.id, self.messages, self._abort, self._raw)
         try:
+            deadlines.start(self, self._deadline)
             try:
-                async with asyncio.timeout_at(self._deadline):
+                if self._ticket is not NO_WAIT:
                     await self._ticket
-                    who, state = session.who(self._event), self._lane.state()
-                    done = await policy.call(
-                        Call(effects, entry, name, session.runtime, who, event, state, self._ended)
-                    )
-            except TimeoutError:
-                raise policy.past_deadline() from None
-            value = None if done.answer == _NOTHING else read_value(done.answer, "the result", limits.depth + 2)
-            result = accept(value)
+                who, state = session.who(self._event), self._lane.state()
+                done = await policy.call(Call(effects, entry, name, session.runtime, who, event, state, self._ended))
+            finally:
+                if deadlines.stop(self):
+                    raise policy.past_deadline() from None
+            value = None if done.answer == NOTHING else read_value(done.answer, "the result", limits.depth + 2)
+            result = accept(*arguments, value)
             if done.state is not None:
                 self._lane.save(done.state, limits.depth, limits.state_kib * KIB)
         except PolicyFault as fault:

@@ -2,12 +2,13 @@
 
 import asyncio
 import itertools
-from collections import OrderedDict, deque
+from collections import OrderedDict
 from collections.abc import Callable
 
 import cbor2
 
 from sandhost import jsonio
+from sandhost.concurrency.line import Line
 from sandhost.errors import PolicyFault
 from sandhost.events import Event
 from sandhost.jail.frames import check_json, read_value
@@ -15,45 +16,10 @@ from sandhost.store.store import StateKey, Store
 from sandhost.views.history import ToolHistory
 from sandhost.views.subject import pack
 
-Ticket = asyncio.Future[None]
-
 # Past this, the longest unused sessions are forgotten. Their state stays in the store.
 _MOST_SESSIONS = 20_000
 
 _numbers = itertools.count(1)
-
-
-class Line:
-    """First come, first served. Unlike a lock, it gives out a place without waiting for it."""
-
-    __slots__ = ("_tickets",)
-
-    def __init__(self) -> None:
-        self._tickets: deque[Ticket] = deque()
-
-    def __len__(self) -> int:
-        return len(self._tickets)
-
-    def join(self) -> Ticket:
-        ticket = asyncio.get_running_loop().create_future()
-        if not self._tickets:
-            ticket.set_result(None)
-        self._tickets.append(ticket)
-        return ticket
-
-    def leave(self, ticket: Ticket) -> None:
-        self._tickets.remove(ticket)
-        if self._tickets and not self._tickets[0].done():
-            self._tickets[0].set_result(None)
-
-    async def pass_through(self) -> None:
-        """Waits for everyone who is in line now."""
-        if self._tickets:
-            ticket = self.join()
-            try:
-                await ticket
-            finally:
-                self.leave(ticket)
 
 
 class Lane(Line):

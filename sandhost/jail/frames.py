@@ -16,7 +16,7 @@ class BadFrame(Exception):
 
 class Done(msgspec.Struct, array_like=True, tag="done"):
     answer: bytes
-    # None if the script did not look at its state.
+    # None if the script left its state alone.
     state: bytes | None
 
 

@@ -10,11 +10,14 @@ from typing import Any, cast
 import cbor2
 import msgspec
 
+from sandhost.concurrency.outbox import Outbox
 from sandhost.config.schema import KIB, MIB, Limits
 from sandhost.errors import FaultKind, PolicyFault
 from sandhost.jail.frames import Ask, BadFrame, Done, Failed, Tell, read_frame
 from sandhost.jail.share import Share
 from sandhost.worker import wire
+
+_NOTHING_DONE = Done(wire.NOTHING, None)
 
 
 class Bystander(Exception):
@@ -29,10 +32,8 @@ class Turn(msgspec.Struct, eq=False):
     cpu_seconds: float
     event_size: int
     size: int
-
-    @property
-    def most_cpu_seconds(self) -> float:
-        return self.cpu_seconds + 5 * wire.unpacking_seconds(self.size)
+    # With the unpacking and packing around the script.
+    most_cpu_seconds: float
 
 
 class Worker(asyncio.Protocol):
@@ -49,27 +50,30 @@ class Worker(asyncio.Protocol):
         self.largest_frame = 0
         self._kill = kill
         self._loop = asyncio.get_running_loop()
-        self._transport: asyncio.Transport | None = None
+        self._outbox: Outbox | None = None
         self._buffer = bytearray()
         # What the calls that were waiting for the host meet when they come back.
         self._loss: Callable[[], Exception] = Bystander
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
+        self._outbox = Outbox(cast(asyncio.Transport, transport))
         if not self.alive:
-            self._transport.abort()
+            self._outbox.transport.abort()
 
     def connection_lost(self, exc: Exception | None) -> None:
         # The fork server's report of the exit says why. The kill is for a worker that only closed its socket.
-        self._transport = None
+        self._outbox = None
         if self.alive:
             self._kill()
 
     def post(self, frame: tuple[Any, ...], value: bytes = b"") -> int:
         """Sends a frame that has no answer. Returns its size."""
         body = cbor2.dumps(frame)
-        if self._transport and not self._transport.is_closing():
-            self._transport.writelines((wire.LENGTHS.pack(len(body), len(value)) + body, value))
+        head = wire.LENGTHS.pack(len(body), len(value)) + body
+        if self._outbox and self.turns and len(value) < wire.SMALL_BYTES:
+            self._outbox.write(head + value)  # the worker is busy anyway
+        elif self._outbox:
+            self._outbox.write_now(head, value)
         self.cpu_credit += 0.01
         return len(body) + len(value)
 
@@ -83,39 +87,49 @@ class Worker(asyncio.Protocol):
     ) -> asyncio.Future[Done | Failed | Ask]:
         if not self.alive:
             raise self._loss()
-        turn = Turn(self._loop.create_future(), hear, cpu_seconds, event_size, self.post(frame, value))
-        self.turns.append(turn)
-        self.cpu_credit += turn.most_cpu_seconds
-        self.largest_frame = max(self.largest_frame, turn.size)
+        size, reply = self.post(frame, value), self._loop.create_future()
+        most_cpu_seconds = cpu_seconds + 5 * wire.unpacking_seconds(size)
+        self.turns.append(Turn(reply, hear, cpu_seconds, event_size, size, most_cpu_seconds))
+        self.cpu_credit += most_cpu_seconds
+        if size > self.largest_frame:
+            self.largest_frame = size
         self.last_used = time.monotonic()
-        return turn.reply
+        return reply
 
     def data_received(self, data: bytes) -> None:
-        buffer = self._buffer
+        buffer, turns = self._buffer, self.turns
         buffer += data
         try:
             while self.alive and len(buffer) >= wire.LENGTH.size:
-                if not self.turns:
+                if not turns:
                     raise BadFrame("nothing was asked")
-                (size,) = wire.LENGTH.unpack_from(buffer)
-                if size > self.limits.answer_bytes(self.turns[0].event_size) + (self.limits.state_kib + 16) * KIB:
-                    raise BadFrame(f"{size} bytes is too large")
-                end = wire.LENGTH.size + size
-                if len(buffer) < end:
+                frame = self._take_frame()
+                if frame is None:
                     return
-                frame = read_frame(bytes(buffer[wire.LENGTH.size : end]))
-                del buffer[:end]
-                self._deliver(frame)
+                if not isinstance(frame, Tell):
+                    if not (reply := turns.popleft().reply).done():
+                        reply.set_result(frame)
+                elif hear := turns[0].hear:
+                    hear(frame)
+                else:
+                    raise BadFrame("no script is running")
         except BadFrame as error:
             self.stop("crash", f"the worker sent a bad frame ({error})")
 
-    def _deliver(self, frame: Done | Failed | Ask | Tell) -> None:
-        if isinstance(frame, Tell):
-            if not (hear := self.turns[0].hear):
-                raise BadFrame("no script is running")
-            hear(frame)
-        elif not (reply := self.turns.popleft().reply).done():
-            reply.set_result(frame)
+    def _take_frame(self) -> Done | Failed | Ask | Tell | None:
+        buffer = self._buffer
+        if buffer.startswith(wire.NOTHING_DONE_BYTES):
+            del buffer[: len(wire.NOTHING_DONE_BYTES)]
+            return _NOTHING_DONE
+        (size,) = wire.LENGTH.unpack_from(buffer)
+        if size > self.limits.answer_bytes(self.turns[0].event_size) + (self.limits.state_kib + 16) * KIB:
+            raise BadFrame(f"{size} bytes is too large")
+        end = wire.LENGTH.size + size
+        if len(buffer) < end:
+            return None
+        frame = read_frame(bytes(buffer[wire.LENGTH.size : end]))
+        del buffer[:end]
+        return frame
 
     def is_running(self, reply: asyncio.Future[Any]) -> bool:
         return bool(self.turns) and self.turns[0].reply is reply
@@ -126,8 +140,8 @@ class Worker(asyncio.Protocol):
             return
         self.alive = False
         self._kill()
-        if self._transport:
-            self._transport.abort()
+        if self._outbox:
+            self._outbox.transport.abort()
         if not self.turns:
             self._loss = lambda: PolicyFault(kind, message)
         for index, turn in enumerate(self.turns):

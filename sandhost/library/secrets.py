@@ -84,6 +84,10 @@ def _screen() -> Any:
     return screen
 
 
+def has_secrets(text: str) -> bool:
+    return bool(_screen().Match(text.encode()))
+
+
 def find_secrets(text: str, also_likely: bool = True) -> list[Secret]:
     """In order of position. Where two overlap, the first covers both."""
     found = []

@@ -1,13 +1,16 @@
 """Lets a tenant's requests in, or refuses them at once. Each replica counts for itself."""
 
-import asyncio
 import contextlib
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 
+import msgspec
+
+from sandhost.concurrency.deadlines import Deadlines
+from sandhost.concurrency.line import NO_WAIT, Line, Ticket
 from sandhost.config.schema import MIB, Quotas
-from sandhost.engine.sessions import Line
+from sandhost.decisions import Decision
 from sandhost.errors import OverQuota
 from sandhost.events import Event
 from sandhost.jail.share import Share
@@ -23,18 +26,17 @@ _SESSION_SECONDS = 1800
 class Admission:
     def __init__(self, share: Share, quotas: Quotas) -> None:
         self.quotas = quotas
-        self.requests = 0
+        self.requests = self.bytes = 0
         self._share = share
-        self._bytes = self._streams = 0
+        self._streams = 0
         # When the requests so far will have been paid for, at the quota's rate.
         self._paid_until = 0.0
-        self._running = asyncio.Semaphore(_MOST_RUNNING)
+        self._deadlines = Deadlines()
+        self._running = Line(_MOST_RUNNING)
         self._lines: dict[tuple[str, str], Line] = {}
         self._last_seen: OrderedDict[tuple[str, str], float] = OrderedDict()
 
-    @contextlib.contextmanager
-    def request(self) -> Iterator[Callable[[int], None]]:
-        """Lends a function to call with the size of each part of the body, before it is kept."""
+    def request(self) -> "Admitted":
         if self.requests >= self.quotas.queue:
             raise OverQuota("queue")
         if rate := self.quotas.requests_per_second:
@@ -43,20 +45,7 @@ class Admission:
             if (early := self._paid_until - now - max(0, 1 - 1 / rate)) > 0:
                 raise OverQuota("requests_per_second", early)
             self._paid_until = max(self._paid_until, now) + 1 / rate
-        own = 0
-
-        def take(size: int) -> None:
-            nonlocal own
-            if self._bytes + size > _MOST_QUEUED_BYTES and self._bytes > own:
-                raise OverQuota("queue")
-            own, self._bytes = own + size, self._bytes + size
-
-        self.requests += 1
-        try:
-            yield take
-        finally:
-            self.requests -= 1
-            self._bytes -= own
+        return Admitted(self)
 
     @contextlib.contextmanager
     def stream(self) -> Iterator[None]:
@@ -72,38 +61,64 @@ class Admission:
         if self.quotas.cpu_cores and (seconds := self._share.seconds_until(self.quotas.cpu_cores)):
             raise OverQuota("cpu_cores", seconds)
 
-    @contextlib.asynccontextmanager
-    async def turn(self, event: Event) -> AsyncIterator[None]:
+    async def in_turn(self, event: Event, decide: Callable[[Event], Awaitable[Decision]]) -> Decision:
         """A session's events run one at a time, in the order they came."""
-        key = (event.agent, event.session)
-        self._check_cpu()
-        self._count_session(key, event.hook == "session:close")
-        line = self._lines.setdefault(key, Line())
-        ticket = line.join()
+        key, quotas = (event.agent, event.session), self.quotas
+        if quotas.cpu_cores:
+            self._check_cpu()
+        if quotas.sessions:
+            self._count_session(key, event.hook == "session:close", quotas.sessions)
+        line = self._lines.get(key) or self._lines.setdefault(key, Line())
+        ticket, place, deadline = line.join(), None, self._deadlines.loop.time() + _LONGEST_WAIT
         try:
-            try:
-                async with asyncio.timeout(_LONGEST_WAIT):
-                    await ticket
-                    await self._running.acquire()
-            except TimeoutError:
-                raise OverQuota("queue") from None
-            try:
-                self._check_cpu()
-                yield
-            finally:
-                self._running.release()
+            if ticket is not NO_WAIT:
+                await self._wait(ticket, deadline)
+            if (place := self._running.join()) is not NO_WAIT:
+                await self._wait(place, deadline)
+            return await decide(event)
         finally:
+            if place:
+                self._running.leave(place)
             line.leave(ticket)
-            if not line:
+            if not line.tickets:
                 del self._lines[key]
 
-    def _count_session(self, key: tuple[str, str], closes: bool) -> None:
-        if not self.quotas.sessions:
-            return
+    async def _wait(self, ticket: Ticket, deadline: float) -> None:
+        self._deadlines.start(ticket, deadline)
+        try:
+            await ticket
+        finally:
+            if self._deadlines.stop(ticket):
+                raise OverQuota("queue") from None
+        self._check_cpu()
+
+    def _count_session(self, key: tuple[str, str], closes: bool, most: int) -> None:
         seen, now = self._last_seen, time.monotonic()
         while seen and next(iter(seen.values())) < now - _SESSION_SECONDS:
             seen.popitem(last=False)
-        if seen.pop(key, None) is None and not closes and len(seen) >= self.quotas.sessions:
+        if seen.pop(key, None) is None and not closes and len(seen) >= most:
             raise OverQuota("sessions", next(iter(seen.values())) + _SESSION_SECONDS - now)
         if not closes:
             seen[key] = now
+
+
+class Admitted(msgspec.Struct):
+    """One request. `with` lends a function to call with the size of each part of the body, before it is kept."""
+
+    _admission: Admission
+    _bytes: int = 0
+
+    def __enter__(self) -> Callable[[int], None]:
+        self._admission.requests += 1
+        return self._take
+
+    def __exit__(self, *_: object) -> None:
+        self._admission.requests -= 1
+        self._admission.bytes -= self._bytes
+
+    def _take(self, size: int) -> None:
+        admission = self._admission
+        if admission.bytes + size > _MOST_QUEUED_BYTES and admission.bytes > self._bytes:
+            raise OverQuota("queue")
+        self._bytes += size
+        admission.bytes += size

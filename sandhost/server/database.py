@@ -23,6 +23,9 @@ class Connection(Protocol):
 
 
 class Database(Connection, Protocol):
+    # Whether other replicas may write to it.
+    is_shared: bool
+
     async def run_slow(self, statement: str, *values: Any) -> Rows:
         """For a scan, which no decision should wait behind."""
 
@@ -36,17 +39,37 @@ class Database(Connection, Protocol):
 
 
 class Sqlite:
+    is_shared = False
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._quick, self._slow = (Store(path, migrations("INTEGER")) for _ in range(2))
         self._scanner = ThreadPoolExecutor(1)
         self._claim = contextlib.ExitStack()
+        self._batch: list[tuple[str, Sequence[Sequence[Any]], asyncio.Future[None]]] = []
 
     async def run(self, statement: str, *values: Any) -> Rows:
         return self._quick.execute(statement.replace("$", "?"), values)
 
     async def run_many(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
-        self._quick.execute_many(statement.replace("$", "?"), rows)
+        """All that come in one turn of the event loop share a commit."""
+        loop = asyncio.get_running_loop()
+        if not self._batch:
+            loop.call_soon(self._commit)
+        committed = loop.create_future()
+        self._batch.append((statement.replace("$", "?"), rows, committed))
+        await committed
+
+    def _commit(self) -> None:
+        batch, self._batch = self._batch, []
+        problem = None
+        try:
+            self._quick.execute_many(*((statement, rows) for statement, rows, _ in batch))
+        except Exception as error:
+            problem = error
+        for *_, committed in batch:
+            if not committed.done():
+                committed.set_exception(problem) if problem else committed.set_result(None)
 
     async def run_slow(self, statement: str, *values: Any) -> Rows:
         return await asyncio.wrap_future(self._scanner.submit(self._slow.execute, statement.replace("$", "?"), values))

@@ -11,6 +11,7 @@ from sandhost import jsonio
 from sandhost.errors import BadInput, OverQuota, SandhostError, StoreError
 from sandhost.jsonio import Json
 from sandhost.logs import log
+from sandhost.server.accounts import hashed
 from sandhost.server.replica import Replica, Role
 from sandhost.server.tenant import NO_DATABASE, DoesNotLoad, Tenant
 from sandhost.text import byte_size
@@ -33,21 +34,27 @@ def bearer(request: web.Request) -> str:
 
 
 async def caller(request: web.Request, role: Role) -> Tenant:
-    if tenant := await request.app[REPLICA].tenant(bearer(request), role):
+    if tenant := await request.app[REPLICA].tenant((role, hashed(bearer(request)))):
         return tenant
     raise Refused(401, f"this needs a tenant's {role}, as `Authorization: Bearer TOKEN`")
 
 
+def _too_large(limit: int) -> Refused:
+    return Refused(413, f"the body is larger than the limit of {byte_size(limit)}")
+
+
 async def read_body(request: web.Request, limit: int, take: Callable[[int], None]) -> bytes:
-    too_large = Refused(413, f"the body is larger than the limit of {byte_size(limit)}")
-    if (request.content_length or 0) > limit:
-        raise too_large
+    if (length := request.content_length or 0) > limit:
+        raise _too_large(limit)
+    if length and request.content.is_eof():
+        take(length)
+        return request.content.read_nowait()
     chunks, size = [], 0
     try:
         async with asyncio.timeout(SLOW_CLIENT_SECONDS) as clock:
             async for chunk in request.content.iter_any():
                 if (size := size + len(chunk)) > limit:
-                    raise too_large
+                    raise _too_large(limit)
                 take(len(chunk))
                 chunks.append(chunk)
                 clock.reschedule((clock.when() or 0) + len(chunk) / _SLOWEST_BYTES_PER_SECOND)

@@ -41,8 +41,10 @@ class Ledger:
 
     def add(self, tenant: str, record: Record) -> int:
         """Returns the row's size."""
-        moment, *columns, text = row_of(record)
-        self._unwritten.append((tenant, len(text), moment, *(each and column_text(each) for each in columns), text))
+        moment, agent, session, hook, verdict, policy, text = row_of(record)
+        if not (agent + session).isprintable():
+            agent, session = column_text(agent), column_text(session)
+        self._unwritten.append((tenant, len(text), moment, agent, session, hook, verdict, policy, text))
         self._trailing = self._trailing or asyncio.create_task(self._trail())
         return len(text)
 

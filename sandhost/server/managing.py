@@ -31,9 +31,7 @@ def _checked(file: str) -> str:
 
 
 async def _listing(request: web.Request, tenant: Tenant) -> list[Json]:
-    replica = request.app[REPLICA]
-    await replica.sync()
-    replica.refresh(tenant)
+    await request.app[REPLICA].sync()
     await tenant.catch_up()
     running = {slot.name: slot for slot in tenant.policies}
     listing = []

@@ -87,6 +87,8 @@ class _Statements:
 
 
 class Postgres(_Statements):
+    is_shared = True
+
     def __init__(self, url: str) -> None:
         super().__init__(_Channel(url, _SECONDS))
         self._slow = _Channel(url, _SLOW_SECONDS)

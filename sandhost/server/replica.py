@@ -15,7 +15,7 @@ from sandhost.errors import BadInput, StoreError
 from sandhost.home import Home
 from sandhost.jail.supervisor import Supervisor
 from sandhost.logs import log
-from sandhost.server.accounts import Account, Accounts, hashed
+from sandhost.server.accounts import Account, Accounts
 from sandhost.server.database import Database
 from sandhost.server.ledger import Ledger, delete_decisions
 from sandhost.server.metrics import Metrics
@@ -23,6 +23,8 @@ from sandhost.server.rules import Rules
 from sandhost.server.tenant import Commons, Tenant
 
 Role = Literal["token", "admin_token"]
+# A role, and the hash of a token.
+Key = tuple[Role, str]
 
 _POLL_SECONDS = 0.25
 # No request is served from older knowledge of the tenants than this.
@@ -48,7 +50,7 @@ class Replica:
         self.commons = Commons(database, Accounts(database), Ledger(database), Supervisor(), Metrics())
         self.is_up = True
         self.draining = asyncio.Event()
-        self._by_token: dict[tuple[Role, str], Account] = {}
+        self._by_token: dict[Key, Account] = {}
         self._by_id: dict[str, Account] = {}
         self._tenants: dict[str, Tenant] = {}
         self._stamp: object = None
@@ -65,23 +67,26 @@ class Replica:
         self.commons.database.claim()
         self._chores = [asyncio.create_task(chore()) for chore in (self._keep_up, self._keep_tidy, self._expire)]
 
-    async def tenant(self, token: str, role: Role) -> Tenant | None:
-        key = (role, hashed(token))
-        await self.sync(_STALE_SECONDS if key in self._by_token else _NEW_TOKEN_SECONDS)
+    async def tenant(self, key: Key) -> Tenant | None:
+        age = _STALE_SECONDS if key in self._by_token else _NEW_TOKEN_SECONDS
+        if self._synced <= (now := time.monotonic()) - age:
+            await self.sync(age)
         if (account := self._by_token.get(key)) is None:
             return None
-        if account.id not in self._tenants:
-            self._tenants[account.id] = Tenant(account, self.rules, self.commons)
-        tenant = self._tenants[account.id]
-        self.refresh(tenant)
-        _serving.set(account.name)
+        if (tenant := self._tenants.get(account.id)) is None:
+            tenant = self._tenants[account.id] = Tenant(account, self.rules, self.commons)
+            self._tell(tenant)
+        tenant.last_used = now
+        if _serving.get() != account.name:
+            _serving.set(account.name)
         return tenant
 
-    def refresh(self, tenant: Tenant) -> None:
-        """Tells it what the replica now knows."""
-        tenant.account = self._by_id.get(tenant.account.id, tenant.account)
-        tenant.rules, tenant.is_current = self.rules, self.is_up
-        tenant.admission.quotas, tenant.last_used = self.rules.quotas(tenant.account.name), time.monotonic()
+    def _tell(self, *tenants: Tenant) -> None:
+        """What the replica now knows."""
+        for tenant in tenants:
+            tenant.account = self._by_id.get(tenant.account.id, tenant.account)
+            tenant.rules, tenant.is_current = self.rules, self.is_up
+            tenant.admission.quotas = self.rules.quotas(tenant.account.name)
 
     async def sync(self, age: float = 0) -> None:
         """Reads the tenants again, if what is known is older than `age`."""
@@ -92,7 +97,7 @@ class Replica:
         async with self._syncing:
             if self._synced > oldest or (age and not self.is_up):
                 return
-            started, accounts = time.monotonic(), self.commons.accounts
+            started, accounts, known = time.monotonic(), self.commons.accounts, (self._stamp, self.is_up)
             try:
                 if (stamp := await accounts.stamp()) != self._stamp:
                     every = await accounts.all()
@@ -107,6 +112,8 @@ class Replica:
                     log.error("%s; tool calls and prompts are refused until it is back", error)
                 self.is_up = False
             self.commons.metrics.database_up.set(self.is_up)
+            if (self._stamp, self.is_up) != known:
+                self._tell(*self._tenants.values())
 
     def reload_soon(self) -> None:
         self._files = []
@@ -115,6 +122,7 @@ class Replica:
         self._files = snapshot(Installed(self._home))
         try:
             self.rules = await Rules.read(self._home, Services(self.commons.supervisor))
+            self._tell(*self._tenants.values())
             log.info("reloaded the operator's config and policies")
         except BadInput as error:
             log.error("the operator's last good config and policies stay in force: %s", error)
@@ -144,6 +152,8 @@ class Replica:
             oldest = time.time() - self.rules.config.log.keep_days * 86400
             with contextlib.suppress(StoreError):
                 await database.run_slow("DELETE FROM state WHERE updated < $1", oldest)
+                for tenant in self._tenants.values():
+                    tenant.storage.note_deletion()
                 await delete_decisions(database, "time < $1", oldest)
             await asyncio.sleep(3600)
 

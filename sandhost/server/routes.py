@@ -16,7 +16,7 @@ from sandhost.config.schema import PolicySettings
 from sandhost.decisions import Decision
 from sandhost.errors import SandhostError
 from sandhost.jsonio import Json
-from sandhost.server import deciding, managing, reporting
+from sandhost.server import deciding, managing, reporting, stream
 from sandhost.server.accounts import hashed
 from sandhost.server.exchange import REPLICA, Refused, bearer, caller, describe, failure, reply
 from sandhost.server.replica import Replica, Role
@@ -59,7 +59,7 @@ class Route(NamedTuple):
 _FILE = r"/v1/policies/{file:.+}"
 ROUTES = (
     Route("POST", "/v1/events", "token", deciding.event, "Judge one event", EventLine, Decision),
-    Route("GET", "/v1/stream", "token", deciding.stream, "A WebSocket: events in, decisions out, matched by id"),
+    Route("GET", "/v1/stream", "token", stream.stream, "A WebSocket: events in, decisions out, matched by id"),
     Route("POST", "/v1/hooks/{agent}", "token", deciding.hook, "An agent's own payload and answer", dict),
     Route("GET", "/v1/policies", "admin_token", managing.policies, "List policies"),
     Route(

@@ -1,14 +1,15 @@
 """What one tenant has in the database: its sessions' state and its log, within their quotas."""
 
-import contextlib
 import hashlib
 import time
-from collections.abc import AsyncIterator
 from pathlib import Path
+
+import msgspec
 
 from sandhost import jsonio
 from sandhost.config.schema import MIB, Quotas
-from sandhost.server.database import Database
+from sandhost.events import Event
+from sandhost.server.database import Connection, Database
 from sandhost.server.ledger import Ledger, delete_decisions
 from sandhost.store.decisions import Record
 from sandhost.store.store import StateKey, Store, Version
@@ -20,8 +21,19 @@ _SAVE = (
 )
 
 
+class Rows(msgspec.Struct):
+    """One session's state: by policy, its JSON."""
+
+    key: str
+    saved: dict[str, str]
+    changed: dict[str, str]
+    # Of the storage, when they were read.
+    deletions: int
+    size: int
+
+
 class Storage(Store):
-    """The engine's store and log. It has a session's state only during `holding`."""
+    """The engine's store and log. It has a session's state from `read` until `forget`."""
 
     def __init__(self, tenant: str, database: Database, ledger: Ledger) -> None:
         super().__init__(None)
@@ -30,39 +42,58 @@ class Storage(Store):
         self._tenant = tenant
         self._shared = database
         self._ledger = ledger
-        self._held: dict[tuple[str, str], dict[str, str]] = {}
-        self._written = 0
+        self._held: dict[tuple[str, str], Rows] = {}
+        self._written = self._deletions = 0
         self._tidied = -_TIDY_SECONDS - 1.0
 
-    @contextlib.asynccontextmanager
-    async def holding(self, agent: str, session: str) -> AsyncIterator[dict[str, str]]:
-        """Lends the state of each policy, as JSON, and commits what changed. No other replica has it meanwhile."""
-        digest = hashlib.sha256(jsonio.encode([self._tenant, agent, session])).digest()
-        key = digest[:16].hex()
-        async with self._shared.locked(int.from_bytes(digest[:8], signed=True)) as connection:
-            statement = "SELECT policy, data FROM state WHERE tenant = $1 AND session = $2"
-            before = dict(map(tuple, await connection.run(statement, self._tenant, key)))
-            after = self._held[agent, session] = dict(before)
-            try:
-                yield after
-            finally:
-                del self._held[agent, session]
-            if changed := {policy: data for policy, data in after.items() if data != before.get(policy)}:
-                rows = [(self._tenant, key, policy, len(data), time.time(), data) for policy, data in changed.items()]
-                await connection.run_many(_SAVE, rows)
-                growth = sum(len(data) - len(before.get(policy, "")) for policy, data in changed.items())
-                self.state_bytes += growth
-                self._written += abs(growth)
+    def _digest(self, event: Event) -> bytes:
+        return hashlib.sha256(jsonio.encode([self._tenant, event.agent, event.session])).digest()
+
+    def lock_key(self, event: Event) -> int:
+        return int.from_bytes(self._digest(event)[:8], signed=True)
+
+    def held(self, event: Event) -> Rows | None:
+        rows = self._held.get((event.agent, event.session))
+        return rows if rows and rows.deletions == self._deletions else None
+
+    async def read(self, event: Event, connection: Connection) -> Rows:
+        key, deletions = self._digest(event)[:16].hex(), self._deletions
+        statement = "SELECT policy, data FROM state WHERE tenant = $1 AND session = $2"
+        saved = dict(map(tuple, await connection.run(statement, self._tenant, key)))
+        rows = self._held[event.agent, event.session] = Rows(key, saved, {}, deletions, sum(map(len, saved.values())))
+        return rows
+
+    async def commit(self, rows: Rows, connection: Connection) -> None:
+        changed = {policy: data for policy, data in rows.changed.items() if data != rows.saved.get(policy)}
+        if changed:
+            values = [
+                (self._tenant, rows.key, policy, len(data), time.time(), data) for policy, data in changed.items()
+            ]
+            await connection.run_many(_SAVE, values)
+            growth = sum(len(data) - len(rows.saved.get(policy, "")) for policy, data in changed.items())
+            rows.size += growth
+            self.state_bytes += growth
+            self._written += abs(growth)
+        rows.saved, rows.changed = rows.saved | changed, {}
+
+    def forget(self, agent: str, session: str) -> None:
+        self._held.pop((agent, session), None)
 
     def state(self, key: StateKey) -> str:
-        return self._held[key[1:]].get(key[0], "{}")
+        rows = self._held[key[1:]]
+        return rows.changed.get(key[0]) or rows.saved.get(key[0], "{}")
 
     def save_state(self, key: StateKey, data: str) -> None:
-        self._held[key[1:]][key[0]] = data
+        self._held[key[1:]].changed[key[0]] = data
 
     async def drop_state(self, policy: str) -> None:
         await self._shared.run_slow("DELETE FROM state WHERE tenant = $1 AND policy = $2", self._tenant, policy)
+        self.note_deletion()
         await self._measure_state()
+
+    def note_deletion(self) -> None:
+        """Each session's state is read again at its next event."""
+        self._deletions += 1
 
     # What does not load is never stored, so there is no last good version to keep.
 

@@ -10,11 +10,12 @@ from sandhost import jsonio
 from sandhost.adapters.agents.adapter import HookAdapter
 from sandhost.catalogue import find_hook
 from sandhost.config.entry import Entry
-from sandhost.config.schema import MIB, Config, Quotas
+from sandhost.config.schema import KIB, MIB, Config, Quotas
 from sandhost.decisions import HOST, Decision
 from sandhost.engine.host import Host, Lent, Review
 from sandhost.engine.inspect import try_out
 from sandhost.engine.merge import unjudged
+from sandhost.engine.sessions import Session
 from sandhost.errors import BadInput, OverQuota, SandhostError, StoreError
 from sandhost.events import Event
 from sandhost.jail.share import Share
@@ -22,7 +23,7 @@ from sandhost.jail.supervisor import Supervisor
 from sandhost.logs import log
 from sandhost.server.accounts import Account, Accounts, Library
 from sandhost.server.admission import Admission
-from sandhost.server.database import Database
+from sandhost.server.database import Connection, Database
 from sandhost.server.ledger import Ledger
 from sandhost.server.metrics import Metrics
 from sandhost.server.rules import OPERATOR, Rules
@@ -31,8 +32,9 @@ from sandhost.views.history import ToolHistory
 
 NO_DATABASE = "the server cannot reach its database"
 
-_LONGEST = {"session": 256, "agent": 64, "cwd": 4096, "home": 4096}
 _MOST_HISTORY_BYTES = MIB
+# Of a session's state, between its events.
+_MOST_KEPT_BYTES = 2 * KIB
 _MOST_ADMIN_REQUESTS = 16
 _RETRY_SECONDS = 5
 
@@ -81,67 +83,97 @@ class Tenant(Host):
         self._chosen = _Roster()
         super().__init__(self._chosen, lent=Lent(self.storage, self.storage, commons.supervisor, self._share))
         self.hooks = HookAdapter(self)
-        self._loaded_for: tuple[int, Rules] | None = None
+        self._tally = commons.metrics.tallies[account.name]
+        self._loaded_revision: int | None = None
+        self._loaded_rules: Rules | None = None
         self._retry_at = 0.0
         self._catching_up = asyncio.Lock()
         self._changing = asyncio.Lock()
         self.reading = asyncio.Lock()
 
+    def _is_caught_up(self) -> bool:
+        is_loaded = self._loaded_revision == self.account.revision and self._loaded_rules is self.rules
+        return is_loaded and not (self._loaded.worth_retrying and time.monotonic() > self._retry_at)
+
     async def catch_up(self) -> None:
         """Loads what has changed. Callers pass in the order they came."""
         async with self._catching_up:
-            revision, rules = self.account.revision, self.rules
-            is_loaded = self._loaded_for and self._loaded_for[0] == revision and self._loaded_for[1] is rules
-            if is_loaded and not (self._loaded.worth_retrying and time.monotonic() > self._retry_at):
+            if self._is_caught_up():
                 return
+            revision, rules = self.account.revision, self.rules
             _, self.library = await self._commons.accounts.library(self.account.id)
             own = [entry for entry in rules.entries(self.account.name, self.library) if entry.enabled]
             # Last, so that even those that rewrite see the tenant's result.
             self._chosen.entries = own + rules.policies
             self._share.workers = max(1, len(self._chosen.entries))
             await (self._load(again=False) if self._open else self.__aenter__())
-            self._loaded_for, self._retry_at = (revision, rules), time.monotonic() + _RETRY_SECONDS
+            self._loaded_revision, self._loaded_rules = revision, rules
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
 
     async def decide(self, event: Event, review: Review | None = None) -> Decision:
         """Raises `OverQuota` or `BadInput`."""
         started, hook = time.perf_counter(), find_hook(event.hook)
-        for field, longest in _LONGEST.items():
-            if len(getattr(event, field) or "") > longest:
-                raise BadInput(f"`{field}` is longer than {longest} characters")
+        _check_lengths(event)
         if self.storage.state_bytes > self.admission.quotas.stored_mib * MIB:
             raise OverQuota("stored_mib", 60)
-        async with self.admission.turn(event):
-            try:
-                if not self.is_current:
-                    raise StoreError("this tenant's policies and tokens may be out of date")
-                await self.catch_up()
-                async with self.storage.holding(event.agent, event.session) as state:
-                    decision = await self._decide_with(state, event)
-                if decision.verdict != "continue":
-                    await self._commons.ledger.flush()
-            except StoreError as error:
-                log.debug("%s", error)
-                decision = unjudged(hook, event, NO_DATABASE)
-                if decision.verdict == "block":
-                    self.log_refusal(event, NO_DATABASE)
-        self._commons.metrics.decided(self.account.name, hook.name, decision, time.perf_counter() - started)
+        try:
+            is_shared = self._commons.database.is_shared
+            decision = await self.admission.in_turn(event, self._decide_locked if is_shared else self._decide_stored)
+            if decision.verdict != "continue":
+                await self._commons.ledger.flush()
+        except StoreError as error:
+            log.debug("%s", error)
+            decision = unjudged(hook, event, NO_DATABASE)
+            if decision.verdict == "block":
+                self.log_refusal(event, NO_DATABASE)
+        self._tally.add(hook.name, decision, time.perf_counter() - started)
         return decision
 
-    async def _decide_with(self, state: dict[str, str], event: Event) -> Decision:
-        """Nothing of a session stays in this process, as its next event may go to another replica."""
-        session = self._enter(event)
+    async def _prepare(self) -> None:
+        if not self.is_current:
+            raise StoreError("this tenant's policies and tokens may be out of date")
+        await self.catch_up()
+
+    async def _decide_locked(self, event: Event) -> Decision:
+        await self._prepare()
+        async with self._commons.database.locked(self.storage.lock_key(event)) as connection:
+            return await self._decide_stored(event, connection)
+
+    async def _decide_stored(self, event: Event, locked: Connection | None = None) -> Decision:
+        """Reads the session's state, and commits what changed. It stays in memory if no other replica can change it."""
+        if not locked and not (self.is_current and self._is_caught_up()):
+            await self._prepare()
+        storage, connection = self.storage, locked or self._commons.database
+        session, may_stay = self._enter(event), False
         try:
-            session.history = ToolHistory(jsonio.decode(state.get(HOST, "{}").encode()))
-            decision = await super().decide(event, _keep_the_operator_strict)
-            if session.history.announced or HOST in state:
-                calls = jsonio.encode(session.history.announced)
-                state[HOST] = calls.decode() if len(calls) <= _MOST_HISTORY_BYTES else "{}"
+            if not (rows := storage.held(event)):
+                self._forget_state(session)
+                rows = await storage.read(event, connection)
+            if calls := rows.saved.get(HOST):
+                session.history = ToolHistory(jsonio.decode(calls.encode()))
+            review = _keep_the_operator_strict if self.rules.policies else None
+            decision = await self._decide_in(session, find_hook(event.hook), event, review)
+            if calls or session.history.announced:
+                announced = jsonio.encode(session.history.announced)
+                rows.changed[HOST] = announced.decode() if len(announced) <= _MOST_HISTORY_BYTES else "{}"
+            if rows.changed:
+                await storage.commit(rows, connection)
+            may_stay = not locked and rows.size <= _MOST_KEPT_BYTES
             return decision
         finally:
             session.history = ToolHistory()
-            for lane in session.lanes.values():
-                lane.reread()
+            if not may_stay:
+                self._forget_state(session)
             self._sessions.exit(session)
+
+    def _forget_state(self, session: Session) -> None:
+        self.storage.forget(session.agent, session.id)
+        for lane in session.lanes.values():
+            lane.reread()
+
+    def _forget(self, session: Session) -> None:
+        super()._forget(session)
+        self._forget_state(session)
 
     async def change(self, edit: Callable[[Library], Library], may_grow: bool = True) -> None:
         """Stores the edited library if all that it touches loads. Raises `DoesNotLoad` or `OverQuota`."""
@@ -160,6 +192,15 @@ class Tenant(Host):
                         raise DoesNotLoad(problem)
                 if await accounts.replace_library(self.account.id, revision, after):
                     return
+
+
+def _check_lengths(event: Event) -> None:
+    if len(event.session) > 256:
+        raise BadInput("`session` is longer than 256 characters")
+    if len(event.agent) > 64:
+        raise BadInput("`agent` is longer than 64 characters")
+    if len(event.cwd or "") > 4096 or len(event.home or "") > 4096:
+        raise BadInput("`cwd` or `home` is longer than 4096 characters")
 
 
 async def _keep_the_operator_strict(event: Event, decision: Decision) -> Decision:

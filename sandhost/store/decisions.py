@@ -4,14 +4,14 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Protocol
 
 import msgspec
 
 from sandhost import jsonio
 from sandhost.decisions import Audit, Fault, Verdict
 from sandhost.errors import StoreError
-from sandhost.library.secrets import mask_secrets
+from sandhost.library.secrets import has_secrets, mask_secrets
 from sandhost.logs import log
 from sandhost.store.store import Store
 
@@ -24,6 +24,7 @@ _PRUNE_SECONDS = 3600
 _PRUNE_ROWS = 2000
 _PAGE_ROWS = 1000
 COLUMNS = ("agent", "session", "hook", "verdict", "policy")
+_INSERT = f"INSERT INTO decisions (time, {', '.join(COLUMNS)}, record) VALUES (?, ?, ?, ?, ?, ?, ?)"
 
 
 class LoggedTool(msgspec.Struct, omit_defaults=True):
@@ -68,21 +69,36 @@ def _safe(text: str) -> str:
     return masked if len(text) <= LONGEST_TEXT else masked[:LONGEST_TEXT] + "…"
 
 
-def row_of(record: Record) -> tuple[Any, ...]:
+def _masked(record: Record) -> Record:
     """Copies what it masks, as the decision shares its lists with the record."""
     tool = record.tool and msgspec.structs.replace(
         record.tool,
         name=_safe(record.tool.name),
         **{name: list(map(_safe, getattr(record.tool, name)[:MOST_ITEMS])) for name in ("commands", "paths", "urls")},
     )
-    masked = msgspec.structs.replace(
+    return msgspec.structs.replace(
         record,
         tool=tool,
         reason=record.reason and _safe(record.reason),
         faults=[Fault(fault.policy, fault.kind, _safe(fault.message)) for fault in record.faults],
         audit=[Audit(entry.policy, entry.verdict, entry.reason and _safe(entry.reason)) for entry in record.audit],
     )
-    return (record.time, *(getattr(record, name) for name in COLUMNS), jsonio.encode(masked).decode())
+
+
+def _is_plain(record: Record) -> bool:
+    """Whether one search shows that there is nothing to mask or cut, as in most records."""
+    texts = [record.reason or ""]
+    if tool := record.tool:
+        texts += (tool.name, *tool.commands, *tool.paths, *tool.urls)
+    if record.faults or record.audit or len(texts) > MOST_ITEMS or sum(map(len, texts)) > LONGEST_TEXT:
+        return False
+    return not has_secrets("\n".join(texts))
+
+
+def row_of(record: Record) -> tuple[float, str, str, str, str, str | None, str]:
+    """The time, the `COLUMNS`, and the whole."""
+    text = jsonio.encode(record if _is_plain(record) else _masked(record)).decode()
+    return record.time, record.agent, record.session, record.hook, record.verdict, record.policy, text
 
 
 class DecisionLog:
@@ -112,10 +128,7 @@ class DecisionLog:
             return
         self._failing = True
         del self._unwritten[:-_MOST_UNWRITTEN]
-        self._store.execute_many(
-            f"INSERT INTO decisions (time, {', '.join(COLUMNS)}, record) VALUES (?, ?, ?, ?, ?, ?, ?)",
-            map(row_of, self._unwritten),
-        )
+        self._store.execute_many((_INSERT, map(row_of, self._unwritten)))
         self._unwritten.clear()
         self._failing = False
         if time.monotonic() > self._prune_after:

@@ -60,13 +60,14 @@ class Store:
     def execute(self, statement: str, values: Sequence[Any] = ()) -> list[Any]:
         return self._use(lambda database: database.execute(statement, values).fetchall())
 
-    def execute_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
-        """In one transaction."""
+    def execute_many(self, *writes: tuple[str, Iterable[Sequence[Any]]]) -> None:
+        """Each statement with each of its rows, in one transaction."""
 
         def write(database: sqlite3.Connection) -> None:
             with database:
                 database.execute("BEGIN IMMEDIATE")
-                database.executemany(statement, rows)
+                for statement, rows in writes:
+                    database.executemany(statement, rows)
 
         self._use(write)
 

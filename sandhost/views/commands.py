@@ -1,12 +1,15 @@
 """The shell commands in a tool's input, in all the shapes that agents give them."""
 
 import shlex
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 _SINGLE_KEYS = ("command", "cmd")
+COMMAND_KEYS = (*_SINGLE_KEYS, "commands", "args")
 
 
-class Command(NamedTuple):
+class Command(msgspec.Struct):
     text: str
     # The keys that lead to it from the tool's input.
     place: tuple[str | int, ...]

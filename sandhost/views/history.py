@@ -18,8 +18,12 @@ def merge_call(earlier: Json, later: Json) -> Json:
     return merged
 
 
+def _lasting(call: Json) -> Json:
+    return {key: call[key] for key in _KEPT_FIELDS if key in call}
+
+
 def _keep(calls: dict[str, Json], call_id: str, call: Json, most: int) -> None:
-    calls[call_id] = {key: call[key] for key in _KEPT_FIELDS if key in call}
+    calls[call_id] = call
     if len(calls) > most:
         del calls[next(iter(calls))]
 
@@ -39,18 +43,18 @@ class ToolHistory:
             return {}
         if hook == "tool:start":
             self._requested.pop(call_id, None)
-            _keep(self.announced, call_id, call, _MOST_OPEN_CALLS)
+            _keep(self.announced, call_id, _lasting(call), _MOST_OPEN_CALLS)
             return {}
         announced = self.announced.get(call_id, {})
         if hook == "tool:permission":
             # Agents reuse ids, so a request is never judged by the input of an earlier request or a finished call.
-            _keep(self._requested, call_id, call, _MOST_FINISHED_CALLS)
+            _keep(self._requested, call_id, call.copy(), _MOST_FINISHED_CALLS)
             return announced
-        earlier = merge_call(announced, self._requested.get(call_id, {})) or self._finished.get(call_id, {})
+        earlier = merge_call(announced, _lasting(self._requested.get(call_id, {}))) or self._finished.get(call_id, {})
         if hook == "tool:post" or call.get("status") in ("completed", "failed"):
             self.announced.pop(call_id, None)
             self._requested.pop(call_id, None)
-            _keep(self._finished, call_id, merge_call(earlier, call), _MOST_FINISHED_CALLS)
+            _keep(self._finished, call_id, _lasting(merge_call(earlier, call)), _MOST_FINISHED_CALLS)
         elif hook == "tool:progress":
-            _keep(self.announced, call_id, merge_call(announced, call), _MOST_OPEN_CALLS)
+            _keep(self.announced, call_id, _lasting(merge_call(announced, call)), _MOST_OPEN_CALLS)
         return earlier

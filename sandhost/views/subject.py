@@ -33,9 +33,10 @@ def inner_key(payload: Json) -> str | None:
 
 
 def core(payload: Json) -> Json:
-    key = inner_key(payload)
-    inner: Json = payload[key] if key else payload
-    return inner
+    for key in _INNER_KEYS:
+        if isinstance(inner := payload.get(key), dict):
+            return inner
+    return payload
 
 
 def check_depth(event: Event, limits: Limits) -> None:
@@ -56,24 +57,31 @@ def pack(value: Any) -> bytes:
 class Subject:
     """Immutable: a rewrite makes a new one, so an approval can name the very event it was given for."""
 
+    tool: Tool | None = None
+    parts: tuple[Part, ...] = (None,)
+    # What a guard would need of this permission request and cannot be given.
+    missing: str | None = None
+    _packed: tuple[Part, bytes] | None = None
+
     def __init__(self, hook: Hook, event: Event, payload: Json, secrets: Json, earlier: Json) -> None:
         self._hook = hook
         self._event = event
         self._payload = payload
         self._secrets = secrets
         self._earlier = earlier
-        self.tool = self._read_tool(payload) if hook.view == "tool" else None
-        self.parts: list[Part] = [*self.tool.commands] if self.tool and self.tool.commands else [None]
-        self._packed: tuple[Part, bytes] | None = None
+        if hook.view == "tool":
+            self.tool = tool = self._read_tool(payload)
+            self.parts = tuple(tool.commands) or self.parts
+            if not tool.commands and hook is TOOL_PERMISSION:
+                self.missing = tool.missing
 
     @classmethod
     def of(cls, hook: Hook, event: Event, earlier: Json) -> "Subject":
         return cls(hook, event, *credentials.mask(hook.name, event.event), earlier)
 
     def _read_tool(self, payload: Json) -> Tool:
-        call = merge_call(self._earlier, core(payload))
-        finished = self._hook.name in ("tool:post", "tool:progress")
-        return Tool(call, self._event.cwd, self._event.home, finished)
+        call = merge_call(self._earlier, core(payload)) if self._earlier else core(payload)
+        return Tool(call, self._event.cwd, self._event.home, self._hook.name in ("tool:post", "tool:progress"))
 
     @property
     def _content_key(self) -> str:
@@ -134,10 +142,6 @@ class Subject:
             core(payload).update(tool.with_command(old, new))
         elif new not in tool.commands:
             raise PolicyFault("error", "event.tool.command was changed, but the call has no such command to rewrite")
-
-    @property
-    def missing(self) -> str | None:
-        return self.tool.missing if self.tool and self._hook is TOOL_PERMISSION else None
 
 
 def _restore(original: Any, returned: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 from sandhost import jsonio
 from sandhost.jsonio import Json, as_list, as_object, as_text
 from sandhost.library.path import normalise
-from sandhost.views.commands import Command, Unreadable, find_commands, replace_command
+from sandhost.views.commands import COMMAND_KEYS, Command, Unreadable, find_commands, replace_command
 from sandhost.views.patches import read_patch
 
 KINDS = ("read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode", "other")
@@ -30,11 +30,15 @@ _ROLES = _roles(
     include="include",
     prompt="prompt",
 )
+_OTHER_INPUT = frozenset((*_ROLES, *COMMAND_KEYS)) - {"command"}
+_ATTACHMENTS = frozenset(("locations", "path", "content"))
 _OUTPUT_KEYS = ("stdout", "stderr", "output", "result", "text", "llmContent", "content", "error")
 _URL = re.compile(r"https?://[^\s<>\"'`]+", re.IGNORECASE)
 
 
 class Tool:
+    _folder = ""
+
     def __init__(self, call: Json, cwd: str | None, home: str | None, finished: bool) -> None:
         """`call` is an ACP `toolCall`, with earlier updates merged in."""
         self._call = call
@@ -42,20 +46,26 @@ class Tool:
         self._paths: list[str] = []
         self._urls: list[str] = []
         self._contents: list[str] = []
-        self._folder = ""
-        self.commands = self._find_commands()
-        self._read_input(call.get("rawInput"))
-        self._read_attachments()
-
         self.view: Json = {"name": _name(call) or kind, "kind": kind}
+        view = self.view
+        tool_input: Any = call.get("rawInput")
+        is_plain = kind == "execute" and isinstance(tool_input, dict) and _OTHER_INPUT.isdisjoint(tool_input)
+        if is_plain and isinstance(command := tool_input.get("command"), str) and command.strip():
+            self.commands = {command: [Command(command, ("command",))]}  # the usual case, with nothing to search
+        else:
+            self.commands = self._find_commands()
+            self._read_input(tool_input)
+        if kind == "fetch" or not _ATTACHMENTS.isdisjoint(call):
+            self._read_attachments()
+
         if self._folder:
-            self.view["cwd"] = cwd = normalise(self._folder, cwd, home)
-        self.view["paths"] = list({normalise(path, cwd, home): None for path in self._paths if path})
-        self.view["urls"] = list(dict.fromkeys(self._urls))
+            view["cwd"] = cwd = normalise(self._folder, cwd, home)
+        view["paths"] = self._paths and list({normalise(path, cwd, home): None for path in self._paths if path})
+        view["urls"] = self._urls and list(dict.fromkeys(self._urls))
         if self._contents:
-            self.view["content"] = "\n".join(self._contents)
+            view["content"] = "\n".join(self._contents)
         if finished and (output := _output(call)) is not None:
-            self.view["output"] = output
+            view["output"] = output
 
     @property
     def missing(self) -> str | None:
@@ -141,7 +151,7 @@ class Tool:
 
 
 def _name(call: Json) -> str:
-    claude = as_object(as_object(call.get("_meta")).get("claudeCode"))
+    claude = as_object(as_object(call["_meta"]).get("claudeCode")) if "_meta" in call else {}
     return as_text(call.get("name") or claude.get("toolName") or call.get("title"))
 
 

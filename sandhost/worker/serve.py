@@ -7,14 +7,12 @@ from typing import Any, Protocol
 
 import cbor2
 
-from sandhost.worker.wire import LENGTH, LENGTHS, unpacking_seconds
+from sandhost.worker.wire import LENGTHS, NOTHING_DONE, NOTHING_DONE_BYTES, SMALL_BYTES, from_worker, unpacking_seconds
 
 Frame = tuple[Any, ...]
 Send = Callable[[Frame], None]
 
 SOCKET = 3
-# Below this, unpacking a value is too quick to time.
-SMALL_BYTES = 4096
 
 _OPERATIONS = ("load", "grant", "call", "resume", "drop", "close")
 _SHORTEST_TIMER = 0.001
@@ -32,12 +30,11 @@ class Engine(Protocol):
 
 def limit_cpu(seconds: float) -> None:
     """The default action of this timer's signal ends the process, even inside a long C call."""
-    setitimer(ITIMER_PROF, max(seconds, _SHORTEST_TIMER))
+    setitimer(ITIMER_PROF, seconds if seconds > _SHORTEST_TIMER else _SHORTEST_TIMER)
 
 
 def send(frame: Frame) -> None:
-    body = cbor2.dumps(frame)
-    data = memoryview(LENGTH.pack(len(body)) + body)
+    data = memoryview(NOTHING_DONE_BYTES if frame == NOTHING_DONE else from_worker(frame))
     try:
         while data:
             data = data[os.write(SOCKET, data) :]

@@ -1,11 +1,16 @@
 """The two protocols between the host and this package. docs/architecture.md describes the frames."""
 
 import struct
+from typing import Any
+
+import cbor2
 
 # Precedes each CBOR frame from a worker.
 LENGTH = struct.Struct(">I")
 # Precedes each frame to a worker: its length, and that of the packed value after it, which may be too large to copy.
 LENGTHS = struct.Struct(">IQ")
+# Below this, a value is too quick to copy or unpack for that to count.
+SMALL_BYTES = 4096
 
 # On the fork server's socket: an operation, a worker's number, and a value.
 RECORD = struct.Struct(">cQq")
@@ -28,3 +33,14 @@ STARLARK_MEMORY_FACTOR = 4
 def unpacking_seconds(size: int) -> float:
     """The CPU time allowed for unpacking `size` bytes, which is not charged to the script."""
     return 0.05 + size * 1e-6
+
+
+def from_worker(frame: tuple[Any, ...]) -> bytes:
+    body = cbor2.dumps(frame)
+    return LENGTH.pack(len(body)) + body
+
+
+NOTHING = cbor2.dumps(None)
+# By far the most common frame, which neither side needs to pack or unpack.
+NOTHING_DONE = ("done", NOTHING, None)
+NOTHING_DONE_BYTES = from_worker(NOTHING_DONE)

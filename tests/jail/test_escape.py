@@ -109,7 +109,7 @@ async def test_it_cannot_spin_hoard_or_sleep_unnoticed(attack):
     assert await attack("kept = b'x' * (100 << 20)\nos.read(3, 1)") == ["memory"]
     assert await attack("pass") == "it worked"
 
-    (worker,) = workers()
+    (worker,) = await eventually(lambda: len(found := workers()) == 1 and found)
     assert await attack(f"worker.send({NOTHING})\n{SPIN}") is None
     await eventually(lambda: not worker.is_running())
     assert await attack("os.read(3, 1)") == ["deadline"]

@@ -11,8 +11,8 @@ from sandhost.adapters.acp.requests import Requests
 from sandhost.adapters.acp.session import Parties, Session
 from sandhost.adapters.acp.tools import EDITOR_TOOLS, PERMISSION, Tools
 from sandhost.adapters.acp.updates import Updates
+from sandhost.concurrency.line import Ticket
 from sandhost.engine.host import Host
-from sandhost.engine.sessions import Ticket
 from sandhost.events import NO_SESSION
 from sandhost.jsonio import as_list, as_object, as_text
 from sandhost.logs import log

@@ -5,8 +5,8 @@ import asyncio
 from sandhost.adapters.acp import translate
 from sandhost.adapters.acp.peer import Message
 from sandhost.adapters.acp.session import Parties, Session
+from sandhost.concurrency.line import Ticket
 from sandhost.decisions import Decision
-from sandhost.engine.sessions import Ticket
 from sandhost.jsonio import Json, as_object
 from sandhost.views.message_text import read_text, text_block
 

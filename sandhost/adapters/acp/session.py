@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from sandhost.adapters.acp import translate
 from sandhost.adapters.acp.peer import Peer
+from sandhost.concurrency.line import Line
 from sandhost.decisions import Decision
 from sandhost.engine.host import Host
 from sandhost.engine.merge import join_contexts
-from sandhost.engine.sessions import Line
 from sandhost.events import Event
 from sandhost.jsonio import Json, as_object
 

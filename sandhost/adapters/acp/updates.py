@@ -4,7 +4,7 @@ from sandhost.adapters.acp import translate
 from sandhost.adapters.acp.peer import Message
 from sandhost.adapters.acp.session import Parties, Session
 from sandhost.catalogue import UPDATE_HOOKS
-from sandhost.engine.sessions import Ticket
+from sandhost.concurrency.line import Ticket
 from sandhost.jsonio import Json, as_list, as_object, as_text
 from sandhost.views.tool import CHANGING_KINDS, Tool
 
@@ -37,7 +37,7 @@ class Updates:
 
     def forward(self, message: Message) -> None:
         """Behind any update that a policy still holds."""
-        if self._session.to_editor:
+        if self._session.to_editor.tickets:
             self._parties.spawn(self._forward_later(message, self._session.to_editor.join()), len(message.line))
         else:
             self._parties.editor.write(message.line)

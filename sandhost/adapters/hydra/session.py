@@ -6,10 +6,10 @@ from urllib.parse import quote
 
 from sandhost.adapters.acp import translate
 from sandhost.adapters.hydra.link import Link
+from sandhost.concurrency.line import Line
 from sandhost.decisions import Decision, Message
 from sandhost.engine.host import Host
 from sandhost.engine.merge import join_contexts
-from sandhost.engine.sessions import Line
 from sandhost.events import Event
 from sandhost.jsonio import Json, as_object, as_text
 

@@ -5,11 +5,9 @@ from collections import OrderedDict
 from time import process_time
 from typing import Any
 
-import cbor2
-
 from sandhost.worker.lua.runtime import CompileError, Prelude, Program, Runtime
 from sandhost.worker.serve import Frame, Send, limit_cpu
-from sandhost.worker.wire import EXIT_OUT_OF_MEMORY, SETUP_RUNTIME
+from sandhost.worker.wire import EXIT_OUT_OF_MEMORY, NOTHING_DONE, SETUP_RUNTIME, SMALL_BYTES
 
 # What a Lua state takes before its script allocates anything.
 _RUNTIME_OVERHEAD = 40 << 10
@@ -47,7 +45,7 @@ class LuaEngine:
             self._program = Program(self._prelude, policy, self._tell)
         except CompileError as error:
             return ("fault", "error", error.message[:2000], error.line)
-        return ("done", cbor2.dumps(None), None)
+        return NOTHING_DONE
 
     def grant(self, held: list[str]) -> None:
         self._program.held = {permission.encode() for permission in held}
@@ -55,16 +53,16 @@ class LuaEngine:
     def call(self, call: int, number: int, seconds: float, entry: str, name: str, *data: Any) -> Frame:
         if entry == "command":
             number = self._command_runtimes.get(name.encode(), SETUP_RUNTIME)
-        started = process_time()
         runtime = self._runtimes.get(number)
         if runtime is None:
             runtime = self._runtimes[number] = Runtime(self._program)
             self._used += _RUNTIME_OVERHEAD + runtime.used
         else:
             self._runtimes.move_to_end(number)
+        started = process_time() if len(data[-1]) > SMALL_BYTES else None
         runtime.begin(call, entry, name, *data)
         # An event of many small values is slow to pack again, through no fault of the script.
-        return self._advance(call, number, seconds + 4 * (process_time() - started))
+        return self._advance(call, number, seconds if started is None else seconds + 4 * (process_time() - started))
 
     def resume(self, call: int, reply: bytes) -> Frame:
         number, seconds = self._waiting.pop(call)

@@ -15,9 +15,16 @@ import starlark
 
 from sandhost.library import exports
 from sandhost.worker.confine import Confinement
-from sandhost.worker.serve import SMALL_BYTES, Frame, Send, limit_cpu
+from sandhost.worker.serve import Frame, Send, limit_cpu
 from sandhost.worker.starlark.modules import Modules, explain
-from sandhost.worker.wire import EXIT_OUT_OF_MEMORY, LEAST_LINE_BYTES, STARLARK_MEMORY_FACTOR, unpacking_seconds
+from sandhost.worker.wire import (
+    EXIT_OUT_OF_MEMORY,
+    LEAST_LINE_BYTES,
+    NOTHING_DONE,
+    SMALL_BYTES,
+    STARLARK_MEMORY_FACTOR,
+    unpacking_seconds,
+)
 
 _OPTIONS = starlark.EvalOptions(max_callstack_size=200)
 # A value is copied several times on its way in and out, and a small one grows most.
@@ -37,6 +44,7 @@ class _Call:
     seconds: float
     size: int
     answer_bytes: int
+    state: bytes
     replies: list[dict[str, Any]] = field(default_factory=list)
     times: list[float] = field(default_factory=list)
     told: int = 0
@@ -103,7 +111,7 @@ class StarlarkEngine:
         self._policy = policy
         self._memory = min(STARLARK_MEMORY_FACTOR * policy["memory_bytes"], policy["worker_memory_bytes"])
         self.make_room(0)
-        return ("done", cbor2.dumps(None), None)
+        return NOTHING_DONE
 
     def grant(self, held: list[str]) -> None:
         self._held = set(held)
@@ -124,7 +132,7 @@ class StarlarkEngine:
         event = cbor2.loads(packed)
         repeats = _take_out_repeats(event) if len(packed) > SMALL_BYTES else []
         arguments = [entry, name, cbor2.loads(who), event, repeats, cbor2.loads(state), aborted]
-        return self._attempt(number, _Call(arguments, seconds, len(packed) + len(state), answer_bytes))
+        return self._attempt(number, _Call(arguments, seconds, len(packed) + len(state), answer_bytes, state))
 
     def resume(self, number: int, packed: bytes) -> Frame:
         call = self._waiting.pop(number)
@@ -165,7 +173,7 @@ class StarlarkEngine:
         for what, data, limit in sizes:
             if len(data) > limit:
                 return ("fault", "size", f"{what} is larger than the limit of {limit} bytes", None)
-        return ("done", answer, state)
+        return ("done", answer, None if state == call.state else state)
 
     def _compile(self, symbol: str) -> starlark.FrozenModule:
         policy = self._policy

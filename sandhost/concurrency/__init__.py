@@ -1,0 +1,1 @@
+"""What asyncio lacks, or has at a price that each event would notice."""
