@@ -29,7 +29,7 @@ from sandhost.files import read_text
 from sandhost.home import Home, hydra_policy_file
 from sandhost.jsonfile import edit_json
 from sandhost.jsonio import as_object
-from sandhost.relay.main import DEADLINE_SECONDS
+from sandhost.relay.client import DEADLINE_SECONDS
 from sandhost.resident import control
 
 _PROBE_COMMAND = "echo hello"

@@ -10,6 +10,8 @@ local next, rawget, rawlen, type, tostring = next, rawget, rawlen, type, tostrin
 local NULL = "\xf6"
 local WIDTHS = { [24] = ">I1", [25] = ">I2", [26] = ">I4", [27] = ">I8" }
 local HALF_FLOATS = { [0x7c00] = huge, [0xfc00] = -huge }
+-- The host sends a long text once, with the first tag, and refers to it with the second.
+local SHAREABLE, SHARED = 28, 29
 local WEAK = { __mode = "k" }
 
 -- Tables that arrived as lists, so that an empty one leaves as a list.
@@ -30,6 +32,8 @@ local function remember(container, key, seen, original)
   end
   known[key] = { seen, original }
 end
+
+local shared
 
 -- Returns the value at `at`, the position after it, and its bytes if the value is only a stand-in.
 local function read(data, at)
@@ -90,7 +94,12 @@ local function read(data, at)
   end
 
   local magnitude, negative = n, major == 1
-  if major == 6 then
+  if major == 6 and n == SHAREABLE then
+    shared, at = read(data, at)
+    return shared, at
+  elseif major == 6 and n == SHARED then
+    return shared, at + 1
+  elseif major == 6 then
     local digits
     digits, at = read(data, at)
     magnitude, negative = 0.0, n == 3
@@ -230,5 +239,9 @@ return {
     return standin ~= nil and standin[2] == NULL
   end,
   encode = encode,
-  decode = function(data) return (read(data, 1)) end,
+  decode = function(data)
+    local value = read(data, 1)
+    shared = nil
+    return value
+  end,
 }

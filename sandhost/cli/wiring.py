@@ -89,7 +89,7 @@ def uninstall(agent: str, project: bool) -> None:
 def hook(agent: str, event: str) -> None:
     """Answer one hook call on stdin."""
     from sandhost.home import Home
-    from sandhost.relay.main import relay
+    from sandhost.relay.client import relay
 
     home = Home.locate()
     relay(str(home.settings), str(home.data), agent, event, "user")

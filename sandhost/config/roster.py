@@ -36,13 +36,15 @@ class Installed:
         self.home = home
         self.config_file: Path | None = home.config
         self._extra = extra
+        # Each hook call looks at these, and making a path is slow.
+        self._policies, self._added, self._lock = home.policies, home.added, home.lock
 
     def files(self) -> list[Path]:
-        added = [path for folder in sorted(self.home.added.glob("*/")) for path in policy_files(folder)]
-        return [*self._own_files(), *added, self.home.lock]
+        folders = sorted(self._added.glob("*/")) if os.path.isdir(self._added) else ()
+        return [*self._own_files(), *(path for folder in folders for path in policy_files(folder)), self._lock]
 
     def _own_files(self) -> list[Path]:
-        files = policy_files(self.home.policies)
+        files = policy_files(self._policies)
         if self._extra and os.path.lexists(self._extra) and self._extra not in files:
             files.append(self._extra)
         return files

@@ -25,7 +25,7 @@ def snapshot(roster: Roster) -> Snapshot:
     try:
         files = roster.files()
         folders = dict.fromkeys(f"{os.path.dirname(file) or '.'}/lib" for file in files)
-        walked = (step for folder in folders for step in islice(os.walk(folder), _MOST_MODULES))
+        walked = (step for folder in filter(os.path.isdir, folders) for step in islice(os.walk(folder), _MOST_MODULES))
         modules = islice((f"{top}/{name}" for top, _, names in walked for name in sorted(names)), _MOST_MODULES)
         config = [roster.config_file] if roster.config_file else []
         return [*map(_stamp, config + files), *map(_stamp, modules)]

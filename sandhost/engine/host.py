@@ -35,7 +35,8 @@ from sandhost.store.decisions import DecisionLog, Recorder
 from sandhost.store.store import Store
 from sandhost.text import one_line, unknown
 from sandhost.views.history import ToolHistory
-from sandhost.views.subject import core, pack
+from sandhost.views.packing import Packed
+from sandhost.views.subject import core
 
 _Path = str | os.PathLike[str]
 
@@ -252,7 +253,7 @@ class Host:
         session = self._enter(caller)
         seat = Seat(policy, session, caller, self._deadlines, self._stopped)
         try:
-            invocation = pack({"verb": verb, "argv": list(argv), "sessionId": session.id})
+            invocation = Packed.of({"verb": verb, "argv": list(argv), "sessionId": session.id})
             return CommandResult(*await seat.call("command", verb, invocation, read_result), seat.messages)
         except PolicyFault as fault:
             return CommandResult(False, policy.describe(fault).message, seat.messages)

@@ -96,13 +96,13 @@ class JailedPolicy(Policy):
             self._check_rest()
 
     async def _converse(self, worker: Worker, call: Call) -> Done:
-        effects, number, size = call.effects, next(_call_numbers), len(call.event)
+        effects, number, size = call.effects, next(_call_numbers), call.event.size
         # Running the top level of a long file, and unpacking a large state, are part of the call.
         seconds = self.limits.cpu_seconds(size + len(call.state))
         aborted = bool(call.ended and call.ended.done())
-        data = (call.who, call.state, aborted, self.limits.answer_bytes(size))
+        data = (call.who, call.state, aborted, self.limits.answer_bytes(size), size)
         frame = ("call", number, call.runtime, seconds, call.entry, call.name, *data)
-        turn = worker.request(frame, call.event, seconds, size, effects.hear)
+        turn = worker.request(frame, call.event.data, seconds, size, effects.hear)
         try:
             while isinstance(reply := await turn, Ask) and not effects.fault:
                 answer = await effects.reply(reply, call.ended)

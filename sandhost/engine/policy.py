@@ -25,6 +25,7 @@ from sandhost.logs import log
 from sandhost.permissions import Permissions
 from sandhost.store.store import Version
 from sandhost.text import one_line
+from sandhost.views.packing import Packed
 from sandhost.worker.wire import SETUP_RUNTIME
 
 _EMPTY = cbor2.dumps({})
@@ -49,7 +50,7 @@ class Call(msgspec.Struct):
     name: str = ""
     runtime: int = SETUP_RUNTIME
     who: bytes = _EMPTY
-    event: bytes = _EMPTY
+    event: Packed = Packed.of({})
     state: bytes = _EMPTY
     # Behind `ctx.signal.aborted`.
     ended: asyncio.Future[None] | None = None

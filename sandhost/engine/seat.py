@@ -16,6 +16,7 @@ from sandhost.errors import PolicyFault, StoreError
 from sandhost.events import Event
 from sandhost.jail.frames import read_value
 from sandhost.views import credentials
+from sandhost.views.packing import Packed
 from sandhost.worker.wire import NOTHING
 
 # What a policy still gets when those before it have used up the event's time, so that they cannot silence it.
@@ -53,7 +54,7 @@ class Seat:
             self.policy.release()
 
     async def call(
-        self, entry: str, name: str, event: bytes, accept: Callable[..., _Result], *arguments: object
+        self, entry: str, name: str, event: Packed, accept: Callable[..., _Result], *arguments: object
     ) -> _Result:
         """Runs the script, and gives `accept` the `arguments` and its result. State is saved only if neither faults."""
         policy, session, deadlines = self.policy, self._session, self._deadlines

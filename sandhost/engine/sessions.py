@@ -14,7 +14,7 @@ from sandhost.events import Event
 from sandhost.jail.frames import check_json, read_value
 from sandhost.store.store import StateKey, Store
 from sandhost.views.history import ToolHistory
-from sandhost.views.subject import pack
+from sandhost.views.packing import pack
 
 # Past this, the longest unused sessions are forgotten. Their state stays in the store.
 _MOST_SESSIONS = 20_000

@@ -127,7 +127,7 @@ class TrustedPolicy(Policy):
     async def _run(self, call: Call) -> Done:
         function = self.handlers[call.name] if call.entry == "command" else self._definition.hooks[call.name]
         context = Context(self, call)
-        result = await _invoke(call, function, cbor2.loads(call.event), context)
+        result = await _invoke(call, function, cbor2.loads(call.event.data), context)
         if call.entry != "command" and not HOOKS[call.name].returns:
             result = None if result is None else True
         try:

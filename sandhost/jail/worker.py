@@ -88,6 +88,8 @@ class Worker(asyncio.Protocol):
         if not self.alive:
             raise self._loss()
         size, reply = self.post(frame, value), self._loop.create_future()
+        if event_size > size:
+            size = event_size
         most_cpu_seconds = cpu_seconds + 5 * wire.unpacking_seconds(size)
         self.turns.append(Turn(reply, hear, cpu_seconds, event_size, size, most_cpu_seconds))
         self.cpu_credit += most_cpu_seconds

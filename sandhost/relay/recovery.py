@@ -12,7 +12,7 @@ from pathlib import Path
 
 from sandhost.adapters.agents.dialect import refusal
 from sandhost.adapters.agents.dialects import identify
-from sandhost.relay.main import SOCKET, exchange
+from sandhost.relay.client import SOCKET, exchange
 
 STARTUP_LOG = "startup.log"
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from sandhost.errors import SandhostError
 from sandhost.home import Home
-from sandhost.relay.main import DEADLINE_SECONDS, exchange, request
+from sandhost.relay.client import DEADLINE_SECONDS, exchange, request
 from sandhost.relay.recovery import exchange_starting_host
 
 _STOP_SECONDS = 6

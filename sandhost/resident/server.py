@@ -18,7 +18,7 @@ from sandhost.events import Event
 from sandhost.home import Home
 from sandhost.jsonio import Json
 from sandhost.logs import log
-from sandhost.relay import main as relay
+from sandhost.relay import client as relay
 
 _HEADER_FIELDS = 7
 _HEADER_BYTES = 1 << 16

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-import cbor2
-
 from sandhost import jsonio
 from sandhost.catalogue import PROMPT_PRE, TOOL_PERMISSION, Hook
-from sandhost.config.schema import Limits
+from sandhost.config.schema import MIB, Limits
 from sandhost.errors import PolicyFault
 from sandhost.events import Event
 from sandhost.jsonio import Json, as_object
@@ -14,6 +12,7 @@ from sandhost.text import byte_size
 from sandhost.views import credentials
 from sandhost.views.history import merge_call
 from sandhost.views.message_text import read_text, with_text
+from sandhost.views.packing import Packed, pack, pack_repeating
 from sandhost.views.tool import Tool
 
 # A tool call is judged once for each of its commands, and any other event once, as a whole.
@@ -47,13 +46,6 @@ def check_depth(event: Event, limits: Limits) -> None:
         raise PolicyFault("size", f"the event is nested deeper than the limit of {limits.depth}")
 
 
-def pack(value: Any) -> bytes:
-    try:
-        return cbor2.dumps(value)
-    except (cbor2.CBORError, UnicodeError) as error:
-        raise PolicyFault("error", f"the event is not JSON data: {error}") from None
-
-
 class Subject:
     """Immutable: a rewrite makes a new one, so an approval can name the very event it was given for."""
 
@@ -61,7 +53,7 @@ class Subject:
     parts: tuple[Part, ...] = (None,)
     # What a guard would need of this permission request and cannot be given.
     missing: str | None = None
-    _packed: tuple[Part, bytes] | None = None
+    _packed: tuple[Part, Packed] | None = None
 
     def __init__(self, hook: Hook, event: Event, payload: Json, secrets: Json, earlier: Json) -> None:
         self._hook = hook
@@ -92,18 +84,20 @@ class Subject:
             return read_text(core(self._payload).get(self._content_key))
         return self.tool.view | {"command": part} if part else self.tool.view
 
-    def packed(self, part: Part, limits: Limits) -> bytes:
-        """The event with its view, as a worker takes it."""
+    def packed(self, part: Part, limits: Limits) -> Packed:
+        """The event with its view."""
         if len(self.parts) > MOST_COMMANDS:
             raise PolicyFault("size", f"the call holds more than the limit of {MOST_COMMANDS} commands")
         if self._packed is None or self._packed[0] != part:
-            view = self._hook.view
-            self._packed = (part, pack(self._payload | {view: self._view(part)} if view else self._payload))
-        data = self._packed[1]
+            name = self._hook.view
+            view: Any = self._view(part) if name else None
+            text = view.get("output") or view.get("content") or part if self.tool else view
+            self._packed = (part, pack_repeating(self._payload | {name: view} if name else self._payload, text))
+        packed = self._packed[1]
         # The view repeats parts of the event, and does not count.
-        if len(data) > limits.event_bytes and len(pack(self._payload)) > limits.event_bytes:
+        if packed.size > limits.event_mib * MIB and len(pack(self._payload)) > limits.event_bytes:
             raise PolicyFault("size", f"the event is larger than the limit of {byte_size(limits.event_bytes)}")
-        return data
+        return packed
 
     def result(self) -> Json:
         """The event as it goes back to the agent."""

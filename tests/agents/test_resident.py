@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from sandhost.relay import main as relay
+from sandhost.relay import client as relay
 from tests.agents.calls import SHELL_CALLS, hook, is_denial, recorded, relay_command, send
 from tests.support.home import ROOT, sandhost
 

@@ -15,9 +15,10 @@ from sandhost.home import Home
 from sandhost.jsonfile import edit_json, member
 from sandhost.jsonio import Json, as_list, as_object, as_text, encode
 from sandhost.relay import main as relay
+from sandhost.relay.client import DEADLINE_SECONDS
 
 # Longer than the relay's own deadline: an agent that gives up first lets the call through.
-_TIMEOUT_SECONDS = relay.DEADLINE_SECONDS + 10
+_TIMEOUT_SECONDS = DEADLINE_SECONDS + 10
 # Codex allows no more on this event.
 _END_TIMEOUT_SECONDS = 3
 _MARK = "/sandhost/relay/main.py"

@@ -127,11 +127,20 @@ class Runtime:
         self._collect()
 
     def begin(
-        self, call: int, entry: str, name: str, who: bytes, state: bytes, aborted: bool, answer_bytes: int, event: bytes
+        self,
+        call: int,
+        entry: str,
+        name: str,
+        who: bytes,
+        state: bytes,
+        aborted: bool,
+        answer_bytes: int,
+        size: int,
+        event: bytes,
     ) -> None:
         self._begin(call, entry.encode(), name.encode(), who, event, state, aborted, answer_bytes)
         self.calls[call] = 0
-        self._allow_for(call, len(event))
+        self._allow_for(call, 2 * size - len(event))  # a shared text takes room once it is changed
 
     def feed(self, call: int, reply: bytes) -> None:
         self._feed(call, reply)

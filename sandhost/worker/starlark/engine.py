@@ -127,12 +127,13 @@ class StarlarkEngine:
         state: bytes,
         aborted: bool,
         answer_bytes: int,
+        size: int,
         packed: bytes,
     ) -> Frame:
         event = cbor2.loads(packed)
         repeats = _take_out_repeats(event) if len(packed) > SMALL_BYTES else []
         arguments = [entry, name, cbor2.loads(who), event, repeats, cbor2.loads(state), aborted]
-        return self._attempt(number, _Call(arguments, seconds, len(packed) + len(state), answer_bytes, state))
+        return self._attempt(number, _Call(arguments, seconds, size + len(state), answer_bytes, state))
 
     def resume(self, number: int, packed: bytes) -> Frame:
         call = self._waiting.pop(number)

@@ -1,0 +1,64 @@
+"""Hands the payload on stdin to the resident host, and prints its answer.
+
+Each hook call pays for every import, so this has only built-in modules and the path on which all goes well. The rest
+is in `recovery`.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import posix
+import sys
+
+DEADLINE_SECONDS = 20
+SOCKET = "host.sock"
+
+
+def request(operation: str, *fields: str) -> bytes:
+    """Five fields follow the operation and this copy's place, each ended by a NUL. Then comes the body."""
+    header = [operation, __file__, *fields, *[""] * (5 - len(fields)), ""]
+    return "\0".join(header).encode(errors="surrogateescape")
+
+
+def exchange(data: str, message: bytes) -> bytes:
+    """The host's answer. Raises `OSError` if there is no host, or it went away."""
+    # A socket's path may have only about 100 bytes, so it is named from within its folder.
+    posix.chdir(data + "/run")
+    connection = _socket.socket(_socket.AF_UNIX)
+    try:
+        connection.connect(SOCKET)
+        connection.sendall(message)
+        connection.shutdown(_socket.SHUT_WR)
+        answer = b"".join(iter(lambda: connection.recv(1 << 16), b""))
+    finally:
+        connection.close()
+    if not answer.endswith(b"\n"):
+        raise ConnectionError("it closed the connection without an answer")
+    return answer
+
+
+def _expire(*_: object) -> None:
+    raise RuntimeError(f"it did not answer within {DEADLINE_SECONDS} s")
+
+
+def relay(settings: str, data: str, agent: str, event: str, scope: str) -> None:
+    _signal.signal(_signal.SIGALRM, _expire)
+    _signal.alarm(DEADLINE_SECONDS)
+    payload = message = b""
+    try:
+        payload = sys.stdin.buffer.read()
+        try:
+            folder = posix.getcwd()
+        except OSError:
+            folder = ""
+        home = posix.environ.get(b"HOME", b"").decode(errors="replace")
+        message = request("hook", agent, event, scope, folder, home) + payload
+        answer = exchange(data, message)
+        _signal.alarm(0)
+    except Exception as error:
+        sys.path.append(__file__.rsplit("/", 3)[0])
+        from sandhost.relay.recovery import recover
+
+        answer = recover(settings, data, agent, event, payload, message, error)
+    sys.stdout.buffer.write(answer)
+    sys.stdout.buffer.flush()
+    posix._exit(0)
