@@ -91,7 +91,8 @@ class JailedPolicy(Policy):
             else:
                 try:
                     return await self._converse(worker, call)
-                except Bystander:
+                except Bystander as loss:
+                    loss.__traceback__ = None  # a cycle that holds the event
                     call.effects.rewind()
             self._check_rest()
 

@@ -111,7 +111,8 @@ class Judgement:
                     self._apply(share, subject, command, *accepted)
                     subject = self._subject_within(slot.limits)
         except PolicyFault as fault:
-            self._fault(share, fault)
+            # Its frames hold the event and the fault itself, a cycle that only a rare collection would free.
+            self._fault(share, fault.with_traceback(None))
         except Exception as error:
             # A bug in the host must not let the call through either.
             log.exception("[%s] internal error", slot.name)

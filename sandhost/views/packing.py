@@ -34,16 +34,15 @@ def pack_repeating(event: Json, text: object) -> Packed:
     """A view repeats the event's longest text. If that is long, it travels once, as a shared value of CBOR."""
     if not isinstance(text, str) or len(text) < _LONG_TEXT:
         return Packed.of(event)
-    count = 0
+    tags: list[cbor2.CBORTag] = []
+    data = pack(_with_tags(event, text, tags))
+    return Packed(data, len(data) + (len(tags) - 1) * (len(text) if text.isascii() else len(text.encode())))
 
-    def shared(value: Any) -> Any:
-        nonlocal count
-        if value is text:
-            count += 1
-            return cbor2.CBORTag(_SHAREABLE, text) if count == 1 else cbor2.CBORTag(_SHARED, 0)
-        if isinstance(value, dict):
-            return {key: shared(item) for key, item in value.items()}
-        return list(map(shared, value)) if isinstance(value, list) else value
 
-    data = pack(shared(event))
-    return Packed(data, len(data) + (count - 1) * (len(text) if text.isascii() else len(text.encode())))
+def _with_tags(value: Any, text: str, tags: list[cbor2.CBORTag]) -> Any:
+    if value is text:
+        tags.append(cbor2.CBORTag(_SHARED, 0) if tags else cbor2.CBORTag(_SHAREABLE, text))
+        return tags[-1]
+    if isinstance(value, dict):
+        return {key: _with_tags(item, text, tags) for key, item in value.items()}
+    return [_with_tags(item, text, tags) for item in value] if isinstance(value, list) else value

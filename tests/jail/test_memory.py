@@ -1,9 +1,11 @@
 import asyncio
+import gc
 import signal
+import sys
 
 import pytest
 
-from tests.support.events import eventually, fork_server, kinds, shell, tool, workers
+from tests.support.events import eventually, fork_server, kinds, prompt, shell, tool, workers
 
 FILL = 'local hoard = {} while true do hoard[#hoard + 1] = ("x"):rep(10000) .. #hoard end'
 ROOMY = {"cpu_ms": 5000}
@@ -129,3 +131,20 @@ async def test_a_large_event_gets_the_room_it_needs(outcome, tool_input):
     decision = await outcome(body, ["transform"], tool(call), limits={"wall_ms": 100_000})
     assert kinds(decision) == []
     assert decision.event["toolCall"] == {"toolCallId": "c1", "title": "seen", **call}
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["", "error('oops')", "while true do end", "ctx.emit('x')", "return { block = 1 }", "ctx.fetch(ctx.config.url)"],
+)
+async def test_the_host_lets_go_of_an_event_without_waiting_for_its_collector(home, open_host, web, body):
+    limits = {"cpu_ms": 20, "cpu_ms_per_mib": 0, "wall_ms": 300}
+    home.policy("p", {"prompt:pre": body}, [f"fetch:{web.url}"], config={"url": f"{web.url}/hold"}, limits=limits)
+    host, text = await open_host(), "x" * 100_000
+    before = sys.getrefcount(text)
+    gc.disable()
+    try:
+        await asyncio.gather(*(host.decide(prompt(text, session)) for session in "abc"))
+        await eventually(lambda: sys.getrefcount(text) == before, 5)
+    finally:
+        gc.enable()
