@@ -1,41 +1,14 @@
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from sandhost import Event
 from tests.support.events import kinds, shell
 from tests.support.home import lua_policy, sandhost
 
-scalars = (
-    st.none()
-    | st.booleans()
-    | st.integers(-(2**70), 2**70)
-    | st.floats(allow_nan=False, allow_infinity=False)
-    | st.text()
-)
-json_values = st.recursive(scalars, lambda inner: st.lists(inner, max_size=30) | st.dictionaries(st.text(), inner))
-
 
 def nested(levels):
     return json.loads("[" * levels + "]" * levels)
-
-
-async def test_what_a_policy_leaves_alone_comes_back_exactly(home, open_host):
-    # Moving the value keeps the host from mending it by comparison with the original.
-    body = """
-        ctx.state.box, event.moved, event.box = event.box, ctx.state.box, nil
-        return { transform = event }"""
-    home.policy("mover", {"plan:update": body}, ["transform"])
-    host = await open_host()
-    samples = [[None, False, [], {}, {"a": None}, 2**63 - 1, -(2**63), 2**64 - 1, -(2**64), 1.0, -0.0, "\0é😀"]]
-    given(json_values)(lambda value: samples.append(value))()
-    for value in samples:
-        box = {"value": value, "list": [value]}
-        await host.decide(Event("plan:update", {"box": box}))
-        decision = await host.decide(Event("plan:update", {"box": {}}))
-        assert json.dumps(decision.event["moved"], sort_keys=True) == json.dumps(box, sort_keys=True)
 
 
 async def test_a_copy_keeps_nulls_empty_lists_and_order(home, open_host):

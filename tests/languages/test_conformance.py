@@ -5,10 +5,8 @@ import json
 import textwrap
 
 import pytest
-from hypothesis import given
 
 from sandhost import Event
-from tests.jail.test_values import json_values
 from tests.languages.cases import CASES, EXACT
 from tests.support.events import eventually, kinds, shell, tool, workers
 from tests.support.home import lua_policy, sandhost
@@ -123,7 +121,7 @@ async def test_commands_keep_what_setup_gave_them(write, open_host, web, caplog)
     assert (web.targets, caplog.text.count("setting up")) == (["/word", "/said", "/said"], 1)
 
 
-async def test_values_and_large_events_come_back_exactly(write, open_host):
+async def test_large_events_come_back_exactly(write, open_host):
     write(
         "event.moved, event.toolCall.rawInput.box = event.toolCall.rawInput.box, nil return { transform = event }",
         'event["moved"] = event["toolCall"]["rawInput"].pop("box")\nreturn {"transform": event}',
@@ -132,7 +130,6 @@ async def test_values_and_large_events_come_back_exactly(write, open_host):
     )
     host = await open_host()
     samples = [[{"n": n, "tags": []} for n in range(60_000)], "x" * (15 << 20), json.loads("[" * 123 + "]" * 123)]
-    given(json_values)(lambda value: samples.append(value))()
     for value in samples:
         decision = await host.decide(tool({"rawInput": {"box": {"value": value}, "content": "é" * 5000}}))
         assert decision.faults == []

@@ -271,3 +271,35 @@ async def test_a_bad_start_says_why(serve, arguments, problem):
         await serve()
     done = sandhost("serve", *arguments)
     assert (done.returncode != 0, problem in done.stderr) == (True, True)
+
+
+async def test_state_of_any_size_lasts_from_event_to_event_and_across_a_restart(each_database, serve):
+    server = await serve()
+    acme = server.tenant()
+    await acme.put("counter", COUNTER)
+    await acme.put("hoarder", lua_policy("ctx.state.text = ('x'):rep(#event.tool.command)"))
+    commands = ["a", "b", "c" * 5000, "d" * 5000, "e", "f"]
+    assert [count_in(await acme.decide(command)) for command in commands] == [1, 2, 3, 4, 5, 6]
+    server.process.kill()
+    server.process.wait()
+    acme.server = await serve()
+    assert count_in(await acme.decide()) == 7
+    await acme.decide(hook="session:close")
+    assert count_in(await acme.decide()) == 8
+    await acme.ok("DELETE", "/v1/policies/counter.lua")
+    await acme.put("counter", COUNTER)
+    assert count_in(await acme.decide()) == 1
+
+
+async def test_a_stream_takes_a_flood_and_drops_a_client_that_does_not_read(serve):
+    acme = (await serve()).tenant()
+    await acme.put("talker", lua_policy("ctx.notify('info', event.tool.command:rep(60000))"))
+    async with acme.stream() as stream:
+        for number in range(600):
+            await stream.send_json(line("x", session=str(number % 100), id=number))
+        assert sorted([(await stream.receive_json())["id"] for _ in range(600)]) == list(range(600))
+        with pytest.raises(ConnectionError):
+            while True:
+                await stream.send_json(line("x"))
+                await asyncio.sleep(0.001)
+    assert (await acme.decide("x"))["verdict"] == "continue"

@@ -1,0 +1,17 @@
+"""A short, seeded run of each target, with no guidance."""
+
+import importlib
+import random
+
+import pytest
+
+
+@pytest.mark.parametrize("name", ["frames", "payloads", "shell"])
+def test_a_target_takes_its_seeds_and_their_mutants(name):
+    target, chance = importlib.import_module(f"tests.fuzz.{name}"), random.Random(1)
+    for data in target.SEEDS:
+        target.check(data)
+    for _ in range(500):
+        data = chance.choice(target.SEEDS)
+        for _ in range(3):
+            target.check(data := target.mutate(data, chance.getrandbits(32)))
