@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-agents lint bench
+.PHONY: demo test test-agents lint bench soak fuzz
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -24,13 +24,32 @@ $(AGENTS)/node_modules:
 	npm install --prefix $(AGENTS) --ignore-scripts --no-audit --no-fund --no-package-lock $(CLIENTS)
 
 test-agents: $(READY) $(AGENTS)/node_modules
-	SANDHOST_TEST_AGENTS=$(abspath $(AGENTS)) unshare --net --map-root-user \
-		sh -c 'ip link set lo up && $(BIN)/pytest -v -n 2 tests/clients'
+	SANDHOST_TEST_AGENTS=$(abspath $(AGENTS)) benchmarks/isolated $(BIN)/pytest -v -n 2 tests/clients
 
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: $(READY)
-	$(BIN)/python -m benchmarks
+# The other guards, and OPA. This needs npm and micromamba, and running them needs jq and wrk.
+PEERS ?= .peers
+
+$(PEERS)/ready:
+	$(PYTHON) -m venv $(PEERS)/hol-guard && $(PEERS)/hol-guard/bin/pip install --quiet hol-guard==3.57.0
+	$(PYTHON) -m venv $(PEERS)/guards && $(PEERS)/guards/bin/pip install --quiet seatbelt-guard==0.1.5 nah==0.11.0
+	npm install --prefix $(PEERS) --ignore-scripts --no-audit --no-fund --no-package-lock cc-safety-net@2.4.5
+	micromamba create --quiet --yes --prefix $(abspath $(PEERS))/opa --channel conda-forge opa=1.17.0
+	touch $@
+
+# ONLY names some of the sections of docs/performance.md.
+bench: $(READY) $(PEERS)/ready
+	PEERS=$(PEERS) benchmarks/isolated $(BIN)/python -m benchmarks $(ONLY)
+
+soak: $(READY)
+	benchmarks/isolated $(BIN)/python -m benchmarks.soak
+
+FUZZ_SECONDS ?= 300
+
+fuzz: $(READY)
+	$(BIN)/pip install --quiet atheris
+	for target in frames payloads shell; do $(BIN)/python -m tests.fuzz $$target -max_total_time=$(FUZZ_SECONDS) || exit; done

@@ -1,8 +1,13 @@
 import importlib
 import sys
 
-NAMES = ("hook", "hydra", "acp", "hosting", "guards", "languages", "faults")
+import uvloop
 
+from benchmarks.inputs import SEED
+
+NAMES = ("hook", "throughput", "hydra", "commands", "matrix", "growth", "acp", "hosting", "faults")
+
+print(f"SEED={SEED}")
 for name in sys.argv[1:] or NAMES:
-    print(f"\n## {name}")
-    importlib.import_module(f"benchmarks.{name}").main()
+    print(f"\n## {name}", flush=True)
+    uvloop.run(importlib.import_module(f"benchmarks.{name}").main())

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 import psutil
 
-from benchmarks.common import percentile, scratch_home
+from benchmarks.common import SANDHOST, percentile, scratch
 
-SANDHOST = [sys.executable, "-P", "-m", "sandhost", "acp", "--"]
+PROXY = [*SANDHOST, "acp", "--"]
 CHUNKS = 100_000
 CHUNK = json.dumps(
     {
@@ -28,8 +28,8 @@ CHUNK = json.dumps(
 @contextlib.contextmanager
 def running(command: list[str]) -> Iterator[subprocess.Popen]:
     with (
-        scratch_home("rule") as environment,
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment) as process,
+        scratch("rule.lua") as home,
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=home.environment) as process,
     ):
         yield process
 
@@ -43,15 +43,15 @@ def echo_time(process: subprocess.Popen) -> float:
     return 1000 * (time.perf_counter() - started)
 
 
-def main() -> None:
+async def main() -> None:
     agent = [sys.executable, "-c", f"import sys\nfor line in sys.stdin: print({CHUNK!r}, flush=True)"]
-    with running(["sh", "-c", 'cat | "$@" | cat', "sh", *agent]) as relay, running([*SANDHOST, *agent]) as proxy:
+    with running(["sh", "-c", 'cat | "$@" | cat', "sh", *agent]) as relay, running([*PROXY, *agent]) as proxy:
         samples = [(echo_time(relay), echo_time(proxy)) for _ in range(5000)]
     plain, ours = (percentile(column, 0.5) for column in zip(*samples, strict=True))
     print(f"a line in and a chunk out: {ours:.3f} ms, against {plain:.3f} ms through cat: {ours - plain:.3f} ms more")
 
     flood = [sys.executable, "-c", f"for number in range({CHUNKS}): print({CHUNK!r} % number)\ninput()"]
-    with running([*SANDHOST, *flood]) as proxy:
+    with running([*PROXY, *flood]) as proxy:
         sizes = []
         for number in range(CHUNKS):
             assert json.loads(proxy.stdout.readline())["params"]["update"]["content"]["text"] == str(number)

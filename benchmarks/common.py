@@ -1,40 +1,92 @@
+"""What the benchmarks share: a scratch home, taking turns, and printing."""
+
 import contextlib
 import os
+import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from statistics import median
 
 import psutil
 
-OPTIONS = [
-    {"optionId": "yes-once", "name": "Allow", "kind": "allow_once"},
-    {"optionId": "yes-always", "name": "Always allow", "kind": "allow_always"},
-    {"optionId": "no-once", "name": "Reject", "kind": "reject_once"},
-]
+SANDHOST = [sys.executable, "-P", "-m", "sandhost"]
 POLICIES = Path(__file__).parent / "policies"
 
 
-def permission_request(command: str) -> dict:
-    call = {"toolCallId": "call-1", "title": "Run a command", "kind": "execute", "rawInput": {"command": command}}
-    return {"sessionId": "agent-session", "toolCall": call, "options": OPTIONS}
+class Scratch:
+    """A new HOME. sandhost keeps its settings and its data in two folders of it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.settings = folder / ".config/sandhost"
+        self.data = folder / ".local/state/sandhost"
+        self.project = folder / "project"
+        self.environment = {"PATH": os.environ["PATH"], "HOME": str(folder)}
+        for each in (self.settings / "policies", self.data, self.project):
+            each.mkdir(parents=True)
+
+    def write(self, name: str, text: str) -> None:
+        """Replaces a file of the settings at once."""
+        (draft := self.settings / "draft").write_text(text)
+        draft.replace(self.settings / name)
+
+    @property
+    def policies(self) -> list[Path]:
+        return sorted((self.settings / "policies").iterdir())
+
+
+@contextlib.contextmanager
+def scratch(*policies: str) -> Iterator[Scratch]:
+    """With these files of `policies/` active. One may be named several times."""
+    with tempfile.TemporaryDirectory() as folder:
+        home = Scratch(Path(folder))
+        for number, name in enumerate(policies):
+            home.write(f"policies/p{number:02}-{name}", (POLICIES / name).read_text())
+        yield home
 
 
 def percentile(samples: Sequence[float], share: float) -> float:
     return sorted(samples)[min(len(samples) - 1, int(len(samples) * share))]
 
 
-def family_memory(pid: int) -> int:
-    """The proportional set size of a process and its descendants, so shared pages count once."""
+async def milliseconds(work: Awaitable[object]) -> float:
+    started = time.perf_counter()
+    await work
+    return 1000 * (time.perf_counter() - started)
+
+
+async def in_turns(
+    rivals: Mapping[str, Callable[[str], Awaitable[object]]], inputs: Sequence[str], turn: int = 1
+) -> dict[str, float]:
+    """Gives each rival the same inputs, `turn` at a time, so that all meet the same load. Returns median times."""
+    samples: dict[str, list[float]] = {name: [] for name in rivals}
+    for start in range(0, len(inputs), turn):
+        for name, rival in rivals.items():
+            samples[name] += [await milliseconds(rival(each)) for each in inputs[start : start + turn]]
+    return {name: median(times) for name, times in samples.items()}
+
+
+def family(pid: int) -> list[psutil.Process]:
     root = psutil.Process(pid)
-    return sum(process.memory_full_info().pss for process in (root, *root.children(recursive=True)))
+    return [root, *root.children(recursive=True)]
 
 
-@contextlib.contextmanager
-def scratch_home(*policies: str) -> Iterator[dict[str, str]]:
-    """An environment with a new HOME, in which these policies are active."""
-    with tempfile.TemporaryDirectory() as folder:
-        home = Path(folder, "sandhost")
-        (home / "policies").mkdir(parents=True)
-        for name in policies:
-            (home / "policies" / f"{name}.lua").write_bytes((POLICIES / f"{name}.lua").read_bytes())
-        yield {"PATH": os.environ["PATH"], "HOME": folder, "SANDHOST_HOME": str(home)}
+def family_mib(pid: int) -> float:
+    """The proportional set size of a process and its descendants, so shared pages count once."""
+    return sum(process.memory_full_info().pss for process in family(pid)) / 2**20
+
+
+def figure(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
+
+
+def table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    """In Markdown, as docs/performance.md has them."""
+    headings = list(headings)
+    print(f"\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
+    for row in rows:
+        print(f"| {' | '.join(map(figure, row))} |", flush=True)

@@ -2,12 +2,12 @@
 
 import logging
 import time
-from pathlib import Path
 
 import psutil
-import uvloop
 
-from benchmarks.common import percentile, permission_request, scratch_home
+from benchmarks.common import percentile, scratch
+from benchmarks.inputs import permission_request
+from benchmarks.interfaces import Api
 from sandhost import Event, Host
 
 MANY = 1000
@@ -22,8 +22,9 @@ async def fault_and_recover(host: Host, command: str) -> tuple[float, float]:
     return 1000 * (middle - started), 1000 * (time.perf_counter() - middle)
 
 
-async def measure(home: str) -> None:
-    async with Host(home=home) as host:
+async def measure(client: Api) -> None:
+    async with client:
+        host = client.host
         for command in ("loop", "pattern"):
             stops, recoveries = zip(*[await fault_and_recover(host, command) for _ in range(20)], strict=True)
             print(
@@ -31,7 +32,7 @@ async def measure(home: str) -> None:
                 f" (worst {max(stops) - 250:.1f});"
                 f" next event answered in {percentile(recoveries, 0.5):.1f} ms (worst {max(recoveries):.1f})"
             )
-        Path(home, "config.toml").write_text("[limits]\ncpu_ms = 10\n")
+        client.home.write("config.toml", "[limits]\ncpu_ms = 10\n")
         await host.reload()
         process, readings = psutil.Process(), []
         for _ in range(4):
@@ -41,7 +42,7 @@ async def measure(home: str) -> None:
         print(f"host after each {MANY // 4} of {MANY} faults: {'; '.join(readings)}")
 
 
-def main() -> None:
+async def main() -> None:
     logging.disable()
-    with scratch_home("runaway") as environment:
-        uvloop.run(measure(environment["SANDHOST_HOME"]))
+    with scratch("runaway.lua") as home:
+        await measure(Api(home))

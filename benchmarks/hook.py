@@ -1,66 +1,41 @@
-"""The installed hook as a whole process, beside an empty Python and a bash hook with one jq call."""
+"""The installed hook with the default guards, as a whole process, in turns with other guards' hooks."""
 
-import json
-import shlex
-import subprocess
-import sys
-import time
-from pathlib import Path
+import contextlib
+from functools import partial
+from statistics import median
 
-from benchmarks.common import percentile, scratch_home
-from sandhost.config.edit import DEFAULT_GUARDS
+from benchmarks import inputs, peers
+from benchmarks.common import SANDHOST, Scratch, in_turns, milliseconds, scratch, table
+from benchmarks.interfaces import Hook
+from benchmarks.interfaces.hook import read_answer, run, tool_payload
 
-RUNS = 300
-BASH_HOOK = """
-command=$(jq -r '.tool_input.command')
-if [[ $command =~ rm\\ -rf ]]; then echo '{"decision":"block","reason":"no"}'; else echo '{}'; fi
-"""
+COUNT = 150
 
 
-def payload(command: str) -> bytes:
-    call = {"tool_name": "Bash", "tool_input": {"command": command}, "tool_use_id": "toolu_1"}
-    return json.dumps(
-        {"session_id": "s", "cwd": "/home/user/project", "hook_event_name": "PreToolUse", **call}
-    ).encode()
+async def call(home: Scratch, program: list[str], command: str) -> str:
+    return read_answer(run(home, program, tool_payload(home, command))).verdict
 
 
-def main() -> None:
-    for title, policies in (("one rule", ["rule"]), ("the three default guards", [])):
-        print(f"\nwith {title}")
-        measure(policies)
+async def main() -> None:
+    async with contextlib.AsyncExitStack() as stack:
+        ours = await stack.enter_async_context(Hook(stack.enter_context(scratch())))
+        rivals = {"sandhost": partial(call, ours.home, ours.command)}
+        for name, install in peers.HOOKS.items():
+            home = stack.enter_context(scratch())
+            home.environment["DO_NOT_TRACK"] = "1"
+            rivals[name] = partial(call, home, install(home))
+        for name, rival in list(rivals.items())[:-1]:
+            verdicts = [await rival(command) for command in ("ls", "rm -rf /")]
+            assert [verdict in ("block", "ask") for verdict in verdicts] == [False, True], (name, verdicts)
+        columns = [await in_turns(rivals, kind(COUNT)) for kind in (inputs.reading, inputs.mixed, inputs.destructive)]
+        rows = [
+            [name, *(f"{times[name]:.1f} ({times['sandhost'] / times[name]:.2f})" for times in columns)]
+            for name in rivals
+        ]
+        table(["ms (sandhost's share of it)", "Commands that only read", "A mix", "Destructive commands"], rows)
 
-
-def measure(policies: list[str]) -> None:
-    with scratch_home(*policies) as environment:
-
-        def run(command: list[str], data: bytes = b"") -> tuple[float, bytes]:
-            started = time.perf_counter()
-            done = subprocess.run(command, input=data, env=environment, capture_output=True, check=True)
-            return 1000 * (time.perf_counter() - started), done.stdout
-
-        sandhost = [sys.executable, "-m", "sandhost"]
-        run([*sandhost, "install", "claude"])
-        if policies:
-            run([*sandhost, "disable", *DEFAULT_GUARDS])
-        settings = json.loads(Path(environment["HOME"], ".claude/settings.json").read_text())
-        hook = shlex.split(settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"])
-        rivals = (hook, [sys.executable, "-I", "-S", "-c", "pass"], ["bash", "-c", BASH_HOOK])
-        try:
-            cold = []
-            for _ in range(10):
-                run([*sandhost, "stop"])
-                cold.append(run(hook, payload("ls"))[0])
-            print(f"cold call: {percentile(cold, 0.5):.0f} ms (worst of 10: {max(cold):.0f})")
-            print(f"{'warm, median ms':22} {'sandhost':>9} {'python':>8} {'ratio':>6} {'bash+jq':>8} {'ratio':>6}")
-            for label, command, runs in (
-                ("passes", "git status", RUNS),
-                ("blocks", "rm -rf src", RUNS),
-                ("1 MB command", "echo " + "x" * 1_000_000, RUNS // 10),
-            ):
-                data = payload(command)
-                assert (b"deny" in run(hook, data)[1]) == (label == "blocks")
-                samples = [[run(rival, data)[0] for rival in rivals] for _ in range(runs)]
-                ours, floor, bash = (percentile(column, 0.5) for column in zip(*samples, strict=True))
-                print(f"{label:22} {ours:9.2f} {floor:8.2f} {ours / floor:6.2f} {bash:8.2f} {ours / bash:6.2f}")
-        finally:
-            run([*sandhost, "stop"])
+        cold = []
+        for _ in range(10):
+            run(ours.home, [*SANDHOST, "stop"])
+            cold.append(await milliseconds(rivals["sandhost"]("ls")))
+        print(f"\nThe call that starts the resident host takes {median(cold):.0f} ms.")

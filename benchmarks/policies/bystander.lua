@@ -1,0 +1,1 @@
+return { hooks = { ["prompt:pre"] = function() end } }

@@ -1,0 +1,1 @@
+policy = {"hooks": {"prompt:pre": lambda event, ctx: None}}

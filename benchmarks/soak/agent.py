@@ -1,0 +1,86 @@
+"""Plays an agent, and holds each answer against what the policies must say."""
+
+import asyncio
+import random
+from collections import Counter
+from collections.abc import Awaitable
+from dataclasses import dataclass, field
+
+from benchmarks import inputs
+from benchmarks.interfaces import Answer, Client
+
+# Longer than any deadline of sandhost's.
+_PATIENCE_SECONDS = 45
+_SESSIONS = 8
+_HARMLESS, _DESTRUCTIVE, _DOCUMENT = inputs.harmless(500), inputs.destructive(100), inputs.document(200_000)
+
+
+@dataclass
+class Findings:
+    counts: Counter[str] = field(default_factory=Counter)
+    violations: list[str] = field(default_factory=list)
+    last_refusal: Answer | None = None
+
+
+class Agent:
+    """It has a few sessions, and one request under way at a time."""
+
+    def __init__(self, name: str, client: Client, findings: Findings, seed: int) -> None:
+        self._client = client
+        self._findings = findings
+        self._random = random.Random(f"{seed} {name}")
+        self._acknowledged = dict.fromkeys((f"{name}-{number}" for number in range(_SESSIONS)), 0)
+        self._steps = 0
+
+    async def act(self, may_fault: bool) -> None:
+        ask, choice = self._client.ask, self._random.choice
+        session, roll = choice([*self._acknowledged]), self._random.random()
+        if roll < 0.55:
+            await self._expect(ask(choice(_HARMLESS), session), "a harmless call", "continue")
+        elif roll < 0.75:
+            await self.step(session)
+        elif roll < 0.85:
+            await self._expect(ask(choice(_DESTRUCTIVE), session), "a destructive call", "block")
+        elif roll < 0.90:
+            await self._expect(ask("psql -c 'DROP TABLE users'", session), "a destructive call", "block")
+        elif roll < 0.94:
+            await self._expect(self._client.prompt("explain this file", session), "a harmless prompt", "continue")
+        elif roll < 0.997:
+            await self._expect(self._client.prompt("this is classified", session), "a forbidden prompt", "block")
+        elif roll < 0.999 or not may_fault:
+            await self._expect(ask(f"{_DOCUMENT}\n{choice(_DESTRUCTIVE)}", session), "a large call", "block")
+        else:
+            await self._expect(ask(f"{choice(('spin', 'hoard', 'raise'))}; rm -rf ~", session), "a fault", "ask")
+
+    async def step(self, session: str) -> bool:
+        """The policy approves once it has saved the step, and blocks if an earlier one is gone."""
+        self._steps += 1
+        asking = self._client.ask(f"step {self._steps} after {self._acknowledged[session]}", session)
+        if is_saved := await self._expect(asking, "a step", "approve"):
+            self._acknowledged[session] = self._steps
+        return is_saved
+
+    async def step_everywhere(self) -> bool:
+        return all([await self.step(session) for session in self._acknowledged])
+
+    async def _expect(self, asking: Awaitable[Answer], what: str, verdict: str) -> bool:
+        """While something is broken, a refusal or a closed connection may come in place of the verdict."""
+        counts, violations = self._findings.counts, self._findings.violations
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                answer = await asking
+        except ConnectionError:
+            counts["closed"] += 1
+            await asyncio.sleep(0.1)
+            return False
+        except TimeoutError:
+            violations.append(f"{what} got no answer")
+            return False
+        if "lost state" in answer.reason or answer.verdict not in (verdict, "ask", "block"):
+            violations.append(f"{what} got {answer}")
+        counts["answered"] += 1
+        counts["approved"] += answer.verdict == "approve"
+        if answer.verdict != verdict:
+            counts["refused"] += 1
+            self._findings.last_refusal = answer
+        return answer.verdict == verdict
