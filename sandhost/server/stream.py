@@ -89,7 +89,7 @@ class _Stream:
             answer = jsonio.encode(refusal | problem | _id_of(data))
         finally:
             del self._answering[number]
-        if not self._outbox.is_closing():
+        if not (self._socket.closed or self._outbox.is_closing()):
             await self._writer.send_frame(answer, WSMsgType.TEXT)
 
 

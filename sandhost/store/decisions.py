@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import time
 from collections.abc import Iterator
 from typing import Protocol
@@ -97,7 +98,12 @@ def _is_plain(record: Record) -> bool:
 
 def row_of(record: Record) -> tuple[float, str, str, str, str, str | None, str]:
     """The time, the `COLUMNS`, and the whole."""
-    text = jsonio.encode(record if _is_plain(record) else _masked(record)).decode()
+    try:
+        text = jsonio.encode(record if _is_plain(record) else _masked(record)).decode()
+    except UnicodeEncodeError:
+        # Python keeps a file name that is not UTF-8 as lone surrogates, and one such row would stop all after it.
+        mended = json.dumps(msgspec.to_builtins(record), ensure_ascii=False).encode(errors="replace")
+        return row_of(msgspec.json.decode(mended, type=Record))
     return record.time, record.agent, record.session, record.hook, record.verdict, record.policy, text
 
 

@@ -75,7 +75,7 @@ class Store:
         try:
             self._database = self._database or _connect(self._path, self._migrations)
             return work(self._database)
-        except (sqlite3.Error, OSError, StoreError) as error:
+        except (sqlite3.Error, OSError, UnicodeEncodeError, StoreError) as error:
             if self._path:
                 self.close()
             raise StoreError(f"the store {self._path} does not work: {error}") from None

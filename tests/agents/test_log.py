@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from sandhost import Event
 from sandhost.library.secrets import find_secrets, mask_secrets
 from tests.agents.calls import hook
 from tests.support.events import kinds, shell
@@ -124,3 +125,18 @@ def test_a_secret_is_found_by_its_format_and_other_text_is_left():
         assert [(secret.kind, secret.certain) for secret in find_secrets(f'token="{text}"')] == [(kind, True)]
     for text in ("mkdir -p a/b", "grep -r password src", "TOKEN=$OTHER make", "git show " + "ab12" * 10, "ssh a@b:22"):
         assert mask_secrets(text) == text
+
+
+async def test_text_that_is_not_unicode_is_refused_and_logged_and_stops_nothing_else(home, open_host):
+    home.policy("quiet", "")
+    host = await open_host()
+    events = [
+        Event.shell("ls \udcff"),
+        Event.shell("ls", cwd="/\udcff"),
+        Event.shell("ls", "\udcff"),
+        Event.shell("ls"),
+    ]
+    assert [(await host.decide(event)).verdict for event in events] == ["ask", "ask", "ask", "continue"]
+    await host.close()
+    records = map(json.loads, sandhost("log", "--json").stdout.splitlines())
+    assert [record["tool"]["commands"] for record in records] == [["ls ?"], ["ls"], ["ls"], ["ls"]]
