@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sandhost.cli.common import json_option, print_json, run_async, say, verdict_text
+from sandhost.cli.common import expect_policies, json_option, print_json, run_async, say, verdict_text
 from sandhost.cli.log import record_json, since_option, what_was_judged
 from sandhost.errors import BadInput
 from sandhost.languages import LANGUAGES
@@ -76,6 +76,7 @@ def test(targets: tuple[str, ...]) -> None:
 
     With no argument, runs those in this folder, or if it has none, those among your policies.
     """
+    expect_policies()
     from sandhost.home import Home
 
     default = "." if tests_in(Path()) else str(Home.locate().policies)

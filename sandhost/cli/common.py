@@ -23,6 +23,13 @@ def run_async(work: Coroutine[Any, Any, _Result]) -> _Result:
     return uvloop.run(work)
 
 
+def expect_policies() -> None:
+    """For a command that will run some, before its imports."""
+    from sandhost.jail.launch import launch_ahead
+
+    launch_ahead()
+
+
 def say(text: object, error: bool = False) -> None:
     click.echo(one_line(str(text)), err=error)
 

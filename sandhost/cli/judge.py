@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import click
 
-from sandhost.cli.common import run_async, say
+from sandhost.cli.common import expect_policies, run_async, say
 
 
 @click.command()
@@ -20,6 +20,7 @@ def run(policies: tuple[str, ...], allow: tuple[str, ...], events: BinaryIO) -> 
     A POLICY is a path, or the name of one of yours or a bundled one.
     Reads one JSON event a line and prints one decision a line.
     """
+    expect_policies()
     sys.exit(run_async(_run(policies, allow, events)))
 
 
@@ -51,6 +52,7 @@ async def _run(policies: tuple[str, ...], allow: tuple[str, ...], events: Binary
 
 
 def validate(path: Path) -> int:
+    expect_policies()
     from sandhost.config.entry import Entry
     from sandhost.config.schema import PolicySettings
     from sandhost.engine.inspect import inspect

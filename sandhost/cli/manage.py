@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sandhost.cli.common import json_option, print_json, print_table, run_async, say
+from sandhost.cli.common import expect_policies, json_option, print_json, print_table, run_async, say
 from sandhost.errors import BadInput
 from sandhost.text import unknown
 
@@ -62,6 +62,7 @@ def hooks(as_json: bool) -> None:
 @json_option
 def list_policies(as_json: bool) -> None:
     """List policies, with their state and grants."""
+    expect_policies()
     from sandhost.config.lock import read_lock
     from sandhost.engine.inspect import inspect
     from sandhost.engine.policy import Policy

@@ -3,23 +3,18 @@
 import asyncio
 import contextlib
 import itertools
-import os
 import socket
 import subprocess
-import sys
-from pathlib import Path
 
 import psutil
 
 from sandhost.config.schema import Limits
 from sandhost.errors import PolicyFault
 from sandhost.jail import watchdog
+from sandhost.jail.launch import launch
 from sandhost.jail.share import Share
 from sandhost.jail.worker import Worker, memory_bound
 from sandhost.worker import wire
-
-FORK_SERVER = "sandhost.worker.forkserver"
-_BOOT = "import sys; sys.path[:] = sys.argv[2:]; __import__(sys.argv[1], fromlist=['main']).main()"
 
 
 class Supervisor:
@@ -57,18 +52,7 @@ class Supervisor:
             self._read()  # notices a fork server that has just died
         if self._server:
             return
-        # The fork server finds its modules where the host did, and takes nothing else from it.
-        paths = [*filter(os.path.isabs, sys.path), str(Path(__file__).parents[2])]
-        self._control, theirs = socket.socketpair()
-        with theirs:
-            self._server = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _BOOT, FORK_SERVER, *paths],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                env={},
-                cwd="/",
-                start_new_session=True,
-            )
+        self._server, self._control = launch()
         loop = asyncio.get_running_loop()
         loop.add_reader(self._control.fileno(), self._read)
         self._timer = loop.call_later(watchdog.INTERVAL, self._patrol)

@@ -2,12 +2,20 @@ import socket
 import sys
 from pathlib import Path
 
-import uvloop
+from sandhost.jail.launch import launch_ahead
 
-from sandhost.home import Home
-from sandhost.logs import log_to_file
-from sandhost.resident.server import Server
 
-home = Home(Path(sys.argv[1]), Path(sys.argv[2]))
-log_to_file(home.host_log)
-uvloop.run(Server(home).serve(socket.socket(fileno=sys.stdin.fileno())))
+def main() -> None:
+    launch_ahead()
+    import uvloop
+
+    from sandhost.home import Home
+    from sandhost.logs import log_to_file
+    from sandhost.resident.server import Server
+
+    home = Home(Path(sys.argv[1]), Path(sys.argv[2]))
+    log_to_file(home.host_log)
+    uvloop.run(Server(home).serve(socket.socket(fileno=sys.stdin.fileno())))
+
+
+main()

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from sandhost import Event
-from sandhost.jail import supervisor
+from sandhost.jail import launch
 from tests.support.events import eventually, kinds, prompt, shell, workers
 from tests.support.home import SANDHOST
 
@@ -23,7 +23,7 @@ NOTHING = "('done', cbor2.dumps(None), None)"
 
 @pytest.fixture
 async def attack(home, open_host, monkeypatch):
-    monkeypatch.setattr(supervisor, "FORK_SERVER", "tests.jail.escaped")
+    monkeypatch.setattr(launch, "FORK_SERVER", "tests.jail.escaped")
     home.policy("victim", "", limits={"cpu_ms": 100, "worker_memory_mib": 32, "wall_ms": 5000})
     host = await open_host()
 
@@ -152,7 +152,7 @@ async def test_the_host_checks_what_the_prelude_would_have(attack, frame, kind):
 
 
 async def test_with_no_jail_no_policy_runs(home, open_host, monkeypatch, caplog):
-    monkeypatch.setattr(supervisor, "FORK_SERVER", "tests.jail.unjailed")
+    monkeypatch.setattr(launch, "FORK_SERVER", "tests.jail.unjailed")
     home.policy("guard", "", top='print("it ran")')
     host = await open_host()
     decision = await host.decide(shell())

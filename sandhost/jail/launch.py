@@ -1,0 +1,32 @@
+"""Starts the fork server's process. It imports little, so that a command can do this before its own imports."""
+
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+FORK_SERVER = "sandhost.worker.forkserver"
+_BOOT = "import sys; sys.path[:] = sys.argv[2:]; __import__(sys.argv[1], fromlist=['main']).main()"
+
+_ahead: list[tuple[subprocess.Popen[bytes], socket.socket]] = []
+
+
+def launch() -> tuple[subprocess.Popen[bytes], socket.socket]:
+    """The process, and its socket. It ends when that closes."""
+    if _ahead:
+        return _ahead.pop()
+    # The fork server finds its modules where the host did, and takes nothing else from it.
+    paths = [*filter(os.path.isabs, sys.path), str(Path(__file__).parents[2])]
+    ours, theirs = socket.socketpair()
+    with theirs:
+        command = [sys.executable, "-I", "-S", "-c", _BOOT, FORK_SERVER, *paths]
+        process = subprocess.Popen(
+            command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, env={}, cwd="/", start_new_session=True
+        )
+    return process, ours
+
+
+def launch_ahead() -> None:
+    """For the first host of this process. It and the fork server then do their imports at the same time."""
+    _ahead.append(launch())
