@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, get_args
 
 import click
 
-from sandhost.cli.common import json_option, print_json, verdict_text
+from sandhost.cli.common import json_option, print_json, say, verdict_text
 from sandhost.text import one_line
 
 if TYPE_CHECKING:
@@ -63,12 +63,15 @@ def log(since: float, limit: int | None, follow: bool, as_json: bool, **equal: t
     )
     if not as_json:
         click.secho(f"{'TIME':19}  {'AGENT':7}  {'VERDICT':8}  {'HOOK':15}  WHAT", bold=True)
+    record = None
     while True:
         for record in query.read():
             print_json(record_json(record)) if as_json else _print_row(record)
         if not follow:
-            return
+            break
         time.sleep(_FOLLOW_SECONDS)
+    if record is None and not as_json:
+        say("No decisions to show. Agents' calls are logged; `sandhost check` and `run` are not.", error=True)
 
 
 def record_json(record: "Record") -> dict[str, object]:

@@ -146,8 +146,9 @@ def grant(name: str, permissions: tuple[str, ...]) -> None:
     A policy holds only those that it also asks for. An added or a project policy holds them until its code changes.
     """
     from sandhost.config.edit import policy_table
+    from sandhost.engine.inspect import inspect
     from sandhost.engine.sources import read_version
-    from sandhost.permissions import check_permission
+    from sandhost.permissions import check_permission, covers
 
     for permission in permissions:
         check_permission(permission)
@@ -162,6 +163,10 @@ def grant(name: str, permissions: tuple[str, ...]) -> None:
         table.setdefault("grants", [])
         table["grants"].extend(new for new in dict.fromkeys(permissions) if new not in table["grants"])
     say(f"{entry.name} is granted: {', '.join(table['grants'])}")
+    (policy,) = run_async(inspect([entry]))
+    for permission in () if policy.problem else permissions:
+        if not any(covers(asked, permission) or covers(permission, asked) for asked in policy.permissions.asked):
+            say(f'It holds "{permission}" only once it asks for that in its `permissions`.', error=True)
 
 
 @click.command()

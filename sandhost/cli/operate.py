@@ -72,12 +72,16 @@ def check(as_json: bool, command: tuple[str, ...]) -> None:
     from sandhost.home import Home
     from sandhost.resident import control
 
-    decision = control.ask(Home.locate(), "check", command[0] if len(command) == 1 else shlex.join(command))
+    found = control.ask(Home.locate(), "check", command[0] if len(command) == 1 else shlex.join(command))
+    decision = found["decision"]
     verdict = decision["verdict"]
     if as_json:
         print_json(decision)
     else:
-        why = ": ".join(filter(None, (decision.get("policy"), decision.get("reason")))) or "no policy objects"
+        why = ": ".join(filter(None, (decision.get("policy"), decision.get("reason"))))
+        why = why or (
+            "no policy objects" if found["judged"] else "no active policy judges commands; see `sandhost list`"
+        )
         click.echo(f"{verdict_text(verdict)}  {one_line(why)}")
         if "event" in decision:
             say(f"rewritten to: {decision['event']['toolCall'].get('rawInput', {}).get('command')}")

@@ -143,7 +143,8 @@ class Server:
         if operation == "check":
             trial = Event.shell(body.decode(errors="replace"), "check", folder, home or None)
             trial.agent, trial.trial = "check", True
-            return (await self.host.decide(trial)).to_json()
+            decision = await self.host.decide(trial)
+            return {"decision": decision.to_json(), "judged": bool(self.host.hooking(trial.hook))}
         return await self._hooks.answer(HookCall(agent, event, scope, folder or None, home or None, body))
 
     def _status(self) -> Json:

@@ -112,3 +112,12 @@ def test_install_leaves_a_file_that_it_does_not_understand(home, text):
     path.write_text(text)
     done = sandhost("install", "hydra")
     assert (done.returncode, path.read_text(), "left as it is" in done.stderr) == (1, text, True)
+
+
+def test_what_has_no_effect_says_so(home):
+    assert "no active policy" in sandhost("check", "rm -rf /").stdout
+    home.policy("quiet", "", ["fetch:https://api.test/v1/"], grants=[])
+    assert "no policy objects" in sandhost("check", "rm -rf /").stdout
+    assert "No decisions" in sandhost("log").stderr
+    assert '"approve" only once it asks' in sandhost("grant", "quiet", "approve").stderr
+    assert sandhost("grant", "quiet", "fetch:https://api.test/", "explain").stderr == ""
