@@ -77,7 +77,7 @@ def _policies(policies: list[Slot]) -> Iterator[Finding]:
 
 def _host(home: Home, known_problems: set[str | None]) -> Iterator[Finding]:
     try:
-        decision = control.ask(home, "check", _PROBE_COMMAND)
+        decision = control.ask(home, "check", _PROBE_COMMAND)["decision"]
         status = control.status(home) or {}
     except SandhostError as error:
         yield Finding("FAIL", str(error))

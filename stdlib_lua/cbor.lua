@@ -5,13 +5,14 @@
 
 local byte, char, sub, pack, unpack = string.byte, string.char, string.sub, string.pack, string.unpack
 local concat, mathtype, huge, utf8len = table.concat, math.type, math.huge, utf8.len
-local next, rawget, rawlen, type, tostring = next, rawget, rawlen, type, tostring
+local next, rawget, rawlen, setmetatable, type, tostring = next, rawget, rawlen, setmetatable, type, tostring
 
 local NULL = "\xf6"
 local WIDTHS = { [24] = ">I1", [25] = ">I2", [26] = ">I4", [27] = ">I8" }
 local HALF_FLOATS = { [0x7c00] = huge, [0xfc00] = -huge }
 -- The host sends a long text once, with the first tag, and refers to it with the second.
 local SHAREABLE, SHARED = 28, 29
+local SMALL_BYTES = 4096
 local WEAK = { __mode = "k" }
 
 -- Tables that arrived as lists, so that an empty one leaves as a list.
@@ -35,8 +36,33 @@ end
 
 local shared
 
+local read
+
+local function read_members(map, count, data, at)
+  for _ = 1, count do
+    -- Most keys and values are short texts, which are read here without a call.
+    local key
+    local short = byte(data, at) - 0x60
+    if short >= 0 and short < 24 then
+      key, at = sub(data, at + 1, at + short), at + short + 1
+    else
+      key, at = read(data, at)
+    end
+    short = byte(data, at) - 0x60
+    if short >= 0 and short < 24 then
+      map[key], at = sub(data, at + 1, at + short), at + short + 1
+    else
+      local value, original
+      value, at, original = read(data, at)
+      map[key] = value
+      if original then remember(map, key, value, original) end
+    end
+  end
+  return map, at
+end
+
 -- Returns the value at `at`, the position after it, and its bytes if the value is only a stand-in.
-local function read(data, at)
+function read(data, at)
   local head = byte(data, at)
   local major, n = head >> 5, head & 31
   local start = at
@@ -54,27 +80,7 @@ local function read(data, at)
   if major == 3 or major == 2 then
     return sub(data, at, at + n - 1), at + n
   elseif major == 5 then
-    local map = {}
-    for _ = 1, n do
-      -- Most keys and values are short texts, which are read here without a call.
-      local key
-      local short = byte(data, at) - 0x60
-      if short >= 0 and short < 24 then
-        key, at = sub(data, at + 1, at + short), at + short + 1
-      else
-        key, at = read(data, at)
-      end
-      short = byte(data, at) - 0x60
-      if short >= 0 and short < 24 then
-        map[key], at = sub(data, at + 1, at + short), at + short + 1
-      else
-        local value, original
-        value, at, original = read(data, at)
-        map[key] = value
-        if original then remember(map, key, value, original) end
-      end
-    end
-    return map, at
+    return read_members({}, n, data, at)
   elseif major == 4 then
     local list, has_null, has_false = {}, false, false
     lists[list] = true
@@ -110,6 +116,39 @@ local function read(data, at)
     return negative and -1 - n or n, at
   end
   return negative and -1 - magnitude or magnitude, at, sub(data, start, at - 1)
+end
+
+local function decode(data)
+  local value = read(data, 1)
+  shared = nil
+  return value
+end
+
+-- Most scripts read only an event's view, which comes first. The rest of a small event is read when it is first
+-- needed, so whatever reads a table raw must call `whole` first. By table: { the data, the position of the rest }.
+local unread = setmetatable({}, WEAK)
+
+local function whole(map)
+  local rest = unread[map]
+  if rest then
+    unread[map] = nil
+    read_members(setmetatable(map, nil), byte(rest[1]) - 0xa1, rest[1], rest[2])
+  end
+  return map
+end
+
+local PARTLY_READ = {
+  __index = function(map, key) return whole(map)[key] end,
+  __newindex = function(map, key, value) whole(map)[key] = value end,
+  __pairs = function(map) return next, whole(map), nil end,
+}
+
+local function decode_event(data)
+  local count = byte(data) - 0xa0
+  if #data > SMALL_BYTES or count < 2 or count > 23 then return decode(data) end
+  local event, at = read_members({}, 1, data, 2)
+  unread[event] = { data, at }
+  return setmetatable(event, PARTLY_READ)
 end
 
 local function header(major, n)
@@ -200,7 +239,7 @@ local function encode(root, name, max_bytes, max_depth, fail)
     if kind == "string" then
       put_string(value)
     elseif kind == "table" then
-      value = behind[value] or value
+      value = behind[value] or whole(value)
       -- A table met twice is copied, not walked again: sharing that would explode reaches the size limit at once.
       if last_part[value] then return put(concat(parts, "", first_part[value], last_part[value])) end
       if first_part[value] then refuse("error", depth, "contains itself") end
@@ -239,9 +278,7 @@ return {
     return standin ~= nil and standin[2] == NULL
   end,
   encode = encode,
-  decode = function(data)
-    local value = read(data, 1)
-    shared = nil
-    return value
-  end,
+  decode = decode,
+  decode_event = decode_event,
+  whole = whole,
 }

@@ -5,7 +5,7 @@ local cbor, faults, env, context, host = ...
 
 local create, resume, status = coroutine.create, coroutine.resume, coroutine.status
 local next, rawget, type, collectgarbage = next, rawget, type, collectgarbage
-local decode, encode, halt, NULL = cbor.decode, cbor.encode, faults.halt, cbor.NULL
+local decode, decode_event, encode, halt, NULL = cbor.decode, cbor.decode_event, cbor.encode, faults.halt, cbor.NULL
 
 -- The worker compiled this bytecode itself, from source text.
 local script = assert(load(host.script, "", "b", env))
@@ -16,6 +16,8 @@ collectgarbage("incremental", 150)
 
 local policy
 local calls = {}
+-- Who calls and from where, which seldom changes within a session.
+local packed_place, place
 
 local function types_of(subject)
   local types = {}
@@ -74,13 +76,17 @@ end
 local runtime = {}
 
 function runtime.begin(id, entry, name, who, event, state, aborted, answer_bytes)
-  local fields, signal = decode(who), { aborted = aborted }
-  fields.signal = signal
+  if who ~= packed_place then
+    packed_place, place = who, decode(who)
+  end
+  local signal = { aborted = aborted }
+  local fields =
+    { sessionId = place.sessionId, agent = place.agent, cwd = place.cwd, home = place.home, signal = signal }
   local call = {
     thread = create(run),
     entry = entry,
     name = name,
-    event = decode(event),
+    event = decode_event(event),
     state = state,
     ctx = context.new(fields),
     signal = signal,

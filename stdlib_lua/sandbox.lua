@@ -7,10 +7,10 @@
 
 local cbor, faults = ...
 
-local error, next, rawget, select, type = error, next, rawget, select, type
+local error, next, rawget, rawset, select, type = error, next, rawget, rawset, select, type
 local getmetatable, setmetatable, tostring, raw_metatable = getmetatable, setmetatable, tostring, debug.getmetatable
 local find, format, gsub, unpack = string.find, string.format, string.gsub, table.unpack
-local behind = cbor.behind
+local behind, whole = cbor.behind, cbor.whole
 
 local env = {
   _VERSION = _VERSION,
@@ -19,9 +19,7 @@ local env = {
   ipairs = ipairs,
   pairs = pairs,
   rawequal = rawequal,
-  rawget = rawget,
   rawlen = rawlen,
-  rawset = rawset,
   select = select,
   tonumber = tonumber,
   type = type,
@@ -34,21 +32,25 @@ local env = {
 }
 env._G = env
 
--- `next(ctx.config)` must see through the read-only proxy.
-function env.next(subject, key) return next(behind[subject] or subject, key) end
+-- `next(ctx.config)` must see through the read-only proxy, and raw access must find all of an event.
+function env.next(subject, key) return next(behind[subject] or whole(subject), key) end
+
+function env.rawget(subject, ...) return rawget(whole(subject), ...) end
+
+function env.rawset(subject, ...) return rawset(whole(subject), ...) end
 
 -- The metatable of strings stays hidden.
 function env.getmetatable(subject)
-  if type(subject) == "table" then return getmetatable(subject) end
+  if type(subject) == "table" then return getmetatable(whole(subject)) end
   return nil
 end
 
 -- A finalizer would run between calls, outside any budget.
 function env.setmetatable(subject, metatable)
-  if type(metatable) == "table" and rawget(metatable, "__gc") ~= nil then
+  if type(metatable) == "table" and rawget(whole(metatable), "__gc") ~= nil then
     error("__gc is not allowed in a policy", 2)
   end
-  return setmetatable(subject, metatable)
+  return setmetatable(whole(subject), metatable)
 end
 
 -- Addresses would help an attack on the interpreter, so neither `tostring` nor `format` shows one.

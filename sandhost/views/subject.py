@@ -92,7 +92,9 @@ class Subject:
             name = self._hook.view
             view: Any = self._view(part) if name else None
             text = view.get("output") or view.get("content") or part if self.tool else view
-            self._packed = (part, pack_repeating(self._payload | {name: view} if name else self._payload, text))
+            # The view comes first, as a Lua script that reads no more is spared the rest.
+            event = {name: None} | self._payload | {name: view} if name else self._payload
+            self._packed = (part, pack_repeating(event, text))
         packed = self._packed[1]
         # The view repeats parts of the event, and does not count.
         if packed.size > limits.event_mib * MIB and len(pack(self._payload)) > limits.event_bytes:

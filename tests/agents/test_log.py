@@ -127,7 +127,8 @@ def test_a_secret_is_found_by_its_format_and_other_text_is_left():
         assert mask_secrets(text) == text
 
 
-async def test_text_that_is_not_unicode_is_refused_and_logged_and_stops_nothing_else(home, open_host):
+async def test_text_that_is_not_unicode_is_refused_and_logged_and_stops_nothing_else(home, open_host, caplog):
+    caplog.set_level("ERROR", "sandhost")  # pytest cannot report such text
     home.policy("quiet", "")
     host = await open_host()
     events = [

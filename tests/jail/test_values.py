@@ -94,3 +94,23 @@ def test_a_log_line_cannot_be_forged(home):
     event = {"hook": "tool:permission", "session": "s\n1", "event": shell().event}
     (line,) = sandhost("run", path, stdin=json.dumps(event)).stderr.splitlines()
     assert line.endswith("Z INFO    [forger s 1] a 2030-01-01 ERROR [other] b�[0m��� 1 nil")
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("said = count(pairs(event))", "4"),
+        ("said = count(next, event)", "4"),
+        ("said = rawget(event, 'sessionId')", "agent-1"),
+        ("said = getmetatable(event)", "nil"),
+        ("setmetatable(event, {}) said = event.sessionId", "agent-1"),
+        ("rawset(event, 'sessionId', 'mine') said = event.options and event.sessionId", "mine"),
+        ("event.sessionId = nil said = event.options and event.sessionId", "nil"),
+        ("event.tool = nil said = event.tool or count(pairs(event))", "3"),
+        ("said = require('sandhost.json').encode(event):match('agent%-1')", "agent-1"),
+        ("said = setmetatable({}, { __index = event }).sessionId", "agent-1"),
+    ],
+)
+async def test_an_event_is_a_plain_table_however_it_is_first_read(outcome, body, said):
+    count = "local function count(...) local n = 0 for _ in ... do n = n + 1 end return n end"
+    assert (await outcome(f"{count} local said {body} return {{ ask = true, reason = tostring(said) }}")).reason == said
