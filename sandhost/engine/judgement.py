@@ -77,16 +77,14 @@ class Judgement:
 
     def _decide(self, shares: list[_Share]) -> Decision:
         votes: list[Vote] = []
-        has_notes = False
         for share in shares:
             votes += share.votes
-            has_notes = has_notes or bool(share.faults or share.audit or (share.seat and share.seat.messages))
         if self.subject and (missing := self.subject.missing) and not all(share.slot.audited for share in shares):
             votes.append(unreadable_call(missing))
         decision = (
             merge(self._hook, self._event, votes, self.subject, self._rewriter) if votes else Decision("continue")
         )
-        for share in shares if has_notes else ():
+        for share in shares:
             if share.seat:
                 decision.messages += share.seat.messages
             decision.messages += share.notices

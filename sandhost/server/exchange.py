@@ -46,11 +46,11 @@ def _too_large(limit: int) -> Refused:
 async def read_body(request: web.Request, limit: int, take: Callable[[int], None]) -> bytes:
     if (length := request.content_length or 0) > limit:
         raise _too_large(limit)
-    if length and request.content.is_eof():
-        take(length)
-        return request.content.read_nowait()
     chunks, size = [], 0
     try:
+        if length and request.content.is_eof():
+            take(length)
+            return request.content.read_nowait()
         async with asyncio.timeout(SLOW_CLIENT_SECONDS) as clock:
             async for chunk in request.content.iter_any():
                 if (size := size + len(chunk)) > limit:

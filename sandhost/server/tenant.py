@@ -119,8 +119,6 @@ class Tenant(Host):
         try:
             is_shared = self._commons.database.is_shared
             decision = await self.admission.in_turn(event, self._decide_locked if is_shared else self._decide_stored)
-            if decision.verdict != "continue":
-                await self._commons.ledger.flush()
         except StoreError as error:
             log.debug("%s", error)
             decision = unjudged(hook, event, NO_DATABASE)
@@ -158,6 +156,8 @@ class Tenant(Host):
                 rows.changed[HOST] = announced.decode() if len(announced) <= _MOST_HISTORY_BYTES else "{}"
             if rows.changed:
                 await storage.commit(rows, connection)
+            if decision.verdict != "continue":
+                await self._commons.ledger.flush()
             may_stay = not locked and rows.size <= _MOST_KEPT_BYTES
             return decision
         finally:

@@ -303,3 +303,14 @@ async def test_a_stream_takes_a_flood_and_drops_a_client_that_does_not_read(serv
                 await stream.send_json(line("x"))
                 await asyncio.sleep(0.001)
     assert (await acme.decide("x"))["verdict"] == "continue"
+
+
+async def test_a_sessions_answers_keep_their_order_though_a_block_waits_for_the_log(each_database, serve):
+    acme = (await serve()).tenant()
+    await acme.put("odd", lua_policy("if event.tool.command == '1' then return { block = true } end"))
+    async with acme.stream() as stream:
+        for number in range(40):
+            await stream.send_json(line(str(number % 2), id=2 * number))
+            # This needs no worker, and so could overtake.
+            await stream.send_json(line(hook="session:idle", id=2 * number + 1))
+        assert [(await stream.receive_json())["id"] for _ in range(80)] == list(range(80))
