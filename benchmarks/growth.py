@@ -17,7 +17,7 @@ from sandhost.server.ledger import Ledger
 from sandhost.store.decisions import DecisionLog, LoggedTool, Record
 from sandhost.store.store import Store
 
-SIZES = (10**4, 10**5, 10**6, 10**7)
+SIZES = (200, 10**4, 10**5, 10**6, 10**7)
 SESSIONS = (100, 1000, 10_000)
 ROWS = (10**4, 10**5, 10**6)
 
@@ -44,22 +44,22 @@ async def by_size(kind: type[interfaces.Client], policy: str | None) -> list[flo
                 assert (await client.ask(command)).verdict == "continue"
                 times += (await in_turns({"": client.ask}, [command] * (7 if size > 10**6 else 25))).values()
                 peaks.append(peak_mib(client.pid))
-    return [*times, steepest(times), steepest(peaks)]
+    return [*times, steepest(times[1:]), steepest(peaks[1:])]
 
 
 async def by_sessions(kind: type[interfaces.Client], policy: str) -> list[float]:
-    """Each new session makes two calls, and saves state."""
+    """The new sessions take turns, make three calls each, and save state."""
     totals, sizes, done, taken = [], [], 0, 0.0
     with scratch(policy) as home:
         async with kind(home) as client:
             await client.ask("ls")
             for count in SESSIONS[: 2 if kind is interfaces.Hook else None]:
-                for session in [*range(done, count)] * 2:
+                for session in [*range(done, count)] * 3:
                     taken += await milliseconds(client.ask("git status", f"s{session}"))
                 done = count
                 totals.append(taken)
                 sizes.append(family_mib(client.pid))
-    return [done, taken / done / 2, sizes[-1], steepest(totals), steepest(sizes)]
+    return [done, taken / done / 3, sizes[-1], steepest(totals), steepest(sizes)]
 
 
 def records(start: int, end: int) -> list[Record]:
@@ -119,7 +119,7 @@ async def main() -> None:
     cases = [(name, kind, "rule.lua") for name, kind in interfaces.ALL.items()]
     cases += [("Python API, Starlark", interfaces.Api, "rule.star"), ("Installed hook, guards", interfaces.Hook, None)]
     table(
-        ["ms for an event of", "10 kB", "100 kB", "1 MB", "10 MB", "Steepest step: time", "Peak memory"],
+        ["ms for a command of", "200 B", "10 kB", "100 kB", "1 MB", "10 MB", "Steepest step: time", "Peak memory"],
         [[name, *await by_size(kind, policy)] for name, kind, policy in cases],
     )
     cases = [(name, kind, "counter.lua") for name, kind in interfaces.ALL.items() if kind is not interfaces.Api]

@@ -24,6 +24,9 @@ class LuaEngine:
         self._waiting: dict[int, tuple[int, float]] = {}
         self._command_runtimes: dict[bytes, int] = {}
         self._running = SETUP_RUNTIME
+        # Once sessions come, a runtime for the next one is built ahead, while the host has the last answer.
+        self._ahead: Runtime | None = None
+        self._has_sessions = False
 
     def _tell(self, operation: bytes, payload: bytes, verb: bytes | None = None) -> None:
         try:
@@ -55,7 +58,8 @@ class LuaEngine:
             number = self._command_runtimes.get(name.encode(), SETUP_RUNTIME)
         runtime = self._runtimes.get(number)
         if runtime is None:
-            runtime = self._runtimes[number] = Runtime(self._program)
+            runtime = self._runtimes[number] = self._ahead or Runtime(self._program)
+            self._ahead, self._has_sessions = None, number != SETUP_RUNTIME
             self._used += _RUNTIME_OVERHEAD + runtime.used
         else:
             self._runtimes.move_to_end(number)
@@ -109,6 +113,8 @@ class LuaEngine:
         runtime.close()
 
     def tidy(self) -> None:
+        if self._has_sessions and not self._ahead:
+            self._ahead = Runtime(self._program)
         while self._used and self._used > self._idle_memory:
             oldest = next(filter(self._is_spare, self._runtimes), None)
             if oldest is None:
