@@ -116,7 +116,7 @@ class Peer(asyncio.Protocol):
         while end := data.find(b"\n", start) + 1:
             line, start = data[start:end], end
             if self._partial:
-                line = bytes(self._partial + line)
+                line = b"".join((self._partial, line))
                 self._partial.clear()
             self._take(line)
         self._partial += data[start:]
