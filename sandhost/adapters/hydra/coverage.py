@@ -62,8 +62,10 @@ class Coverage:
             # Around the switch between the two sources of updates, a hook may see one twice but misses none.
             self.observes |= not needs.rewrites
             self._intercepts = needs.intercepts
-            if not await self._link.attempt("hydra-acp/transformer/initialize", {"intercepts": needs.intercepts}):
-                self._intercepts = None
+            subscribing = self._link.attempt("hydra-acp/transformer/initialize", {"intercepts": needs.intercepts})
+            self._register_commands()  # right behind it, so that they work from the first prompt on
+            if not await subscribing:
+                self._intercepts, self._commands = None, []
                 return False
             log.info("subscribed to: %s", ", ".join(needs.intercepts) or "nothing")
             if needs.rewrites and self.observes:
@@ -74,10 +76,13 @@ class Coverage:
             self._joined.clear()
         for session in self.sessions.values():
             self.join(session)
+        self._register_commands()
+        return True
+
+    def _register_commands(self) -> None:
         if (commands := self._host.commands) != self._commands:
             self._commands = commands
-            await self._link.attempt("hydra-acp/commands/register", {"commands": commands})
-        return True
+            self._link.attempt("hydra-acp/commands/register", {"commands": commands})
 
     def _warn(self) -> None:
         warnings = {
