@@ -2,13 +2,15 @@
 
 import gc
 import re
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from sandhost.errors import BadInput
+from sandhost.text import unknown
 
 Json = dict[str, Any]
+_Struct = TypeVar("_Struct", bound=msgspec.Struct)
 
 _CONTAINERS = (dict, list, tuple)
 _SHALLOW_LEVELS, _NARROW_ITEMS = 8, 64
@@ -41,6 +43,17 @@ def decode_head(data: bytes | bytearray, key: str, depth: int) -> Any:
     """What precedes the member `key`, `depth` objects down: enough to answer a message too big to read whole."""
     head, found, _ = data[:65536].partition(f'"{key}"'.encode())
     return decode(bytes(head + found + b":{}" + b"}" * depth))
+
+
+def convert(fields: object, kind: type[_Struct]) -> _Struct:
+    """Raises `BadInput`, with a hint for a misspelt key."""
+    for key in as_object(fields):
+        if key not in kind.__struct_fields__:
+            raise BadInput(unknown("key", key, kind.__struct_fields__))
+    try:
+        return msgspec.convert(fields, kind)
+    except msgspec.ValidationError as error:
+        raise BadInput(str(error)) from None
 
 
 def as_object(value: object) -> Json:

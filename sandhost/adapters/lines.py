@@ -16,7 +16,6 @@ from sandhost.engine.host import Host
 from sandhost.errors import BadInput
 from sandhost.events import Event
 from sandhost.logs import log
-from sandhost.text import unknown
 
 # Events of different sessions overlap, so that one waiting for `fetch` does not hold up the others.
 _IN_FLIGHT = 16
@@ -40,7 +39,7 @@ def read_event(data: bytes, limit: int, default_home: str | None) -> tuple[Event
     """Returns the event, and its `id`."""
     try:
         line, past_limit = (_decode_line(data), False) if len(data) <= limit else (_read_head(data), True)
-    except (ValueError, RecursionError):
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         line, past_limit = _read_with_care(data)
     home = default_home if line.home is msgspec.UNSET else line.home
     event = Event(find_hook(line.hook).name, line.event, line.session, line.cwd, home, line.agent)
@@ -51,7 +50,7 @@ def read_event(data: bytes, limit: int, default_home: str | None) -> tuple[Event
 def _read_with_care(data: bytes) -> tuple[EventLine, bool]:
     """Mends what can be mended, and names what cannot."""
     try:
-        return _checked(jsonio.decode(data)), False
+        return jsonio.convert(jsonio.decode(data), EventLine), False
     except jsonio.TooDeep:
         return _read_head(data), True
 
@@ -62,17 +61,7 @@ def _read_head(data: bytes) -> EventLine:
         find_hook(fields["hook"])
     except (BadInput, LookupError, TypeError):
         raise BadInput("the event is too large or nested too deeply") from None
-    return _checked(fields)
-
-
-def _checked(fields: object) -> EventLine:
-    for key in jsonio.as_object(fields):
-        if key not in EventLine.__struct_fields__:
-            raise BadInput(unknown("key", key, EventLine.__struct_fields__))
-    try:
-        return msgspec.convert(fields, EventLine)
-    except msgspec.ValidationError as error:
-        raise BadInput(str(error)) from None
+    return jsonio.convert(fields, EventLine)
 
 
 def write_decision(decision: Decision, event_id: Any) -> bytes:

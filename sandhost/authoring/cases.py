@@ -8,7 +8,6 @@ from sandhost import jsonio
 from sandhost.decisions import Verdict
 from sandhost.errors import BadInput, FaultKind
 from sandhost.jsonio import Json
-from sandhost.text import unknown
 from sandhost.views.message_text import text_block
 
 
@@ -57,15 +56,12 @@ class Case(Step):
 
 
 def _read(fields: object, kind: type[Case] | type[Step], place: str) -> Any:
-    for key in jsonio.as_object(fields):
-        if key not in kind.__struct_fields__:
-            raise BadInput(f"{place}: {unknown('key', key, kind.__struct_fields__)}")
     # In Lua an empty list is an empty table.
     if isinstance(fields, dict) and fields.get("allow") == {}:
         fields = fields | {"allow": []}
     try:
-        return msgspec.convert(fields, kind)
-    except msgspec.ValidationError as error:
+        return jsonio.convert(fields, kind)
+    except BadInput as error:
         raise BadInput(f"{place}: {error}") from None
 
 
