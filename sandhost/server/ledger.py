@@ -42,8 +42,7 @@ class Ledger:
     def add(self, tenant: str, record: Record) -> int:
         """Returns the row's size."""
         moment, agent, session, hook, verdict, policy, text = row_of(record)
-        if not (agent + session).isprintable():
-            agent, session = column_text(agent), column_text(session)
+        agent, session, policy = column_text(agent), column_text(session), policy and column_text(policy)
         self._unwritten.append((tenant, len(text), moment, agent, session, hook, verdict, policy, text))
         self._trailing = self._trailing or asyncio.create_task(self._trail())
         return len(text)

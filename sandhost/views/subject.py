@@ -4,7 +4,7 @@ from typing import Any
 
 from sandhost import jsonio
 from sandhost.catalogue import PROMPT_PRE, TOOL_PERMISSION, Hook
-from sandhost.config.schema import MIB, Limits
+from sandhost.config.schema import Limits
 from sandhost.errors import PolicyFault
 from sandhost.events import Event
 from sandhost.jsonio import Json, as_object
@@ -32,10 +32,9 @@ def inner_key(payload: Json) -> str | None:
 
 
 def core(payload: Json) -> Json:
-    for key in _INNER_KEYS:
-        if isinstance(inner := payload.get(key), dict):
-            return inner
-    return payload
+    key = inner_key(payload)
+    inner: Json = payload[key] if key else payload
+    return inner
 
 
 def check_depth(event: Event, limits: Limits) -> None:
@@ -72,7 +71,7 @@ class Subject:
         return cls(hook, event, *credentials.mask(hook.name, event.event), earlier)
 
     def _read_tool(self, payload: Json) -> Tool:
-        call = merge_call(self._earlier, core(payload)) if self._earlier else core(payload)
+        call = merge_call(self._earlier, core(payload))
         return Tool(call, self._event.cwd, self._event.home, self._hook.name in ("tool:post", "tool:progress"))
 
     @property
@@ -97,7 +96,7 @@ class Subject:
             self._packed = (part, pack_repeating(event, text))
         packed = self._packed[1]
         # The view repeats parts of the event, and does not count.
-        if packed.size > limits.event_mib * MIB and len(pack(self._payload)) > limits.event_bytes:
+        if packed.size > limits.event_bytes and len(pack(self._payload)) > limits.event_bytes:
             raise PolicyFault("size", f"the event is larger than the limit of {byte_size(limits.event_bytes)}")
         return packed
 
