@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, Unpack
 
 from sandhost.catalogue import find_hook
+from sandhost.config.settings import Setting, read_settings
 from sandhost.errors import BadInput
 from sandhost.permissions import SIMPLE, check_permission
 
@@ -40,6 +41,7 @@ class Transformer(NamedTuple):
     setup: Callable[["Context"], object] | None
     policies: Sequence[str | os.PathLike[str] | Script]
     settings: dict[str, Any]
+    declared: dict[str, Setting] | None
 
 
 def define_transformer(
@@ -48,17 +50,19 @@ def define_transformer(
     setup: Callable[["Context"], object] | None = None,
     policies: Sequence[str | os.PathLike[str] | Script] = (),
     name: str = "python",
-    **settings: Unpack[Settings],
+    settings: Mapping[str, Mapping[str, Any]] | None = None,
+    **table: Unpack[Settings],
 ) -> Transformer:
     """Trusted Python hooks, async or not, and the jailed `policies` to run after them.
 
-    The hooks hold every permission, unless `grants` names fewer.
+    The hooks hold every permission, unless `grants` names fewer. `settings` declares what `config` may hold.
     """
     by_hook: dict[str, PythonHook] = {}
     for given, function in (hooks or {}).items():
         if not callable(function) or by_hook.setdefault(find_hook(given).name, function) is not function:
             raise BadInput(f'the hook "{given}" must be one function')
-    settings.setdefault("grants", SIMPLE)
-    for grant in settings["grants"]:
+    table.setdefault("grants", SIMPLE)
+    for grant in table["grants"]:
         check_permission(grant)
-    return Transformer(name, by_hook, setup, policies, dict(settings))
+    declared = None if settings is None else read_settings(dict(settings))
+    return Transformer(name, by_hook, setup, policies, dict(table), declared)

@@ -6,6 +6,7 @@ SandhostError
 ├── DaemonError   the hydra daemon refused a call, or is not there
 ├── OverQuota     a tenant has more under way, or stored, than it may
 └── PolicyFault   a policy failed; the engine turns this into a verdict
+    └── ConfigFault   its `config` does not fit the settings that it declares
 """
 
 from typing import Literal
@@ -45,3 +46,9 @@ class PolicyFault(SandhostError):
 
     def at(self, file: str) -> str:
         return f"{file}:{self.line}: {self.message}" if self.line else f"{file}: {self.message}"
+
+
+class ConfigFault(PolicyFault):
+    def at(self, file: str) -> str:
+        """The mistake is not in the policy's file, and the message says where it is."""
+        return self.message

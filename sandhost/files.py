@@ -23,6 +23,15 @@ def read_text(path: Path, limit: int = 16 << 20) -> str:
     return decode_text(data, path)
 
 
+def stamp(path: Path | str) -> tuple[int, int, int, int] | None:
+    """The inode, size, mtime and ctime, which change with the file. None if there is none."""
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+
 def decode_text(data: bytes, path: Path | str) -> str:
     try:
         return data.decode("utf-8-sig")

@@ -29,11 +29,13 @@ local entries = {}
 
 function entries.describe()
   local hooks, description, permissions = policy.hooks, policy.description, policy.permissions
+  local settings = policy.settings
   return {
     keys = types_of(policy),
     hooks = type(hooks) == "table" and types_of(hooks) or nil,
     description = type(description) == "string" and description or nil,
     permissions = type(permissions) == "table" and permissions or nil,
+    settings = type(settings) == "table" and settings or nil,
   }
 end
 
@@ -80,8 +82,15 @@ function runtime.begin(id, entry, name, who, event, state, aborted, answer_bytes
     packed_place, place = who, decode(who)
   end
   local signal = { aborted = aborted }
-  local fields =
-    { sessionId = place.sessionId, agent = place.agent, cwd = place.cwd, home = place.home, signal = signal }
+  local fields = {
+    sessionId = place.sessionId,
+    agent = place.agent,
+    cwd = place.cwd,
+    home = place.home,
+    project = place.project,
+    can = place.can,
+    signal = signal,
+  }
   local call = {
     thread = create(run),
     entry = entry,

@@ -14,7 +14,7 @@ from sandhost.catalogue import find_hook
 from sandhost.decisions import HOST, Decision
 from sandhost.engine.host import Host
 from sandhost.errors import BadInput
-from sandhost.events import Event
+from sandhost.events import Event, Project
 from sandhost.logs import log
 
 # Events of different sessions overlap, so that one waiting for `fetch` does not hold up the others.
@@ -29,6 +29,7 @@ class EventLine(msgspec.Struct, forbid_unknown_fields=True):
     cwd: str | None = None
     home: str | msgspec.UnsetType | None = msgspec.UNSET
     agent: str = "acp"
+    project: str | Project | None = None
     id: Any = msgspec.UNSET
 
 
@@ -44,7 +45,7 @@ def read_event(data: bytes, limit: int, default_home: str | None) -> tuple[Event
     home = default_home if line.home is msgspec.UNSET else line.home
     event = Event(find_hook(line.hook).name, line.event, line.session, line.cwd, home, line.agent)
     event.past_limit = past_limit
-    return event, line.id
+    return event.in_project(line.project) if line.project else event, line.id
 
 
 def _read_with_care(data: bytes) -> tuple[EventLine, bool]:
@@ -117,6 +118,7 @@ class LineJudge:
         self._room = asyncio.Semaphore(_IN_FLIGHT)
         self._latest: dict[str, asyncio.Future[None]] = {}
         self._all_read = True
+        self._first: Event | None = None
 
     async def judge(self, source: BinaryIO) -> bool:
         """Returns whether every line could be read."""
@@ -149,6 +151,12 @@ class LineJudge:
 
     async def _decide(self, event: Event) -> Decision:
         """As with a real agent, a session's next event starts when its last one is decided."""
+        if event.session == "default" and not event.project:
+            # Elsewhere, events that name no session are unrelated. In one run they are one session.
+            first = self._first or event
+            event.project, event.started_in = first.project, first.cwd
+        if event.session == "default" and not self._first and (event.project or event.cwd):
+            self._first = Event(event.hook, cwd=event.cwd, project=event.project)
         before = self._latest.get(event.session)
         decided = self._latest[event.session] = asyncio.get_running_loop().create_future()
         try:

@@ -7,8 +7,16 @@ import msgspec
 from sandhost import jsonio
 from sandhost.decisions import Verdict
 from sandhost.errors import BadInput, FaultKind
+from sandhost.events import Event, Project
 from sandhost.jsonio import Json
 from sandhost.views.message_text import text_block
+
+DEFAULT_CWD = "/home/user/project"
+
+
+class _Can(msgspec.Struct, forbid_unknown_fields=True):
+    ask: bool = True
+    rewrite: bool = True
 
 
 class Step(msgspec.Struct):
@@ -19,6 +27,9 @@ class Step(msgspec.Struct):
     slash: str | None = None
     hook: str | None = None
     event: Json = {}
+    # Where it happens, and what the agent cannot honour. A step takes these from its case.
+    cwd: str | None = None
+    can: _Can | None = None
     # What must come of it. Each text must be contained in the real one.
     expect: Verdict | None = None
     reason: str | None = None
@@ -46,13 +57,21 @@ class Case(Step):
     config: Json = {}
     # By default the policy is granted all that it asks for.
     allow: list[str] | None = None
-    cwd: str = "/home/user/project"
+    # By default, the case's `cwd`.
+    project: str | Project | None = None
     home: str = "/home/user"
     # By URL prefix, the reply; by method, the result.
     fetch: dict[str, Json] = {}
     rpc: Json = {}
     # Several steps, in one session.
     steps: list[Any] = []
+
+    def event_of(self, step: Step, session: str) -> Event:
+        event = Event(*step.happening(), session, step.cwd or self.cwd or DEFAULT_CWD, self.home, "test")
+        if can := step.can or self.can:
+            event.can_ask, event.can_rewrite = can.ask, can.rewrite
+        event.started_in = self.cwd or DEFAULT_CWD
+        return event.in_project(self.project)
 
 
 def _read(fields: object, kind: type[Case] | type[Step], place: str) -> Any:

@@ -70,9 +70,8 @@ def _event(record: Record, tool: LoggedTool) -> Event:
     arguments = {**commands, "paths": tool.paths, "urls": tool.urls, "cwd": tool.cwd}
     call = {"name": tool.name, "kind": tool.kind, "rawInput": {key: value for key, value in arguments.items() if value}}
     can_ask = record.agent not in AGENTS or support.can(record.agent, Moment.BEFORE_TOOL, "ask")
-    return Event(
-        record.hook, {"toolCall": call}, record.session, record.cwd, record.home, record.agent, can_ask=can_ask
-    )
+    place = (record.session, record.cwd, record.home, record.agent)
+    return Event(record.hook, {"toolCall": call}, *place, can_ask=can_ask, project=record.project)
 
 
 def _would_change(record: Record, decision: Decision, name: str) -> bool:

@@ -15,7 +15,6 @@ from sandhost.config.schema import PolicySettings
 from sandhost.decisions import HOST, Decision, Message
 from sandhost.engine.inspect import inspect, read_data
 from sandhost.errors import BadInput
-from sandhost.events import Event
 from sandhost.home import Home
 from sandhost.logs import log
 from sandhost.permissions import ANY_URL, check_permission
@@ -65,7 +64,7 @@ async def run_file(path: Path) -> AsyncIterator[Outcome]:
 
 async def _run_step(trial: Trial, case: Case, step: Step, session: str) -> list[str]:
     trial.sent.clear()
-    event = Event(*step.happening(), session, case.cwd, case.home, "test")
+    event = case.event_of(step, session)
     with _captured_log() as logged:
         if step.slash is None:
             decision = await trial.host.decide(event)

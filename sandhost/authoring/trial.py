@@ -26,7 +26,7 @@ class Trial:
         self.results: Json = {}
         # Each request, as its method, its URL or name, and its body.
         self.sent: list[str] = []
-        self.host = Host(self, home=home, network=Network(self, mock=self._fetch))
+        self.host = Host(self, home=home, network=Network(self, mock=self._fetch), on_disk=False)
 
     def active(self, config: Config) -> list[Entry]:
         return [self.entry]

@@ -11,6 +11,7 @@ from sandhost.config.entry import Entry, policy_files
 from sandhost.config.schema import Config, PolicySettings
 from sandhost.errors import BadInput
 from sandhost.home import Home
+from sandhost.repository import up_to_root
 
 MOST_POLICIES = 16
 WORKER_MEMORY_MIB = 32
@@ -31,12 +32,7 @@ def find_projects(home: Home, folders: Iterable[str]) -> list[str]:
     for folder in folders:
         if not (os.path.isabs(folder) and os.path.isdir(folder)):
             continue
-        path = [os.path.realpath(folder)]
-        while not os.path.lexists(f"{path[-1]}/.git"):
-            if path[-1] == "/":
-                del path[1:]
-                break
-            path.append(os.path.dirname(path[-1]))
+        path = up_to_root(folder) or [os.path.realpath(folder)]
         roots += (root for root in reversed(path) if os.path.isdir(f"{root}/{PROJECT_FOLDER}"))
     return [root for root in dict.fromkeys(roots) if Path(root, PROJECT_FOLDER) != home.policies.resolve()]
 

@@ -79,12 +79,13 @@ class Host:
         watch: bool = False,
         network: Network = Network(),  # noqa: B008 (immutable)
         lent: Lent | None = None,
+        on_disk: bool = True,
     ) -> None:
         """Runs `policies`, each granted `allow`. Their state ends with the host.
 
         With no `policies`, runs the user's and the project's, and keeps state and log in the user's store. `home` takes
         the place of `$SANDHOST_HOME`; given policies use its `config.toml` only if it is named. With `watch`, a
-        changed file is reloaded.
+        changed file is reloaded. Without `on_disk`, the folders that events name are not on this machine.
         """
         self.home = home if isinstance(home, Home) else Home.locate(home)
         self._roster: Roster
@@ -112,7 +113,7 @@ class Host:
         self._loaded = Loaded(Config(), [], [], [], False)
         self._by_hook = self._own_by_hook = _by_hook([])
         self._verbs = Verbs()
-        self._sessions = Sessions(self._store, self._forget)
+        self._sessions = Sessions(self._store, on_disk, self._forget)
         self._snapshot: Snapshot = []
         self._reloading = asyncio.Lock()
         self._reload_wanted = False
@@ -208,6 +209,7 @@ class Host:
 
     async def _decide_in(self, session: Session, hook: Hook, event: Event, review: Review | None) -> Decision:
         started, local, notices = time.perf_counter(), None, self._loaded.notices
+        root = session.workspace.root(event)
         if self._has_projects and self._projects.apply_to(session, event):
             local, more = await self._projects.of(session, self.config)
             notices = self._loaded.notices + more
@@ -231,6 +233,7 @@ class Host:
             decision.messages += [Message(HOST, "notify", "warn", one_line(notice, 1000)) for notice in news]
         if self._log and not event.trial and is_worth_logging(hook, policies, decision):
             record = record_of(hook, event, judgement.tool(), policies, decision)
+            record.project = root if root != event.cwd else None
             record.duration_ms, record.policy_ms = milliseconds_since(started), judgement.milliseconds
             try:
                 self._log.add(record)
@@ -251,7 +254,7 @@ class Host:
         if policy is None:
             return CommandResult(False, unknown("command", verb, self._verbs.owners), [])
         session = self._enter(caller)
-        seat = Seat(policy, session, caller, self._deadlines, self._stopped)
+        seat = Seat(policy, session, None, caller, self._deadlines, self._stopped)
         try:
             invocation = Packed.of({"verb": verb, "argv": list(argv), "sessionId": session.id})
             return CommandResult(*await seat.call("command", verb, invocation, read_result), seat.messages)

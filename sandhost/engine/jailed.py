@@ -8,6 +8,7 @@ import cbor2
 
 from sandhost.config.entry import Entry
 from sandhost.config.schema import KIB, MIB
+from sandhost.config.settings import regular_expressions
 from sandhost.engine.effects import Effects
 from sandhost.engine.manifest import read_manifest
 from sandhost.engine.policy import Call, Policy, Services
@@ -37,7 +38,7 @@ class JailedPolicy(Policy):
             async with asyncio.timeout(limits.wall_ms / 1000):
                 if not hasattr(self, "manifest"):
                     await self._read_manifest(worker)
-                worker.post(("grant", list(self.permissions.held)))
+                worker.post(("grant", list(self.permissions.held), cbor2.dumps(self.config)))
                 if self.manifest.has_setup and run_setup:
                     await self._converse(worker, Call(Effects(self, None, []), "setup"))
         except BaseException as error:
@@ -54,7 +55,7 @@ class JailedPolicy(Policy):
             "source": self.version.source,
             "modules": self.version.modules,
             "host_folders": cbor2.dumps(self.services.host_folders),
-            "config": cbor2.dumps(self.version.config),
+            "config": cbor2.dumps(self.config),
             "depth": limits.depth,
             "memory_bytes": int(limits.memory_mib * MIB),
             "worker_memory_bytes": int(limits.worker_memory_mib * MIB),
@@ -80,8 +81,13 @@ class JailedPolicy(Policy):
 
     async def _read_manifest(self, worker: Worker) -> None:
         done = await self._converse(worker, Call(Effects(self, None, []), "describe"))
-        described = read_value(done.answer, "the policy", 8)
+        described = read_value(done.answer, "the policy", 16)
         self._declare(read_manifest(described, self.version.source, self._language))
+        for key, patterns in regular_expressions(self.manifest.settings, self.config).items():
+            # In the worker, because compiling takes time that only there is bounded.
+            seconds = self.limits.cpu_seconds(0)
+            if isinstance(reply := await worker.request(("compile", patterns, seconds), b"", seconds, 0), Failed):
+                raise self._misconfigured(f'the setting "{key}" is not a regular expression: {reply.message[:200]}')
 
     async def _run(self, call: Call) -> Done:
         while True:

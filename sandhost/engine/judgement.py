@@ -55,8 +55,9 @@ class Judgement:
     async def run(self, slots: Sequence[Slot], deadlines: Deadlines, stopped: asyncio.Future[None]) -> Decision:
         """`slots` has the policies that hold `transform` first."""
         shares, others = [], []
+        hook, event, session = self._hook, self._event, self._session
         for slot in slots:
-            seat = Seat(slot, self._session, self._event, deadlines, stopped) if isinstance(slot, Policy) else None
+            seat = Seat(slot, session, hook, event, deadlines, stopped) if isinstance(slot, Policy) else None
             shares.append(_Share(slot, seat))
         try:
             for share in shares:

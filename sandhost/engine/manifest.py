@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from sandhost.catalogue import find_hook
+from sandhost.config.settings import Setting, WrongSetting, read_settings
 from sandhost.errors import BadInput, PolicyFault
 from sandhost.languages import Language
 from sandhost.permissions import ANY_URL, check_permission
@@ -20,6 +21,8 @@ class Manifest(NamedTuple):
     # By hook: the name that the policy gave it, which may be an alias.
     hooks: dict[str, str]
     has_setup: bool
+    # None if it declares none, and takes any config.
+    settings: dict[str, Setting] | None
 
 
 class _Described(msgspec.Struct):
@@ -28,6 +31,7 @@ class _Described(msgspec.Struct):
     hooks: dict[str, str] = {}
     description: str = ""
     permissions: object = None
+    settings: object = None
 
 
 def read_manifest(described: object, source: str, language: Language) -> Manifest:
@@ -35,6 +39,7 @@ def read_manifest(described: object, source: str, language: Language) -> Manifes
         "hooks": language.map_type,
         "description": "string",
         "permissions": language.list_type,
+        "settings": language.map_type,
         "setup": "function",
     }
 
@@ -75,7 +80,11 @@ def read_manifest(described: object, source: str, language: Language) -> Manifes
             check_permission(permission)
         except BadInput as error:
             raise mistake(str(error), permission) from None
-    return Manifest(one_line(policy.description, 200), tuple(permissions), hooks, "setup" in policy.keys)
+    try:
+        settings = read_settings(policy.settings) if "settings" in policy.keys else None
+    except WrongSetting as error:
+        raise mistake(str(error), error.key) from None
+    return Manifest(one_line(policy.description, 200), tuple(permissions), hooks, "setup" in policy.keys, settings)
 
 
 def _line_of(word: str, source: str) -> int:

@@ -14,10 +14,12 @@ import msgspec
 from sandhost.broker.fetch import Fetcher, Network
 from sandhost.catalogue import PROMPT_PRE, TOOL_PERMISSION
 from sandhost.config.entry import Entry
+from sandhost.config.settings import WrongSetting, configured
 from sandhost.decisions import HOST, Fault
 from sandhost.engine.effects import CommandSpec, Effects
 from sandhost.engine.manifest import Manifest
-from sandhost.errors import FaultKind, PolicyFault
+from sandhost.errors import ConfigFault, FaultKind, PolicyFault
+from sandhost.events import Can
 from sandhost.jail.frames import Done
 from sandhost.jail.share import Share
 from sandhost.jail.supervisor import Supervisor
@@ -29,6 +31,7 @@ from sandhost.views.packing import Packed
 from sandhost.worker.wire import SETUP_RUNTIME
 
 _EMPTY = cbor2.dumps({})
+_NOBODY = cbor2.dumps({"project": {}, "can": Can()._asdict()})
 _STRIKES = ("cpu", "memory", "deadline", "size", "crash", "load")
 _STRIKES_BEFORE_REST = 5
 _LONGEST_REST = 60
@@ -49,7 +52,7 @@ class Call(msgspec.Struct):
     entry: str
     name: str = ""
     runtime: int = SETUP_RUNTIME
-    who: bytes = _EMPTY
+    who: bytes = _NOBODY
     event: Packed = Packed.of({})
     state: bytes = _EMPTY
     # Behind `ctx.signal.aborted`.
@@ -93,6 +96,8 @@ class Policy(Slot, ABC):
     def __init__(self, entry: Entry, version: Version, services: Services) -> None:
         super().__init__(entry)
         self.version = version
+        # With the defaults, once the policy has declared them.
+        self.config = version.config
         self.digest = version.digest
         self.services = services
         self.commands: dict[str, CommandSpec] = {}
@@ -127,10 +132,18 @@ class Policy(Slot, ABC):
         """Frees everything."""
 
     def _declare(self, manifest: Manifest, permissions: Permissions | None = None) -> None:
+        try:
+            self.config = configured(manifest.settings, self.version.config)
+        except WrongSetting as error:
+            raise self._misconfigured(str(error)) from None
         self.manifest, self.hooks = manifest, manifest.hooks
         grants, is_hosted = self.entry.grants(self.digest), self.entry.origin == "tenant"
         self.permissions = permissions or Permissions(self.name, manifest.permissions, grants, is_hosted)
         self.fetcher = Fetcher(self.name, self.permissions, self.limits, self.services.network)
+
+    def _misconfigured(self, message: str) -> PolicyFault:
+        in_file = self.entry.origin not in ("embedded", "tenant")
+        return ConfigFault("load", f"{'config.toml: ' * in_file}policies.{self.name}.config: {message}")
 
     def call(self, call: Call) -> Awaitable[Done]:
         """The caller sets the deadline, by cancelling, and reports the outcome to `record`."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from sandhost import jsonio
+from sandhost.catalogue import Hook
 from sandhost.concurrency.deadlines import Deadlines
 from sandhost.concurrency.line import NO_WAIT
 from sandhost.config.schema import KIB
@@ -32,8 +33,15 @@ class Seat:
     _left = False
 
     def __init__(
-        self, policy: Policy, session: Session, event: Event, deadlines: Deadlines, stopped: asyncio.Future[None]
+        self,
+        policy: Policy,
+        session: Session,
+        hook: Hook | None,
+        event: Event,
+        deadlines: Deadlines,
+        stopped: asyncio.Future[None],
     ) -> None:
+        self._hook = hook
         self.policy = policy
         self.messages: list[Message] = []
         self._session = session
@@ -68,7 +76,7 @@ class Seat:
             try:
                 if self._ticket is not NO_WAIT:
                     await self._ticket
-                who, state = session.who(self._event), self._lane.state()
+                who, state = session.who(self._hook, self._event), self._lane.state()
                 done = await policy.call(Call(effects, entry, name, session.runtime, who, event, state, self._ended))
             finally:
                 if deadlines.stop(self):

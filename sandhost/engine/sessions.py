@@ -6,11 +6,14 @@ from collections import OrderedDict
 from collections.abc import Callable
 
 import cbor2
+import msgspec
 
 from sandhost import jsonio
+from sandhost.catalogue import Hook
 from sandhost.concurrency.line import Line
+from sandhost.engine.workspace import Workspace
 from sandhost.errors import PolicyFault
-from sandhost.events import Event
+from sandhost.events import Can, Event
 from sandhost.jail.frames import check_json, read_value
 from sandhost.store.store import StateKey, Store
 from sandhost.views.history import ToolHistory
@@ -18,6 +21,7 @@ from sandhost.views.packing import pack
 
 # Past this, the longest unused sessions are forgotten. Their state stays in the store.
 _MOST_SESSIONS = 20_000
+_MOST_PACKED = 8
 
 _numbers = itertools.count(1)
 
@@ -57,8 +61,9 @@ class Lane(Line):
 
 
 class Session:
-    def __init__(self, agent: str, session_id: str, store: Store | None) -> None:
+    def __init__(self, agent: str, session_id: str, store: Store | None, workspace: Workspace) -> None:
         """With no store, state lasts as long as this object."""
+        self.workspace = workspace
         self._store = store
         self.agent = agent
         self.id = session_id
@@ -73,21 +78,26 @@ class Session:
         self.searched: object = None
         self.arrivals = Line()
         self._told: set[object] = set()
-        self._place: tuple[str | None, str | None] | None = None
-        self._who = b""
+        self._who: dict[object, bytes] = {}
 
     def lane(self, policy: str) -> Lane:
         if policy not in self.lanes:
             self.lanes[policy] = Lane(self._store, (policy, self.agent, self.id))
         return self.lanes[policy]
 
-    def who(self, event: Event) -> bytes:
-        """The plain members of `ctx`, packed."""
-        if self._place != (event.cwd, event.home):
+    def who(self, hook: Hook | None, event: Event) -> bytes:
+        """The plain members of `ctx`, packed. A slash command has no hook."""
+        project, returns = self.workspace.project(event), hook.returns if hook else ()
+        ask, rewrite = event.can_ask and "ask" in returns, event.can_rewrite and "transform" in returns
+        key = (event.cwd, event.home, project, ask, rewrite)
+        if (packed := self._who.get(key)) is None:
+            if len(self._who) >= _MOST_PACKED:
+                self._who.clear()
             members = {"sessionId": self.id, "agent": self.agent, "cwd": event.cwd, "home": event.home}
-            self._who = pack({name: value for name, value in members.items() if value is not None})
-            self._place = (event.cwd, event.home)
-        return self._who
+            known = {name: value for name, value in members.items() if value is not None}
+            tables = {"project": msgspec.to_builtins(project), "can": Can(ask, rewrite)._asdict()}
+            packed = self._who[key] = pack(known | tables)
+        return packed
 
     def is_news(self, topic: object) -> bool:
         """True the first time only, for what the person is told once per session."""
@@ -101,7 +111,8 @@ class Session:
 
 
 class Sessions:
-    def __init__(self, store: Store, on_forget: Callable[[Session], None]) -> None:
+    def __init__(self, store: Store, on_disk: bool, on_forget: Callable[[Session], None]) -> None:
+        self._on_disk = on_disk
         self._store = store
         self._on_forget = on_forget
         self._known: OrderedDict[tuple[str, str], Session] = OrderedDict()
@@ -110,7 +121,7 @@ class Sessions:
         """The event's session, which is kept until the matching `exit`."""
         key = (event.agent, event.session)
         if event.trial:
-            session = Session(*key, None)
+            session = Session(*key, None, Workspace(self._store, self._on_disk))
         elif key in self._known:
             session = self._known[key]
             self._known.move_to_end(key)
@@ -119,7 +130,7 @@ class Sessions:
         else:
             if len(self._known) >= _MOST_SESSIONS and not next(iter(self._known.values())).busy:
                 self._on_forget(self._known.popitem(last=False)[1])
-            session = self._known[key] = Session(*key, self._store)
+            session = self._known[key] = Session(*key, self._store, Workspace(self._store, self._on_disk))
         session.busy += 1
         return session
 

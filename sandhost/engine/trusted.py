@@ -18,6 +18,7 @@ from sandhost.engine.effects import Effects
 from sandhost.engine.manifest import Manifest
 from sandhost.engine.policy import Call, Policy, Services
 from sandhost.errors import DaemonError, PolicyFault, SandhostError
+from sandhost.events import Can, Project
 from sandhost.jail.frames import Ask, Done, Tell
 from sandhost.jsonio import Json
 from sandhost.permissions import Permissions
@@ -55,7 +56,9 @@ class Context:
         self.cwd: str | None = who.get("cwd")
         self.home: str | None = who.get("home")
         self.agent: str | None = who.get("agent")
-        self.config: Mapping[str, Any] = policy.version.config
+        self.project = Project(**who["project"])
+        self.can = Can(**who["can"])
+        self.config: Mapping[str, Any] = policy.config
         self.state: Json = cbor2.loads(call.state)
         self.logger = Logger(self._tell)
         self._policy = policy
@@ -115,7 +118,8 @@ class TrustedPolicy(Policy):
         hooks, setup, grants = self._definition.hooks, self._definition.setup, self.entry.grants()
         permissions = Permissions(self.name, grants, grants)
         permissions.trusted = True
-        self._declare(Manifest("", grants, {name: name for name in hooks}, setup is not None), permissions)
+        names = {name: name for name in hooks}
+        self._declare(Manifest("", grants, names, setup is not None, self._definition.declared), permissions)
         if setup and run_setup:
             call = Call(Effects(self, None, []), "setup")
             try:

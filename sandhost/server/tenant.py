@@ -81,7 +81,8 @@ class Tenant(Host):
         # Apart, so that its agents cannot lock the admin out.
         self.admin_admission = Admission(self._share, Quotas(queue=_MOST_ADMIN_REQUESTS))
         self._chosen = _Roster()
-        super().__init__(self._chosen, lent=Lent(self.storage, self.storage, commons.supervisor, self._share))
+        lent = Lent(self.storage, self.storage, commons.supervisor, self._share)
+        super().__init__(self._chosen, lent=lent, on_disk=False)
         self.hooks = HookAdapter(self)
         self._tally = commons.metrics.tallies[account.name]
         self._loaded_revision: int | None = None
@@ -201,6 +202,8 @@ def _check_lengths(event: Event) -> None:
         raise BadInput("`agent` is longer than 64 characters")
     if len(event.cwd or "") > 4096 or len(event.home or "") > 4096:
         raise BadInput("`cwd` or `home` is longer than 4096 characters")
+    if len(event.project or event.started_in or "") > 4096 or len(event.branch or "") > 4096:
+        raise BadInput("`project` is longer than 4096 characters")
 
 
 async def _keep_the_operator_strict(event: Event, decision: Decision) -> Decision:

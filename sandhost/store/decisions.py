@@ -54,6 +54,8 @@ class Record(msgspec.Struct, omit_defaults=True):
     faults: list[Fault] = []
     audit: list[Audit] = []
     policy_ms: dict[str, float] = {}
+    # The project's root, where that is not `cwd`.
+    project: str | None = None
 
 
 class Recorder(Protocol):

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import cbor2
 
+from sandhost.library import regex
 from sandhost.worker.wire import LENGTHS, NOTHING_DONE, NOTHING_DONE_BYTES, SMALL_BYTES, from_worker, unpacking_seconds
 
 Frame = tuple[Any, ...]
@@ -42,8 +43,18 @@ def send(frame: Frame) -> None:
         os._exit(0)
 
 
+def compile_patterns(patterns: list[str], seconds: float) -> Frame:
+    limit_cpu(seconds)
+    try:
+        for pattern in patterns:
+            regex.compiled(pattern)
+    except ValueError as error:
+        return ("fault", "load", str(error), None)
+    return NOTHING_DONE
+
+
 def serve(engine: Engine, jail_problem: str | None) -> None:
-    operations = {name: getattr(engine, name) for name in _OPERATIONS}
+    operations = {name: getattr(engine, name) for name in _OPERATIONS} | {"compile": compile_patterns}
     with open(SOCKET, "rb", buffering=1 << 16, closefd=False) as socket:
         while header := socket.read(LENGTHS.size):
             size, value_size = LENGTHS.unpack(header)

@@ -4,8 +4,15 @@
 ---@class sandhost.Policy
 ---@field description? string
 ---@field permissions? string[]
+---@field settings? table<string, sandhost.Setting> What `config` may hold
 ---@field setup? fun(ctx: sandhost.Context)
 ---@field hooks sandhost.Hooks
+
+---@class sandhost.Setting
+---@field type "string"|"number"|"integer"|"boolean"|"table"|"list"|"strings"|"paths"|"commands"|"regex"|"regexes"
+---@field description? string
+---@field default? any
+---@field choices? string[] The values that it, or each of its items, may have
 
 ---@class sandhost.Hooks
 ---@field ["tool:permission"]? fun(event: sandhost.ToolEvent, ctx: sandhost.Context): sandhost.Answer?
@@ -67,8 +74,10 @@
 
 ---@class sandhost.Context
 ---@field sessionId string
----@field cwd? string
+---@field cwd? string Only for resolving relative paths: the model can choose it
 ---@field home? string
+---@field project { root?: string, branch?: string }
+---@field can { ask: boolean, rewrite: boolean, redact: boolean, resume: boolean } What the agent can honour here
 ---@field agent string
 ---@field hostFolders string[] Where sandhost keeps its settings, data and code
 ---@field config table Read-only
@@ -97,6 +106,8 @@
 ---@field slash? string
 ---@field hook? string
 ---@field event? table
+---@field cwd? string
+---@field can? { ask?: boolean, rewrite?: boolean }
 ---@field expect? "continue"|"block"|"ask"|"approve"|"handled"
 ---@field reason? string
 ---@field context? string
@@ -109,7 +120,7 @@
 ---@field name? string
 ---@field config? table
 ---@field allow? string[]
----@field cwd? string
+---@field project? string|{ root?: string, branch?: string }
 ---@field home? string
 ---@field fetch? table<string, table>
 ---@field rpc? table<string, any>

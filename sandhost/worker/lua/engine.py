@@ -50,8 +50,11 @@ class LuaEngine:
             return ("fault", "error", error.message[:2000], error.line)
         return NOTHING_DONE
 
-    def grant(self, held: list[str]) -> None:
+    def grant(self, held: list[str], config: bytes) -> None:
         self._program.held = {permission.encode() for permission in held}
+        if config != self._program.host[b"config"]:
+            self._program.host[b"config"] = config
+            self._discard(SETUP_RUNTIME)  # it was built to read the settings, without their defaults
 
     def call(self, call: int, number: int, seconds: float, entry: str, name: str, *data: Any) -> Frame:
         if entry == "command":

@@ -113,8 +113,11 @@ class StarlarkEngine:
         self.make_room(0)
         return NOTHING_DONE
 
-    def grant(self, held: list[str]) -> None:
+    def grant(self, held: list[str], config: bytes) -> None:
         self._held = set(held)
+        if config != self._policy["config"]:
+            # It was compiled to read the settings, without their defaults.
+            self._policy["config"], self._main = config, None
 
     def call(
         self,

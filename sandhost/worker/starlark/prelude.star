@@ -53,6 +53,8 @@ def _context(who, state, aborted, handlers):
         cwd = who.get("cwd"),
         home = who.get("home"),
         agent = who.get("agent"),
+        project = struct(root = who["project"].get("root"), branch = who["project"].get("branch")),
+        can = struct(**who["can"]),
         config = CONFIG,
         hostFolders = HOST_FOLDERS,
         state = state,
@@ -77,7 +79,7 @@ def _describe(policy):
     described = {"keys": _types_of(policy)}
     if type(policy.get("hooks")) == "dict":
         described["hooks"] = _types_of(policy["hooks"])
-    for key, kind in (("description", "string"), ("permissions", "list")):
+    for key, kind in (("description", "string"), ("permissions", "list"), ("settings", "dict")):
         if type(policy.get(key)) == kind:
             described[key] = policy[key]
     return described
