@@ -117,21 +117,42 @@ class Client:
         self.program = self._command[0]
         assert sandhost("install", self.name).returncode == 0
 
-    async def creates(self):
-        """Has the model ask for `touch marker`. Returns the names of the files that appeared."""
-        self.model.command = "touch marker"
+    async def run(self, *script, flags=()):
+        """Runs the client once, with a model that follows `script`. Returns what the client printed."""
+        self.model.script = list(script)
         process = await asyncio.create_subprocess_exec(
-            *self._command, *self.allowing, env=self.environment, cwd=self.project, stdin=subprocess.DEVNULL
+            *self._command,
+            *flags,
+            *self.allowing,
+            env=self.environment,
+            cwd=self.project,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
         )
         try:
-            await asyncio.wait_for(process.wait(), 90)
+            output = (await asyncio.wait_for(process.communicate(), 90))[0].decode(errors="replace")
         finally:
             if process.returncode is None:
                 process.kill()
-        return [path.name for path in self.project.glob("marker*")]
+        print(output)
+        return output
+
+    async def creates(self, *script, flags=()):
+        """Returns the names of the markers that appeared. By default the model asks for `touch marker`."""
+        await self.run(*script or ["touch marker"], flags=flags)
+        return sorted(path.name for path in self.project.glob("marker*"))
 
 
-@pytest.fixture(params=[claude, codex, gemini, cline, copilot])
+def only(*names):
+    """Marks a test as being for these clients."""
+    return pytest.mark.parametrize("client", [CLIENTS[name] for name in names], indirect=True)
+
+
+CLIENTS = {configure.__name__: configure for configure in (claude, codex, gemini, cline, copilot)}
+
+
+@pytest.fixture(params=CLIENTS.values())
 def client(request, home, web):
     if "SANDHOST_TEST_AGENTS" not in os.environ:
         pytest.skip("`make test-agents` runs the real clients")

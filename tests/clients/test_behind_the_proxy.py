@@ -17,10 +17,6 @@ async def test_an_acp_agent_obeys(home, client, start_editor, verdict):  # noqa:
     editor = await start_editor([client.program, "--acp", *OPTIONS[client.name]], env=environment, cwd=client.project)
     # Left to the person, each call would go the other way.
     editor.choice = "allow" if verdict == "block" else "reject"
-    client.model.command = "touch marker"
+    client.model.script = ["touch marker"]
     await editor.say(await editor.session(str(client.project)), "Run the test step.")
-    assert ((client.project / "marker").exists(), editor.asked, client.model.command) == (
-        verdict == "approve",
-        [],
-        None,
-    )
+    assert ((client.project / "marker").exists(), editor.asked, client.model.script) == (verdict == "approve", [], [])

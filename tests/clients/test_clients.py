@@ -53,7 +53,7 @@ async def test_a_killed_host_lets_nothing_through(home, client, can_restart):
 
     home.policy("p", BLOCK)
     client.model.before_call = kill
-    assert (await client.creates(), client.model.command) == ([], None)
+    assert (await client.creates(), client.model.script) == ([], [])
     assert tool_verdicts() == ["block"] * can_restart
 
 

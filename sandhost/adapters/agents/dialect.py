@@ -64,6 +64,8 @@ class Dialect(NamedTuple):
     tools: dict[str, str]
     # The answer to an unknown event.
     neutral: Template = {}  # noqa: RUF012
+    # Whether `tool:post` can tell that a shell command failed.
+    reports_exit_status: bool = True
 
 
 def fill(templates: list[Template | None], blanks: dict[Blank, Any]) -> Template:

@@ -138,6 +138,7 @@ CODEX = Dialect(
         "PermissionRequest": _PERMISSION_REQUEST,
     },
     _CLAUDE_TOOLS,
+    reports_exit_status=False,
 )
 GEMINI = Dialect(
     "gemini",
