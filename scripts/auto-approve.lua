@@ -9,7 +9,7 @@ local shell = require "sandhost.shell"
 -- By command: a regular expression for the arguments that would write or run something, or true if none could.
 local READ_ONLY = {
   find = [[^-(?:delete|exec|ok|fprint|fls|files0)]],
-  fd = [[^(?:-\w*[xX]|--exec)]],
+  fd = [[^(?:-\w*[xXC]|--exec|--base-directory|--search-path)]],
   rg = [[^(?:--pre|--hostname-bin|--search-zip|-\w*[zu]|--hidden|--no-ignore|-\.)]],
   sort = [[^(?:-\w*[oT]|--o|--co|--te|--files0)]],
   tree = [[^-\w*[oR]|^--]],
@@ -27,6 +27,15 @@ local ALWAYS = [[
 ]]
 for name in ALWAYS:gmatch("%S+") do
   READ_ONLY[name] = true
+end
+
+-- These tell of files without printing them, so the library lists no files for them.
+local LOOKS_AT_OPERANDS = {}
+for name in ("wc stat file sha256sum sha1sum md5sum"):gmatch("%S+") do
+  LOOKS_AT_OPERANDS[name] = true
+end
+for name in ("ls du tree find fd"):gmatch("%S+") do
+  LOOKS_AT_OPERANDS[name] = "or folder"
 end
 
 local GIT_READS = [[^(?:status|log|diff|show|blame|shortlog|describe|rev-parse|rev-list|ls-files|ls-tree]]
@@ -68,31 +77,54 @@ local function is_configured(command, ctx)
   return false
 end
 
-local function is_open(file, ctx)
-  return file == "/dev/null"
-    or ctx.cwd and path.contains(ctx.cwd, file) and ctx.cwd ~= ctx.home and not path.glob(PRIVATE, file)
+local function in_project(file, ctx) return file == "/dev/null" or path.contains(ctx.project.root, file) end
+
+local function is_open(file, ctx) return in_project(file, ctx) and not path.glob(PRIVATE, file) end
+
+local function path_operands(command)
+  if command.name == "fd" then return { table.unpack(command.operands, 2) } end
+  if command.name ~= "find" then return command.operands end
+  local folders = {}
+  for index = 2, #command.argv do
+    local word = command.argv[index]
+    if word:find("^[(!]") or word:find("^%-%a%a") then break end
+    if not word:find("^%-") then folders[#folders + 1] = word end
+  end
+  return folders
+end
+
+-- Whether a command that only reads stays in the project, with the paths that it names or else its working folder.
+local function stays_inside(command, ctx)
+  local looks, names_a_path = LOOKS_AT_OPERANDS[command.name], false
+  for _, file in ipairs(command.files) do
+    if file.access ~= "use" and not (file.access == "read" and is_open(file.path, ctx)) then return false end
+  end
+  for _, operand in ipairs(looks and path_operands(command) or {}) do
+    if not in_project(path.normalise(operand, command.cwd), ctx) then return false end
+    names_a_path = true
+  end
+  local needs_folder = command.name == "git" or looks == "or folder" and not names_a_path
+  return not needs_folder or in_project(command.cwd, ctx)
 end
 
 local function qualifies(command, ctx)
-  if not (command.argv[1] and command.known and is_open(command.cwd, ctx)) then return false end
+  if not (command.argv[1] and command.known) then return false end
   for _, redirect in ipairs(command.redirects) do
     local joins_streams = redirect.op:find(">&$") and redirect.target:find("^[12]$")
     if not (joins_streams or redirect.target == "/dev/null") then return false end
   end
-  if is_configured(command, ctx) then return true end
-  for _, file in ipairs(command.files) do
-    if file.access ~= "use" and not (file.access == "read" and is_open(file.path, ctx)) then return false end
-  end
-  return only_reads(command)
+  if is_configured(command, ctx) then return in_project(command.cwd, ctx) end
+  return only_reads(command) and stays_inside(command, ctx)
 end
 
 local function approves(event, ctx)
-  local tool = event.tool
+  local tool, root = event.tool, ctx.project.root
+  if not root or path.contains(root, ctx.home or "/") then return false end
   if tool.kind == "read" or tool.kind == "search" then
     for _, file in ipairs(tool.paths) do
       if not is_open(file, ctx) then return false end
     end
-    return #tool.paths > 0 or tool.kind == "search"
+    return #tool.paths > 0 or tool.kind == "search" and ctx.cwd and is_open(ctx.cwd, ctx)
   elseif tool.kind ~= "execute" then
     return false
   end

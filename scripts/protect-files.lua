@@ -59,7 +59,8 @@ local TAKES_AWAY = { delete = true, move = true, attributes = true }
 local function matches(globs, file, ctx)
   if not globs then return false end
   if path.glob(globs, file, ctx.home) then return true end
-  local below = ctx.cwd and file:sub(1, #ctx.cwd + 1) == ctx.cwd .. "/" and file:sub(#ctx.cwd + 1)
+  local root = ctx.project.root
+  local below = root and file:sub(1, #root + 1) == root .. "/" and file:sub(#root + 1)
   return below and path.glob(globs, below, ctx.home) or false
 end
 
@@ -133,6 +134,9 @@ local function judge(event, ctx)
   local tool, files = event.tool, {}
   for _, file in ipairs(tool.paths) do
     files[#files + 1] = { path = file, access = ACCESS_OF_KIND[tool.kind] or tool.content and "write" or "use" }
+  end
+  if tool.kind == "search" and #files == 0 and ctx.cwd then
+    files[1] = { path = path.normalise(ctx.cwd), access = "read" }
   end
   for _, url in ipairs(tool.urls) do
     if url:find("^file://") then files[#files + 1] = { path = path.normalise(url), access = "read" } end

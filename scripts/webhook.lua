@@ -6,7 +6,7 @@ return {
   hooks = {
     ["turn:end"] = function(_, ctx)
       if not ctx.config.url then return end
-      local text = ctx.agent .. " has finished in " .. (ctx.cwd or "an unknown folder")
+      local text = ctx.agent .. " has finished in " .. (ctx.project.root or "an unknown folder")
       ctx.fetch(ctx.config.url, { method = "POST", body = { text = text, session = ctx.sessionId }, wait = false })
     end,
   },

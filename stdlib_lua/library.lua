@@ -30,7 +30,7 @@ local function library_module(name)
     local parse = module.parse
     function module.of(event, ctx)
       local tool = event.tool
-      return parse(tool and tool.command or "", tool and tool.cwd or ctx.cwd, ctx.home)
+      return parse(tool and tool.command or "", tool and tool.cwd or ctx.cwd, ctx.home, ctx.project and ctx.project.root)
     end
   end
   return module

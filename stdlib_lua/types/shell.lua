@@ -29,7 +29,7 @@
 ---@field known boolean
 
 ---@class sandhost.shell
----@field parse fun(line: string, cwd?: string, home?: string): sandhost.Line
+---@field parse fun(line: string, cwd?: string, home?: string, root?: string): sandhost.Line
 ---@field of fun(event: sandhost.ToolEvent, ctx: sandhost.Context): sandhost.Line
 local module = {}
 

@@ -15,7 +15,7 @@ CASES = [json.loads(line) for path in Path(__file__).parent.glob("*.jsonl") for 
 
 async def verdicts(host):
     for case in CASES:
-        event = shell(case["command"])
+        event = shell(case["command"], session=case.get("cwd", "in the project"))
         event.cwd = case.get("cwd", event.cwd)
         decision = await host.decide(event)
         assert decision.faults == [], case

@@ -10,11 +10,11 @@ from sandhost.library.shell.walk import Walker
 _UNCERTAIN_NAME = re.compile(rf"[{UNKNOWN}*?]|\[.+\]")
 
 
-def parse(line: str, cwd: str | None = None, home: str | None = None) -> dict[str, Any]:
+def parse(line: str, cwd: str | None = None, home: str | None = None, root: str | None = None) -> dict[str, Any]:
     walker = Walker()
     unresolved: list[dict[str, Any]] = []
     try:
-        walker.script(line.replace("\0", ""), Shell(cwd or SOMEWHERE, home or SOME_HOME), None)
+        walker.script(line.replace("\0", ""), Shell(cwd or SOMEWHERE, home or SOME_HOME, root), None)
         for handler, shell in walker.programs.traps:
             walker.script(handler, shell, None)
     except (Unreadable, RecursionError) as error:

@@ -78,8 +78,11 @@ def _with_script(command: Command) -> _Effects:
     is_given = command.has("-e --regexp --expression -f --file --from-file")
     program = command.value("-e --expression") if is_given else "".join(texts[:1])
     access: Access = "read" if not edits else "empty" if _CLEARS.fullmatch(program or "") else "edit"
-    for text in texts[0 if is_given else 1 :]:
-        yield text, access, command.has(_RECURSIVE) or command.name in ("rg", "ag", "ack")
+    is_recursive = command.has(_RECURSIVE) or command.name in ("rg", "ag", "ack")
+    searches_here = command.name == "git" or ("grep" in command.name and is_recursive)
+    searches_here |= command.name in ("rg", "ag", "ack") and command.stdin is None
+    for text in texts[0 if is_given else 1 :] or ["."] * searches_here:
+        yield text, access, is_recursive
     if script := command.value("-f --file --from-file"):
         yield script, "read"
 

@@ -62,6 +62,7 @@ class Command:
     stdin: Word | None
     pipeline: tuple[int, int] | None
     env: dict[str, str]
+    root: str | None = None
     # The name with its subcommands, as far as they change what the options mean: "git push".
     program: str = ""
     flags: dict[str, str | bool] = field(default_factory=dict)
@@ -97,6 +98,8 @@ def absolute(text: str, cwd: str) -> str:
 class Shell:
     cwd: str
     home: str
+    # The project's root.
+    root: str | None = None
     variables: dict[str, list[Word]] = field(default_factory=dict)
     functions: dict[str, Node] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)

@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Callable
 
+from sandhost.library.path import contains
 from sandhost.library.shell.files import is_void
 from sandhost.library.shell.model import NOTHING, UNKNOWN, Command, Word, join
 from sandhost.library.shell.scanner import unescape
@@ -84,6 +85,12 @@ def _tracked_files(command: Command) -> Word:
     return _lines([f"**/{text}" if text.startswith("*") else f"{text}/**/*" for text in texts] or ["**/*"])
 
 
+def _top_level(command: Command) -> Word | None:
+    """Outside the project, the working folder stands for the top of its repository."""
+    top = command.root if command.root and contains(command.root, command.cwd) else command.cwd
+    return _lines([top]) if command.has("--show-toplevel") else None
+
+
 _OUTPUTS: dict[str, Callable[[Command], Word | None]] = {
     "echo": _echo,
     "printf": _printf,
@@ -101,8 +108,7 @@ _OUTPUTS: dict[str, Callable[[Command], Word | None]] = {
     "which": _for_each(lambda _, text: f"/usr/bin/{text}"),
     "command": _for_each(lambda _, text: f"/usr/bin/{text}"),
     "git ls-files": _tracked_files,
-    # The session's folder stands for the top of its repository.
-    "git rev-parse": lambda command: _lines([command.cwd]) if command.has("--show-toplevel") else None,
+    "git rev-parse": _top_level,
 }
 
 
@@ -114,7 +120,7 @@ def output_of(command: Command, written: dict[str, Word]) -> Word:
     if (tell := _OUTPUTS.get(command.program)) and (output := tell(command)) is not None:
         return output
     reads = [file.path for file in command.files if file.access == "read"]
-    if name in _FILTERS and not command.has("-c -o --count -l -L"):
+    if name in _FILTERS and not command.has("-c -o --count -l -L --files-with-matches --files"):
         sources = [written.get(path, Word(UNKNOWN, frozenset({"cat"}))) for path in reads]
         if sources or stdin is not None:
             return join(sources, "") if sources else stdin or NOTHING

@@ -72,7 +72,7 @@ class Programs:
         name = words[0].text.rpartition("/")[2] if words else ""
         if versioned := _VERSIONED.fullmatch(name):
             name = versioned[1] or versioned[2]
-        return Command(words, name, shell.cwd, shell.via, shell.remote, stdin, shell.pipeline, env)
+        return Command(words, name, shell.cwd, shell.via, shell.remote, stdin, shell.pipeline, env, shell.root)
 
     def record(self, command: Command) -> None:
         if len(self.commands) >= MOST_COMMANDS:

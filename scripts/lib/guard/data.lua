@@ -93,9 +93,10 @@ local function is_scratch(command, ctx)
   local database = command.flags["-d"] or command.flags["--dbname"] or command.flags["-D"] or command.operands[1] or ""
   if command.name:find("sqlite") or command.name == "duckdb" then
     database = command.operands[1] or ":memory:"
+    local file = path.normalise(database, command.cwd)
     return database == ":memory:"
-      or places.is_disposable(path.normalise(database, command.cwd), ctx)
-      or re.test(SCRATCH, database)
+      or places.is_disposable(file, ctx)
+      or re.test(SCRATCH, places.in_project(file, ctx) or file:match("[^/]*/[^/]*$"))
   end
   return type(database) == "string" and not database:find("%s") and re.test(SCRATCH, database:match("[^/]*$"))
 end

@@ -27,7 +27,7 @@ function checks.delete(file, ctx, command)
       return ask(file.path .. " holds data that git does not. Back it up first.")
     end
     local is_download = path.glob({ "~/Downloads/*.{zip,gz,xz,deb,rpm,dmg,pkg,sh}" }, file.path, ctx.home)
-    local is_beside_the_session = file.path:match("^(.*)/") == ctx.cwd and not file.path:find("/%.[^/]*$")
+    local is_beside_the_session = file.path:match("^(.*)/") == ctx.project.root and not file.path:find("/%.[^/]*$")
     if (in_project or is_download or is_beside_the_session) and command.name ~= "shred" then return end
   end
   if not in_project then return block("this would permanently delete " .. file.path .. ". Ask the user to do it.") end
@@ -66,8 +66,9 @@ end
 
 function checks.move(file, ctx, command)
   if command.name == "git" then return end
-  local leaves_for_tmp = command.name == "mv" and command.operands[#command.operands]:find("^/tmp")
-  local is_kept = places.is_vital(file.path, ctx) or file.path == ctx.cwd or places.is_precious(file.path, ctx)
+  local target = command.name == "mv" and path.normalise(command.operands[#command.operands], command.cwd)
+  local leaves_for_tmp = target and target:find("^/tmp") and not places.in_project(target .. "/", ctx)
+  local is_kept = places.is_vital(file.path, ctx) or file.path == ctx.project.root or places.is_precious(file.path, ctx)
   if is_kept and file.known and not places.is_disposable(file.path, ctx) then
     return block("this would move " .. file.path .. " away from where it is needed. Copy it instead.")
   elseif

@@ -15,7 +15,9 @@ local function is_shared(ref) return path.glob(SHARED, "/" .. ref:gsub("^.*:", "
 
 local function all_disposable(command, ctx, first)
   for index = first, #command.operands do
-    if not places.is_disposable(path.normalise(command.operands[index], command.cwd), ctx) then return false end
+    local operand = command.operands[index]
+    -- A pathspec such as `:/` or `:!x` reaches beyond the working folder.
+    if operand:find("^:") or not places.is_disposable(path.normalise(operand, command.cwd), ctx) then return false end
   end
   return #command.operands >= first
 end
@@ -29,9 +31,10 @@ end
 function checks.checkout(command, ctx)
   local first, second = command.operands[2] or "", command.operands[3]
   if has(command, "-f --force") then return block(DISCARDS) end
-  if has(command, "-b -B --orphan -p --patch --ours --theirs -t --track") or all_disposable(command, ctx, 2) then
-    return
-  end
+  if has(command, "-b -B --orphan -p --patch --ours --theirs -t --track") then return end
+  -- A commit before `--` is no path below the working folder.
+  local names_a_commit = second and table.concat(command.argv, " "):find(" " .. first .. " -- ", 1, true)
+  if not names_a_commit and all_disposable(command, ctx, 2) then return end
   -- A branch may have a dot too, but mostly before a digit.
   local names_a_file = first:find("^%.")
     or first:find("[*]")
@@ -60,6 +63,7 @@ checks["read-tree"] = function(command) return has(command, "--reset") and has(c
 
 function checks.clean(command, ctx)
   if has(command, "-n -i --interactive") or all_disposable(command, ctx, 2) then return end
+  if #command.operands == 1 and places.is_disposable(command.cwd, ctx) then return end
   return has(command, "-f --force -c")
     and block("this deletes untracked files for good. List them with `git clean -n`, and remove only what you made.")
 end

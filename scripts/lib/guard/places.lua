@@ -65,15 +65,15 @@ local DISKS =
 
 local NO_PROJECT = { "~", "/{tmp,home,Users,root,etc,usr,var,opt,srv,mnt,var/tmp,private/tmp}" }
 
-local project_by_cwd = {}
+local last_root, last_project
 
--- The session's folder, unless that is as wide as a home, a temporary or a system folder.
+-- The project's root, unless that is as wide as a home, a temporary or a system folder.
 local function project_of(ctx)
-  if project_by_cwd[ctx.cwd or ""] ~= nil then return project_by_cwd[ctx.cwd or ""] end
-  local cwd = ctx.cwd and path.normalise(ctx.cwd)
-  local is_wide = not cwd or cwd == "/" or path.glob(NO_PROJECT, cwd, ctx.home)
-  project_by_cwd[ctx.cwd or ""] = not is_wide and cwd
-  return not is_wide and cwd
+  local root = ctx.project.root
+  if root ~= last_root then
+    last_root, last_project = root, root and root ~= "/" and not path.glob(NO_PROJECT, root, ctx.home) and root
+  end
+  return last_project
 end
 
 local function inside(folder, file) return folder and file:sub(1, #folder + 1) == folder .. "/" end
