@@ -108,7 +108,8 @@ def doctor() -> None:
 
     colours = {"ok": "green", "note": "blue", "warn": "yellow", "FAIL": "red"}
     failed = False
-    for level, text in examine(Home.locate()):
+    for finding in examine(Home.locate()):
+        level, text = finding.level, finding.text
         click.echo(f"{click.style(f'{level:4}', fg=colours[level])}  {one_line(text)}")
         failed |= level == "FAIL"
     sys.exit(1 if failed else 0)

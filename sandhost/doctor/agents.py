@@ -1,15 +1,13 @@
-"""Checks an installation from end to end."""
+"""Checks the hooks in each agent."""
 
 import asyncio
 import contextlib
 import json
 import os
 import subprocess
-import tempfile
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from sandhost.adapters.agents import support
 from sandhost.adapters.agents.adapter import PROBE_REASON, PROBE_SESSION
@@ -18,105 +16,50 @@ from sandhost.adapters.agents.install import SITES, Installation, installations
 from sandhost.adapters.hydra import install as hydra
 from sandhost.adapters.hydra.needs import NEVER_DELIVERED
 from sandhost.adapters.servers import read_servers
-from sandhost.config.entry import Entry
-from sandhost.config.projects import project_rosters
-from sandhost.config.roster import Installed
-from sandhost.config.schema import Config, PolicySettings, read_config
-from sandhost.engine.inspect import inspect
+from sandhost.doctor.finding import Finding, fail, note, ok, warn
 from sandhost.engine.policy import Slot
 from sandhost.errors import BadInput, SandhostError
 from sandhost.files import read_text
-from sandhost.home import Home, hydra_policy_file
+from sandhost.home import Home
 from sandhost.jsonfile import edit_json
 from sandhost.jsonio import as_object
 from sandhost.relay.client import DEADLINE_SECONDS
-from sandhost.resident import control
 
 _PROBE_COMMAND = "echo hello"
 
 
-class Finding(NamedTuple):
-    level: Literal["ok", "note", "warn", "FAIL"]
-    text: str
-
-
-def examine(home: Home) -> Iterator[Finding]:
-    config = Config()
-    try:
-        config = read_config(home.config)
-    except BadInput as error:
-        yield Finding("FAIL", str(error))
-    with tempfile.TemporaryDirectory() as folder:
-        empty = Path(folder, "empty.lua")
-        empty.write_text("return { hooks = {} }")
-        entries = [Entry("empty", empty, "own", PolicySettings()), *Installed(home, hydra_policy_file()).active(config)]
-        entries += (entry for project in project_rosters(home, config) for entry in project.active(config))
-        jailed, *policies = asyncio.run(inspect(entries))
-    yield Finding("FAIL", jailed.problem) if jailed.problem else Finding("ok", "the jail holds")
-    yield from _policies(policies)
-    yield from _host(home, {policy.problem for policy in policies})
-
+def check_agents(home: Home, policies: list[Slot]) -> Iterator[Finding]:
     yield from _servers(home)
-
-    policies = [policy for policy in policies if not policy.problem]
     wired = [*_hydra(policies), *(finding for agent in AGENTS for finding in _agent(agent, policies))]
-    yield from wired or [Finding("warn", "sandhost is installed in no agent; run `sandhost install AGENT`")]
-
-
-def _policies(policies: list[Slot]) -> Iterator[Finding]:
-    if not policies:
-        yield Finding("warn", "no policy is active")
-    for policy in policies:
-        if policy.problem:
-            yield Finding("FAIL", policy.problem)
-            continue
-        yield Finding("ok", f"{policy.name} loads" + (", in audit mode" if policy.audited else ""))
-        for permission in policy.permissions.missing:
-            yield Finding("warn", f"{policy.name}: {policy.permissions.refusal(permission)}")
-
-
-def _host(home: Home, known_problems: set[str | None]) -> Iterator[Finding]:
-    try:
-        decision = control.ask(home, "check", _PROBE_COMMAND)["decision"]
-        status = control.status(home) or {}
-    except SandhostError as error:
-        yield Finding("FAIL", str(error))
-        return
-    yield Finding("ok", f"the host answers, as process {status.get('pid')}")
-    for problem in status.get("problems", ()):
-        if problem not in known_problems and str(home.config) not in problem:
-            yield Finding("FAIL", problem)
-    for fault in decision.get("faults", ()):
-        if fault["kind"] not in ("load", "permission"):
-            yield Finding("FAIL", f"on `{_PROBE_COMMAND}`: {fault['message']}")
+    yield from wired or [warn("sandhost is installed in no agent; run `sandhost install AGENT`")]
 
 
 def _servers(home: Home) -> Iterator[Finding]:
     try:
         for agent, link in read_servers(home).items():
             asyncio.run(link.probe())
-            yield Finding("ok", f"{agent}: its hooks also go to {link.url}, which answers")
+            yield ok(f"{agent}: its hooks also go to {link.url}, which answers")
     except SandhostError as error:
-        yield Finding("FAIL", str(error))
+        yield fail(str(error), "sandhost install AGENT --server URL")
 
 
 def _hydra(policies: list[Slot]) -> Iterator[Finding]:
     try:
         command = hydra.installed_command()
     except BadInput as error:
-        yield Finding("warn", str(error))
+        yield warn(str(error))
         return
     if command is None:
         return
     try:
         subprocess.run([*command, "--version"], capture_output=True, check=True, timeout=DEADLINE_SECONDS)
-        yield Finding("ok", f"hydra: registered in {hydra.config_path()}, and the command starts")
+        yield ok(f"hydra: registered in {hydra.config_path()}, and the command starts")
     except (OSError, subprocess.SubprocessError) as error:
-        yield Finding("FAIL", f"hydra: its command does not start ({error}); run `sandhost install hydra` again")
-    yield Finding("note", "hydra: lets everything through while its transformer is down")
+        yield fail(f"hydra: its command does not start ({error})", "sandhost install hydra")
+    yield note("hydra: lets everything through while its transformer is down")
     for policy in policies:
         for hook in filter(policy.hooks.__contains__, NEVER_DELIVERED):
-            yield Finding("note", f"hydra: never sends {hook} ({policy.name})")
+            yield note(f"hydra: never sends {hook} ({policy.name})")
 
 
 def _agent(agent: str, policies: list[Slot]) -> Iterator[Finding]:
@@ -125,36 +68,36 @@ def _agent(agent: str, policies: list[Slot]) -> Iterator[Finding]:
         try:
             commands = place.commands()
         except BadInput as error:
-            yield Finding("warn", str(error))
+            yield warn(str(error))
             continue
         if commands:
             found = True
             yield from _installation(place, commands)
     if not found:
         return
-    yield Finding("note", f"{agent}: {SITES[agent].advice}")
+    yield note(f"{agent}: {SITES[agent].advice}")
     affected: dict[str, list[str]] = {}
     for policy in policies:
         for gap in support.gaps(agent, policy):
             affected.setdefault(gap, []).append(policy.name)
     for gap, names in affected.items():
-        yield Finding("note", f"{agent}: {gap} ({', '.join(names)})")
+        yield note(f"{agent}: {gap} ({', '.join(names)})")
 
 
 def _installation(place: Installation, commands: dict[str, str]) -> Iterator[Finding]:
-    again = f"run `sandhost install {place.agent}{' --project' if place.scope == 'project' else ''}` again"
+    again = f"sandhost install {place.agent}{' --project' if place.scope == 'project' else ''}"
     problems = []
     for name, on in DIALECTS[place.agent].events.items():
         if on.installed and name not in commands:
-            problems.append(f"the {name} hook is missing; {again}")
+            problems.append(f"the {name} hook is missing")
         elif on.installed and (problem := _probe(place.agent, name, commands[name])):
-            problems.append(f"the {name} hook {problem}; {again}")
+            problems.append(f"the {name} hook {problem}")
     if switch := _switched_off(place):
         problems.append(f"all hooks are switched off by {switch}")
     for problem in problems:
-        yield Finding("FAIL", f"{place.agent}: {problem}")
+        yield fail(f"{place.agent}: {problem}", again)
     if not problems:
-        yield Finding("ok", f"{place.agent}: {len(commands)} hooks in {place.path} answer")
+        yield ok(f"{place.agent}: {len(commands)} hooks in {place.path} answer")
 
 
 def _probe(agent: str, event: str, command: str) -> str | None:
