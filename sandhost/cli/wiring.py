@@ -27,6 +27,7 @@ def _project_folder(agent: str, project: bool) -> Path | None:
 def install(agent: str, project: bool, server: str | None, token: str | None) -> None:
     """Wire sandhost into an agent."""
     from sandhost.adapters.agents.install import SITES, installations
+    from sandhost.adapters.agents.receipts import Receipt, set_receipt
     from sandhost.adapters.hydra import install as hydra
     from sandhost.config.edit import enable_default_guards
     from sandhost.home import Home
@@ -49,6 +50,8 @@ def install(agent: str, project: bool, server: str | None, token: str | None) ->
         for place in places:
             place.check()
         changes, advice = {place.path: place.install(home) for place in places}, SITES[agent].advice
+        for place in places:
+            set_receipt(home, place.path, Receipt(agent, place.scope, str(place.path.resolve()), []))
     home.create()
     for path, changed in changes.items():
         say(f"{'Installed' if changed else 'Already installed'} in {path}")
@@ -66,6 +69,7 @@ def install(agent: str, project: bool, server: str | None, token: str | None) ->
 def uninstall(agent: str, project: bool) -> None:
     """Take sandhost out of an agent."""
     from sandhost.adapters.agents.install import installations
+    from sandhost.adapters.agents.receipts import set_receipt
     from sandhost.adapters.hydra import install as hydra
     from sandhost.adapters.servers import remember_server
     from sandhost.home import Home
@@ -74,6 +78,8 @@ def uninstall(agent: str, project: bool) -> None:
     if agent == "hydra":
         changes = {hydra.config_path(): hydra.uninstall()}
     else:
+        for place in installations(agent, folder):
+            set_receipt(Home.locate(), place.path, None)
         changes = {place.path: place.uninstall() for place in installations(agent, folder)}
         if not project:
             remember_server(Home.locate(), agent, None)
