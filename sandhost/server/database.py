@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import fcntl
+import re
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,6 +14,11 @@ from sandhost.server.schema import migrations
 from sandhost.store.store import Store
 
 Rows = list[Any]
+
+# Another kind of URL, one that has lost its scheme or a slash, or the key=value pairs of libpq or ODBC.
+_NOT_A_FILE = re.compile(r"://|^[^/]*:[^/]*@|^\s*(?i:postgres(?:ql)?|jdbc):|^\s*[A-Za-z_ ]+=")
+_HOST = re.compile(r"(?:\[[^]]*\]|[^][:#]*)(?::\d*)?")
+_PARAMETER = re.compile(r"[\w.]+=.*")
 
 
 class Connection(Protocol):
@@ -93,10 +99,29 @@ class Sqlite:
 
 
 def open_database(url: str) -> Database:
-    if url.startswith(("postgresql://", "postgres://")):
+    """No error repeats `url`, which may hold a password."""
+    if url.lower().startswith(("postgresql://", "postgres://")):
         from sandhost.server.postgres import Postgres
 
-        return Postgres(url)
-    if "://" in url and not url.startswith("sqlite:///"):
-        raise BadInput("a database is postgresql://... or the path of a SQLite file")
+        return Postgres(_checked_postgres_url(url))
+    if not url.startswith("sqlite:///") and _NOT_A_FILE.search(url):
+        raise BadInput(
+            "a database is postgresql://USER:PASSWORD@HOST/NAME, or the path of a SQLite file;"
+            " write sqlite:///PATH for a path that looks like a URL or like key=value pairs"
+        )
     return Sqlite(Path(url.removeprefix("sqlite:///")))
+
+
+def _checked_postgres_url(url: str) -> str:
+    """A character that should have been encoded ends the password early, and the rest is taken for a host or a name."""
+    address, _, query = url.partition("://")[2].partition("?")
+    authority, _, name = address.partition("/")
+    hosts = authority.rpartition("@")[2].split(",")
+    is_query = all(_PARAMETER.fullmatch(pair) for pair in query.split("&") if pair)
+    is_address = "@" not in name and authority.count("@") < 2 and all(map(_HOST.fullmatch, hosts))
+    if not (is_query and is_address) or re.search(r"[][#]", authority.rpartition("@")[0]):
+        raise BadInput(
+            "the database's URL is not postgresql://USER:PASSWORD@HOST:PORT/NAME;"
+            " in a password, write / as %2F, @ as %40, ? as %3F, # as %23, [ as %5B and ] as %5D"
+        )
+    return url
