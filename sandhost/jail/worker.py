@@ -52,6 +52,7 @@ class Worker(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._outbox: Outbox | None = None
         self._buffer = bytearray()
+        self._exit_code: int | None = None
         # What the calls that were waiting for the host meet when they come back.
         self._loss: Callable[[], Exception] = Bystander
 
@@ -63,7 +64,9 @@ class Worker(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         # The fork server's report of the exit says why. The kill is for a worker that only closed its socket.
         self._outbox = None
-        if self.alive:
+        if self._exit_code is not None:
+            self.exited(self._exit_code)
+        elif self.alive:
             self._kill()
 
     def post(self, frame: tuple[Any, ...], value: bytes = b"") -> int:
@@ -164,6 +167,9 @@ class Worker(asyncio.Protocol):
         self.stop("memory", f"the worker used more than its {self.limits.worker_memory_mib:g} MiB of memory")
 
     def exited(self, code: int) -> None:
+        self._exit_code = code
+        if self._outbox:
+            return  # its last frames may still be in the socket, whose end calls this again
         if code == -signal.SIGPROF:
             self.out_of_cpu()
         elif code in (wire.EXIT_OUT_OF_MEMORY, -signal.SIGSYS):

@@ -12,6 +12,7 @@ import pytest
 
 from sandhost import Event
 from sandhost.jail import launch
+from sandhost.jail.worker import Worker
 from tests.support.events import eventually, kinds, prompt, shell, workers
 from tests.support.home import SANDHOST
 
@@ -151,7 +152,19 @@ async def test_the_host_checks_what_the_prelude_would_have(attack, frame, kind):
     assert await attack(f"worker.send({frame})\nos.read(3, 1)") == [kind]
 
 
-async def test_with_no_jail_no_policy_runs(home, open_host, monkeypatch, caplog):
+@pytest.mark.parametrize("is_busy", [False, True])
+async def test_with_no_jail_no_policy_runs(home, open_host, monkeypatch, caplog, is_busy):
+    if is_busy:
+        # The report of the worker's exit then arrives before its last frame has been read.
+        connection_made = Worker.connection_made
+
+        def read_late(worker, transport):
+            connection_made(worker, transport)
+            loop = asyncio.get_running_loop()
+            loop.call_later(0.01, transport.pause_reading)
+            loop.call_later(1.5, transport.resume_reading)
+
+        monkeypatch.setattr(Worker, "connection_made", read_late)
     monkeypatch.setattr(launch, "FORK_SERVER", "tests.jail.unjailed")
     home.policy("guard", "", top='print("it ran")')
     host = await open_host()
