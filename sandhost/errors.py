@@ -3,6 +3,7 @@
 SandhostError
 ├── BadInput      an event, permission or file that cannot be read
 ├── StoreError    the database cannot be read or written
+│   └── NewerStore    a later sandhost wrote it
 ├── DaemonError   the hydra daemon refused a call, or is not there
 ├── OverQuota     a tenant has more under way, or stored, than it may
 └── PolicyFault   a policy failed; the engine turns this into a verdict
@@ -23,6 +24,10 @@ class BadInput(SandhostError):
 
 
 class StoreError(SandhostError):
+    pass
+
+
+class NewerStore(StoreError):
     pass
 
 

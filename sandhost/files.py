@@ -3,6 +3,7 @@
 import os
 import stat
 import tempfile
+import time
 from pathlib import Path
 
 from sandhost.errors import BadInput
@@ -21,6 +22,18 @@ def read_text(path: Path, limit: int = 16 << 20) -> str:
     if len(data) > limit:
         raise BadInput(f"{path}: larger than the limit of {byte_size(limit)}")
     return decode_text(data, path)
+
+
+def broken_link(path: Path) -> Path | None:
+    """The link, at `path` or above it, whose target does not exist."""
+    nearest = next(filter(os.path.lexists, (path, *path.absolute().parents)))
+    return nearest if nearest.is_symlink() and not nearest.exists() else None
+
+
+def check_no_broken_link(path: Path) -> None:
+    """For a path that does not exist. Behind a link whose target has moved, that is no choice of the person's."""
+    if link := broken_link(path):
+        raise BadInput(f"{link}: a link to {os.readlink(link)}, which does not exist; mend or delete the link")
 
 
 def stamp(path: Path | str) -> tuple[int, int, int, int] | None:
@@ -51,6 +64,8 @@ def replace_text(path: Path, text: str, new_mode: int = 0o600) -> None:
             file.write(text.encode())
             file.flush()
             os.fchmod(descriptor, mode)
+            # With an mtime that is not its ctime, a host knows that it need not wait for more to be written.
+            os.utime(descriptor, ns=(time.time_ns(),) * 2)
             os.fsync(descriptor)
         os.replace(temporary, target)
     finally:

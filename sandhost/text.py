@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import shlex
 from collections.abc import Iterable
 
 # C0 and C1 controls, line separators, bidi controls, lone surrogates, and the invisible tag characters.
@@ -30,6 +31,11 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """The message for a misspelt name, with a hint when one is close."""
     close = difflib.get_close_matches(name[:80], list(known), n=1)
     return f"unknown {what} {quoted(name)}" + (f'; did you mean "{close[0]}"?' if close else "")
+
+
+def edit_command(path: object) -> str:
+    """For a mistake that only the file's author can put right."""
+    return f"${{EDITOR:-vi}} {shlex.quote(str(path))}"
 
 
 def byte_size(count: int) -> str:

@@ -1,7 +1,9 @@
 import asyncio
+import os
 import subprocess
 import sys
 import threading
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -55,6 +57,49 @@ def test_mistakes_are_raised_at_once():
     ):
         with pytest.raises(SandhostError, match=cause):
             attempt()
+
+
+def test_paths_and_uuids_work(home, tmp_path):
+    path = home.policy("p", "return { block = true, reason = ctx.sessionId .. ' ' .. ctx.cwd .. ' ' .. ctx.home }")
+    session = uuid.uuid4()
+    for policies in (path, [path], iter([path]), Script(path)):
+        with Host(policies) as host:
+            event = Event.shell("ls", session, tmp_path, home.user)
+            assert host.decide_sync(event).reason == f"{session} {tmp_path} {home.user}"
+
+
+def test_misuse_says_why():
+    def refused(cause, attempt, *arguments):
+        with pytest.raises(SandhostError, match=cause):
+            attempt(*arguments)
+
+    refused("list of policies, not int", Host, 5)
+    refused("not NoneType", Host, [None])
+    refused("`cwd` must be a string or a path", Event.shell, "ls", "s", 5)
+    refused("`session` must be a string", Event.shell, "ls", None)
+    with Host(["shell-guard"]) as host:
+        refused("open already", host.__enter__)
+        refused("takes an `Event`, not dict", host.decide_sync, {})
+        assert host.decide_sync(Event.shell("ls")).verdict == "continue"
+    refused("make a new `Host`", host.__enter__)
+    refused("make a new `Host`", asyncio.run, host.__aenter__())
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_is_told_to_open_its_own_host():
+    with Host(["shell-guard"]) as host:
+        if not (child := os.fork()):
+            code = 1
+            try:
+                with pytest.raises(SandhostError, match="forked"):
+                    host.decide_sync(Event.shell("ls"))
+                host.__exit__()
+                with Host(["shell-guard"]) as own:
+                    code = own.decide_sync(Event.shell("git reset --hard")).verdict != "block"
+            finally:
+                os._exit(code)
+        assert os.waitpid(child, 0)[1] == 0
+        assert host.decide_sync(Event.shell("ls")).to_json() == {"verdict": "continue"}
 
 
 async def test_python_hooks_beside_scripts(open_host, web):

@@ -11,6 +11,7 @@ from sandhost import jsonio
 from sandhost.authoring.cases import Case, Step, read_cases
 from sandhost.authoring.trial import Trial
 from sandhost.config.entry import Entry
+from sandhost.config.folder import policy_files, policy_name
 from sandhost.config.schema import PolicySettings
 from sandhost.decisions import HOST, Decision, Message
 from sandhost.engine.inspect import inspect, read_data
@@ -29,7 +30,8 @@ class Outcome(NamedTuple):
 
 async def run_file(path: Path) -> AsyncIterator[Outcome]:
     """Raises `BadInput` if the test file or its policy does not load. The user's config plays no part."""
-    policy = path.with_stem(path.stem.removesuffix(".test"))
+    policy = path.with_stem(policy_name(path))
+    policy = next((file for file in policy_files(path.parent) if file.name.lower() == policy.name.lower()), policy)
     cases = read_cases(await read_data(Entry(policy.stem, path, "own", PolicySettings())), str(path))
     entry = Entry(policy.stem, policy, "own", PolicySettings())
     (declared,) = await inspect([entry])

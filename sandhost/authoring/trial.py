@@ -6,7 +6,7 @@ from typing import Any
 from sandhost import jsonio
 from sandhost.broker.fetch import Network
 from sandhost.broker.request import Request
-from sandhost.config.entry import Entry
+from sandhost.config.entry import Entry, Roster
 from sandhost.config.schema import Config
 from sandhost.engine.host import Host
 from sandhost.errors import DaemonError
@@ -14,10 +14,9 @@ from sandhost.home import Home
 from sandhost.jsonio import Json
 
 
-class Trial:
+class Trial(Roster):
     """Both the roster and the network of its host."""
 
-    config_file: Path | None = None
     http_url = token = ""
 
     def __init__(self, home: Home, entry: Entry) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from sandhost import __version__
-from sandhost.cli import author, hosting, judge, log, manage, operate, share, wiring
+from sandhost.cli import author, hosting, judge, log, manage, operate, share, store, wiring
 from sandhost.cli.common import fail
 from sandhost.errors import SandhostError
 
@@ -47,6 +47,7 @@ for _command in (
     *manage.COMMANDS,
     *operate.COMMANDS,
     *share.COMMANDS,
+    *store.COMMANDS,
     *wiring.COMMANDS,
 ):
     cli.add_command(_command)

@@ -42,10 +42,11 @@ def new(name: str, starlark: bool) -> None:
 
 
 def tests_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("[!.]*.test.*") if path.suffix in LANGUAGES)
+    return sorted(path for path in folder.glob("[!.]*.[Tt][Ee][Ss][Tt].*") if path.suffix.lower() in LANGUAGES)
 
 
 def _test_files(target: str) -> list[Path]:
+    from sandhost.config.folder import policy_name
     from sandhost.config.lock import read_lock
     from sandhost.config.projects import PROJECT_FOLDER, find_projects
     from sandhost.home import Home
@@ -55,15 +56,16 @@ def _test_files(target: str) -> list[Path]:
     if path.is_dir():
         found = tests_in(path)
     else:
-        suffixes = [path.suffix] if path.suffix in LANGUAGES else list(LANGUAGES)
-        name = path.name.removesuffix(suffixes[0]).removesuffix(".test")
+        suffixes = [path.suffix.lower()] if path.suffix.lower() in LANGUAGES else list(LANGUAGES)
+        name = policy_name(path) if len(suffixes) == 1 else path.name.removesuffix(".test")
         home = Home.locate()
         folders = [path.parent]
         if not path.suffix and os.sep not in target:
             added = [home.added / pin.sha256 for pin in read_lock(home.lock) if name in pin.names]
             projects = [Path(root, PROJECT_FOLDER) for root in reversed(find_projects(home, [os.getcwd()]))]
             folders = [home.policies, *added, BUNDLED_POLICIES, *projects]
-        found = [file for folder in folders for end in suffixes if (file := folder / f"{name}.test{end}").exists()][:1]
+        tests = (file for folder in folders for file in tests_in(folder))
+        found = [file for file in tests if policy_name(file) == name and file.suffix.lower() in suffixes][:1]
     if not found:
         raise BadInput(f"{target}: no tests found; a policy's tests are in NAME.test.lua or NAME.test.star")
     return found
@@ -121,12 +123,12 @@ def replay(policy: str, allow: tuple[str, ...], since: float, as_json: bool) -> 
     from sandhost.config.schema import read_config
     from sandhost.home import Home
     from sandhost.store.decisions import Query
-    from sandhost.store.store import Store
+    from sandhost.store.local import LocalStore
 
     home = Home.locate()
     (entry,) = Chosen(home, [policy], allow).active(read_config(home.config))
     entry = entry._replace(settings=msgspec.structs.replace(entry.settings, mode="enforce"))
-    run_async(_replay(Replay(Trial(home, entry)), Query(Store(home.database), since), as_json))
+    run_async(_replay(Replay(Trial(home, entry)), Query(LocalStore(home.database, mends=False), since), as_json))
 
 
 async def _replay(replaying: "Replay", query: "Query", as_json: bool) -> None:

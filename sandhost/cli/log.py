@@ -53,14 +53,13 @@ def log(since: float, limit: int | None, follow: bool, as_json: bool, **equal: t
     from sandhost.decisions import Verdict
     from sandhost.home import Home
     from sandhost.store.decisions import Query
-    from sandhost.store.store import Store
+    from sandhost.store.local import LocalStore
 
     equal["hook"] = tuple(find_hook(name).name for name in equal["hook"])
     for verdict in equal["verdict"]:
         click.Choice(get_args(Verdict)).convert(verdict, None, None)
-    query = Query(
-        Store(Home.locate().database), since, _TABLE_ROWS if limit is None and not as_json else limit, **equal
-    )
+    store = LocalStore(Home.locate().database, mends=False)
+    query = Query(store, since, _TABLE_ROWS if limit is None and not as_json else limit, **equal)
     if not as_json:
         click.secho(f"{'TIME':19}  {'AGENT':7}  {'VERDICT':8}  {'HOOK':15}  WHAT", bold=True)
     record = None

@@ -1,5 +1,6 @@
 """Commands that show and change which policies run, and with what rights."""
 
+import contextlib
 from typing import TYPE_CHECKING
 
 import click
@@ -63,13 +64,23 @@ def hooks(as_json: bool) -> None:
 def list_policies(as_json: bool) -> None:
     """List policies, with their state and grants."""
     expect_policies()
+    import msgspec
+
     from sandhost.config.lock import read_lock
+    from sandhost.config.projects import project_rosters
+    from sandhost.config.roster import Installed
+    from sandhost.config.schema import read_config
     from sandhost.engine.inspect import inspect
     from sandhost.engine.policy import Policy
+    from sandhost.home import hydra_policy_file
 
     home, entries = _installed()
     policies = run_async(inspect(entries.values()))
-    pins = {name: pin for pin in read_lock(home.lock) for name in pin.names}
+    config, pins = read_config(home.config), {}
+    rosters = [Installed(home, hydra_policy_file()), *project_rosters(home, config)]
+    oversights = [oversight for roster in rosters for oversight in roster.oversights(config)]
+    with contextlib.suppress(BadInput):  # it is among the oversights
+        pins = {name: pin for pin in read_lock(home.lock) for name in pin.names}
     described = [
         {
             "name": policy.name,
@@ -82,6 +93,7 @@ def list_policies(as_json: bool) -> None:
             "mode": policy.entry.settings.mode,
             "description": policy.manifest.description if isinstance(policy, Policy) else "",
             "hooks": [] if policy.problem else list(policy.hooks),
+            "settings": msgspec.to_builtins(policy.manifest.settings) if isinstance(policy, Policy) else None,
             "holds": sorted(policy.permissions.held),
             "lacks": policy.permissions.missing,
             "problem": policy.problem,
@@ -90,6 +102,8 @@ def list_policies(as_json: bool) -> None:
     ]
     if as_json:
         print_json(described)
+        for oversight in oversights:
+            say(oversight, error=True)
         return
     rows = []
     for policy, fields in zip(policies, described, strict=True):
@@ -106,6 +120,8 @@ def list_policies(as_json: bool) -> None:
             say(policy.problem)
         for permission in policy.permissions.missing if policy.entry.enabled and not policy.problem else ():
             say(f"{policy.name}: {policy.permissions.refusal(permission)}")
+    for oversight in oversights:
+        say(oversight)
     say(f"Your own policies go in {home.policies}")
 
 

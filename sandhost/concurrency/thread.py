@@ -16,6 +16,9 @@ class LoopThread:
         self._thread = threading.Thread(target=self.loop.run_forever, name="sandhost", daemon=True)
         self._thread.start()
 
+    def is_current(self) -> bool:
+        return threading.current_thread() is self._thread
+
     def run(self, work: Coroutine[Any, Any, _Result]) -> _Result:
         return asyncio.run_coroutine_threadsafe(work, self.loop).result()
 

@@ -1,16 +1,13 @@
 """A policy as the roster knows it, before it is read."""
 
-import os
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from sandhost.config.schema import PolicySettings
+from sandhost.config.folder import Oversight
+from sandhost.config.schema import Config, PolicySettings
 from sandhost.definitions import Transformer
 from sandhost.errors import BadInput
-from sandhost.languages import LANGUAGES
-
-_SUFFIXES = tuple(LANGUAGES)
-_TEST_SUFFIXES = tuple(f".test{suffix}" for suffix in _SUFFIXES)
 
 
 class Entry(NamedTuple):
@@ -29,6 +26,10 @@ class Entry(NamedTuple):
     pin: str | None = None
 
     @property
+    def suffix(self) -> str:
+        return self.path.suffix.lower()
+
+    @property
     def enabled(self) -> bool:
         return self.origin != "bundled" if self.settings.enabled is None else self.settings.enabled
 
@@ -45,16 +46,30 @@ class Entry(NamedTuple):
         return ("explain", *(self.settings.grants if bound in (None, digest) else ()))
 
 
-def is_policy_file(name: str) -> bool:
-    # Names with a leading dot are editors' locks and other litter.
-    return name.endswith(_SUFFIXES) and not name.endswith(_TEST_SUFFIXES) and name[0] != "."
+class Incomplete(BadInput):
+    """Some of the policies could not be listed."""
+
+    def __init__(self, problem: str, entries: list[Entry]) -> None:
+        super().__init__(problem)
+        self.entries = entries
 
 
-def policy_files(folder: Path) -> list[Path]:
-    try:
-        names = sorted(os.listdir(folder))
-    except FileNotFoundError:
+class Roster(ABC):
+    """Where a host's policies come from."""
+
+    config_file: Path | None = None
+
+    @abstractmethod
+    def active(self, config: Config) -> list[Entry]:
+        """In order. Raises `Incomplete`."""
+
+    def files(self) -> list[Path]:
+        """Those whose change calls for a reload."""
         return []
-    except OSError as error:
-        raise BadInput(f"{folder}: {error.strerror}") from None
-    return [folder / name for name in names if is_policy_file(name)]
+
+    def listed_by(self, policy: Path) -> Path | None:
+        """The file whose absence or content takes this policy off the list, if it is one of this roster's."""
+        return None
+
+    def oversights(self, config: Config) -> list[Oversight]:
+        return []

@@ -1,16 +1,17 @@
 """The lock file: where each added policy came from, and the digest of its code."""
 
 import os
-import tomllib
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
 
+from sandhost.config.toml import line_of, parse_toml
 from sandhost.errors import BadInput
 from sandhost.files import read_text, replace_text
 
-FILE_NAME = r"\A[A-Za-z0-9][A-Za-z0-9_.-]{0,63}\.(lua|star)\Z"
+FILE_NAME = r"\A[A-Za-z0-9][A-Za-z0-9_.-]{0,63}\.(?i:lua|star)\Z"
 
 _Digest = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 _Commit = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{40,64}\Z")]
@@ -47,10 +48,21 @@ class _Lock(msgspec.Struct, forbid_unknown_fields=True):
 def read_lock(path: Path) -> list[Pin]:
     if not os.path.lexists(path):
         return []
+    text = read_text(path)
     try:
-        return msgspec.convert(tomllib.loads(read_text(path)), _Lock).sources
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError, RecursionError) as error:
-        raise BadInput(f"{path}: not a lock file that this sandhost can read: {error}") from None
+        return msgspec.convert(parse_toml(text, str(path)), _Lock).sources
+    except msgspec.ValidationError as error:
+        raise BadInput(f"{path}:{_line(text, error)}: not a lock file that this sandhost can read: {error}") from None
+
+
+def _line(text: str, error: msgspec.ValidationError) -> int:
+    message, _, place = str(error).partition(" - at `")
+    keys = re.findall(r"\.(\w+)", place) + re.findall(r"unknown field `(.*)`", message)
+    lines = text.split("\n")
+    headers = [number for number, line in enumerate(lines) if line.strip() == "[[sources]]"]
+    index = re.search(r"sources\[(\d+)\]", place)
+    start = headers[int(index[1])] if index and int(index[1]) < len(headers) else 0
+    return start + line_of("\n".join(lines[start:]), keys)
 
 
 def write_lock(path: Path, pins: list[Pin]) -> None:

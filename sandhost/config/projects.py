@@ -1,13 +1,15 @@
 """The policies that come with a repository, in `.sandhost/policies/`."""
 
 import os
+import shlex
 import stat
 from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 
-from sandhost.config.entry import Entry, policy_files
+from sandhost.config.entry import Entry, Roster
+from sandhost.config.folder import Oversight, policy_files, strays
 from sandhost.config.schema import Config, PolicySettings
 from sandhost.errors import BadInput
 from sandhost.home import Home
@@ -15,7 +17,8 @@ from sandhost.repository import up_to_root
 
 MOST_POLICIES = 16
 WORKER_MEMORY_MIB = 32
-PROJECT_FOLDER = ".sandhost/policies"
+SANDHOST_FOLDER = ".sandhost"
+PROJECT_FOLDER = f"{SANDHOST_FOLDER}/policies"
 
 # Enabled or not: few enough to check on every call, whatever the repository holds.
 _MOST_FILES = 128
@@ -33,7 +36,7 @@ def find_projects(home: Home, folders: Iterable[str]) -> list[str]:
         if not (os.path.isabs(folder) and os.path.isdir(folder)):
             continue
         path = up_to_root(folder) or [os.path.realpath(folder)]
-        roots += (root for root in reversed(path) if os.path.isdir(f"{root}/{PROJECT_FOLDER}"))
+        roots += (root for root in reversed(path) if os.path.lexists(f"{root}/{SANDHOST_FOLDER}"))
     return [root for root in dict.fromkeys(roots) if Path(root, PROJECT_FOLDER) != home.policies.resolve()]
 
 
@@ -46,23 +49,28 @@ def is_own_regular_file(path: Path) -> bool:
     return stat.S_ISREG(found.st_mode) and found.st_uid == os.geteuid() and path.resolve() == path
 
 
-class ProjectRoster:
+class ProjectRoster(Roster):
     """One project's policies. All their settings come from the user's config."""
-
-    config_file: Path | None = None
 
     def __init__(self, root: str, config: Config) -> None:
         self._root = root
         self._config = config
         self._folder = Path(root, PROJECT_FOLDER)
+        self._list()
+
+    def _list(self) -> None:
         self._listing_problem: str | None = None
         try:
             self._files = policy_files(self._folder)[:_MOST_FILES]
         except BadInput as error:
-            self._files, self._listing_problem = [], str(error)
+            self._files = []
+            self._listing_problem = None if self._folder.parent.is_file() else str(error)
 
     def files(self) -> list[Path]:
-        return self._files
+        return [*self._files, self._folder, self._folder.parent]
+
+    def listed_by(self, policy: Path) -> Path | None:
+        return policy if policy.parent == self._folder else None
 
     def whole(self, problem: str | None = None) -> Entry:
         """Stands for all of the project, in a fault and in the config."""
@@ -72,9 +80,19 @@ class ProjectRoster:
     def crowded(self) -> Entry:
         return self.whole(f"{self._folder}: a session can have at most {MOST_POLICIES} project policies")
 
-    def ignored(self) -> list[str]:
-        strays = [path for path in self._files if not is_own_regular_file(path)] if self.whole().enabled else []
-        return [f"{path} does not run: it is not a regular file of yours" for path in strays[:MOST_POLICIES]]
+    def oversights(self, config: Config) -> list[Oversight]:
+        if not self.whole().enabled:
+            return []
+        found = [
+            Oversight(
+                f"{path} does not run: it is not a regular file of yours", shlex.join(["ls", "-l", str(path)]), False
+            )
+            for path in [path for path in self._files if not is_own_regular_file(path)][:MOST_POLICIES]
+        ]
+        if os.path.lexists(settings := self._folder.with_name("config.toml")):
+            text = f"{settings} is not read: a project's policies take their settings from your own config.toml"
+            found.append(Oversight(text, "sandhost list", is_mistake=False))
+        return found + strays(self._folder, around=self._folder.parent)
 
     def entries(self) -> dict[str, Entry]:
         """Enabled or not."""
@@ -96,6 +114,7 @@ class ProjectRoster:
     def active(self, config: Config) -> list[Entry]:
         if not self.whole().enabled:
             return []
+        self._list()
         if self._listing_problem:
             return [self.whole(self._listing_problem)]
         entries = [entry for entry in self.entries().values() if entry.enabled]

@@ -1,16 +1,15 @@
 """The shape of `config.toml`."""
 
-import os
 import re
-import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
+from sandhost.config.toml import line_of, parse_toml
 from sandhost.errors import BadInput
-from sandhost.files import read_text
+from sandhost.files import check_no_broken_link, read_text
 from sandhost.permissions import check_permission
 from sandhost.text import unknown
 
@@ -105,21 +104,28 @@ class _Mistake(Exception):
         self.keys = keys
 
 
+def config_text(path: Path) -> str | None:
+    """None if there is no such file."""
+    try:
+        path.stat()
+    except FileNotFoundError:
+        check_no_broken_link(path)
+        return None
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
+    return read_text(path)
+
+
 def read_config(path: Path) -> Config:
-    return parse_config(read_text(path), str(path)) if os.path.lexists(path) else Config()
+    return parse_config(config_text(path) or "", str(path))
 
 
 def parse_config(text: str, file: str) -> Config:
     try:
-        return _config(tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
-        line = re.search(r"at line (\d+)", str(error))
-        raise BadInput(f"{file}:{line[1] if line else len(text.splitlines())}: {error}") from None
-    except RecursionError:
-        raise BadInput(f"{file}: nested too deeply") from None
+        return _config(parse_toml(text, file))
     except _Mistake as mistake:
         place = f" (in {'.'.join(mistake.keys)})" if len(mistake.keys) > 1 else ""
-        raise BadInput(f"{file}:{_line_of(text, mistake.keys)}: {mistake.message}{place}") from None
+        raise BadInput(f"{file}:{line_of(text, mistake.keys)}: {mistake.message}{place}") from None
 
 
 def settings_from(policy: str, table: object, shared: Limits = Limits()) -> PolicySettings:  # noqa: B008 (immutable)
@@ -184,12 +190,3 @@ def _convert(table: dict[str, Any], kind: type[_Table], *keys: str) -> _Table:
     except msgspec.ValidationError as error:
         message, _, path = str(error).partition(" - at `$.")
         raise _Mistake(message, *keys, *re.findall(r"[a-z_]+", path)) from None
-
-
-def _line_of(text: str, keys: tuple[str, ...]) -> int:
-    """The line of a nested key: `tomllib` keeps no positions, so each key is sought after the one before."""
-    position = 0
-    for key in keys:
-        if found := re.compile(rf"^[^#\n]*?(?<![\w-]){re.escape(key)}(?![\w-])", re.MULTILINE).search(text, position):
-            position = found.start()
-    return text.count("\n", 0, position) + 1

@@ -1,46 +1,73 @@
 """Checks the jail, the config and the policies."""
 
 import asyncio
-import tempfile
+import shlex
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
-from sandhost.config.entry import Entry
+from sandhost.config.entry import Entry, Incomplete, Roster
 from sandhost.config.projects import project_rosters
 from sandhost.config.roster import Installed
 from sandhost.config.schema import Config, PolicySettings, read_config
-from sandhost.doctor.finding import Finding, edit_command, fail, ok, warn
+from sandhost.doctor.finding import Finding, fail, ok, warn
 from sandhost.engine.inspect import inspect
 from sandhost.engine.policy import Slot
 from sandhost.errors import BadInput
+from sandhost.files import broken_link
 from sandhost.home import Home, hydra_policy_file
+from sandhost.text import edit_command
 
 
 def check_policies(home: Home) -> Generator[Finding, None, list[Slot]]:
     """Returns the active policies, with those that did not load."""
-    config = Config()
+    config, entries = Config(), []
     try:
         config = read_config(home.config)
     except BadInput as error:
-        yield fail(str(error), edit_command(home.config))
-    with tempfile.TemporaryDirectory() as folder:
-        empty = Path(folder, "empty.lua")
-        empty.write_text("return { hooks = {} }")
-        entries = [Entry("empty", empty, "own", PolicySettings()), *Installed(home, hydra_policy_file()).active(config)]
-        entries += (entry for project in project_rosters(home, config) for entry in project.active(config))
-        jailed, *policies = asyncio.run(inspect(entries))
-    yield fail(jailed.problem, "sandhost stop") if jailed.problem else ok("the jail holds")
-    yield from _policies(policies)
+        yield fail(str(error), _file_command(home.config))
+    rosters: list[Roster] = [Installed(home, hydra_policy_file()), *project_rosters(home, config)]
+    for roster in rosters:
+        try:
+            entries += roster.active(config)
+        except Incomplete as error:
+            entries += error.entries
+            yield fail(str(error), _file_command(home.policies))
+        for oversight in roster.oversights(config):
+            yield fail(oversight.text, oversight.mend) if oversight.is_mistake else warn(str(oversight))
+    empty = Entry("empty", Path("empty.lua"), "own", PolicySettings(), source="return { hooks = {} }")
+    jailed, *policies = asyncio.run(inspect([empty, *entries]))
+    yield fail(jailed.problem, _jail_command(jailed.problem)) if jailed.problem else ok("the jail holds")
+    yield from _policies(home, policies) if not jailed.problem else ()
     return policies
 
 
-def _policies(policies: list[Slot]) -> Iterator[Finding]:
+def _policies(home: Home, policies: list[Slot]) -> Iterator[Finding]:
     if not policies:
         yield warn("no policy is active")
     for policy in policies:
         if policy.problem:
-            yield fail(policy.problem, f"sandhost disable {policy.name}")
+            yield fail(policy.problem, _policy_command(home, policy.entry, policy.problem))
             continue
         yield ok(f"{policy.name} loads" + (", in audit mode" if policy.audited else ""))
         for permission in policy.permissions.missing:
             yield warn(f"{policy.name}: {policy.permissions.refusal(permission)}")
+
+
+def _file_command(path: Path) -> str:
+    if link := broken_link(path):
+        return f"ln -sfn NEW-PLACE {shlex.quote(str(link))}"
+    return shlex.join(["chmod", "u+rwx", str(path)]) if path.is_dir() else edit_command(path)
+
+
+def _jail_command(problem: str) -> str:
+    return "sudo apt-get install libseccomp2" if "seccomp" in problem else "pip install --force-reinstall ."
+
+
+def _policy_command(home: Home, entry: Entry, problem: str) -> str:
+    if problem.startswith((home.config.name, str(home.config))):
+        return edit_command(home.config)
+    if entry.origin == "added":
+        return "sandhost add"
+    if entry.origin == "own" and not entry.problem:
+        return _file_command(entry.path)
+    return shlex.join(["sandhost", "disable", entry.name])

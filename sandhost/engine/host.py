@@ -11,27 +11,31 @@ from sandhost.broker.fetch import Network
 from sandhost.catalogue import HOOKS, Hook, find_hook
 from sandhost.concurrency.deadlines import Deadlines
 from sandhost.concurrency.thread import LoopThread
-from sandhost.config.roster import Chosen, Given, Installed, Roster
+from sandhost.config.entry import Roster
+from sandhost.config.roster import Chosen, Given, Installed
 from sandhost.config.schema import MIB, Config
 from sandhost.decisions import HOST, Decision, Message
+from sandhost.definitions import Script, Transformer
 from sandhost.engine.changes import Snapshot, snapshot
 from sandhost.engine.commands import CommandResult, Verbs, read_result
 from sandhost.engine.effects import CommandSpec
 from sandhost.engine.judgement import Judgement
 from sandhost.engine.loader import Loaded, Loader
-from sandhost.engine.merge import fault_of_the_host
+from sandhost.engine.merge import unlogged
+from sandhost.engine.notices import LostGuards, store_notice
 from sandhost.engine.policy import Policy, Services, Slot
 from sandhost.engine.projects import Projects
 from sandhost.engine.records import is_worth_logging, milliseconds_since, record_of
 from sandhost.engine.seat import Seat
 from sandhost.engine.sessions import Session, Sessions
-from sandhost.errors import PolicyFault, SandhostError, StoreError
+from sandhost.errors import BadInput, PolicyFault, SandhostError, StoreError
 from sandhost.events import Event
 from sandhost.home import Home, hydra_policy_file
 from sandhost.jail.share import Share
 from sandhost.jail.supervisor import Supervisor
 from sandhost.logs import log
 from sandhost.store.decisions import DecisionLog, Recorder
+from sandhost.store.local import LocalStore
 from sandhost.store.store import Store
 from sandhost.text import one_line, unknown
 from sandhost.views.history import ToolHistory
@@ -41,8 +45,6 @@ from sandhost.views.subject import core
 _Path = str | os.PathLike[str]
 
 _POLL_SECONDS = 0.25
-# An editor may save in several steps.
-_SETTLE_SECONDS = 0.05
 _RETRY_SECONDS = (2, 60)
 
 
@@ -72,7 +74,7 @@ class Host:
 
     def __init__(
         self,
-        policies: Sequence[Given] | Roster | None = None,
+        policies: Iterable[Given] | Given | Roster | None = None,
         *,
         allow: Iterable[str] = (),
         home: Home | _Path | None = None,
@@ -88,18 +90,22 @@ class Host:
         changed file is reloaded. Without `on_disk`, the folders that events name are not on this machine.
         """
         self.home = home if isinstance(home, Home) else Home.locate(home)
+        if isinstance(policies, (str, os.PathLike, Script, Transformer)):
+            policies = [policies]
         self._roster: Roster
         if policies is None:
             self._roster = Installed(self.home, hydra_policy_file() if network.daemon else None)
-        elif isinstance(policies, Sequence):
-            self._roster = Chosen(
-                self.home if home else None, [policies] if isinstance(policies, str) else policies, allow
-            )
-        else:
+        elif isinstance(policies, Roster):
             self._roster = policies
+        elif isinstance(policies, Iterable):
+            self._roster = Chosen(self.home if home else None, policies, allow)
+        else:
+            raise BadInput(f"a host takes a list of policies, not {type(policies).__name__}")
         self._lent = lent
-        self._store = lent.store if lent else Store(self.home.database if policies is None else None)
-        self._log: Recorder | None = lent.log if lent else DecisionLog(self._store) if policies is None else None
+        self._store = lent.store if lent else LocalStore(self.home.database) if policies is None else Store(None)
+        self._own_log = DecisionLog(self._store) if policies is None else None
+        self._log: Recorder | None = lent.log if lent else self._own_log
+        self._lost_guards = LostGuards(self._store, "hydra" if network.daemon else "")
         self._services = (
             Services(lent.supervisor, network, self._commands_changed, share=lent.share)
             if lent
@@ -117,13 +123,19 @@ class Host:
         self._snapshot: Snapshot = []
         self._reloading = asyncio.Lock()
         self._reload_wanted = False
+        self._loads = 0
         self._watcher: asyncio.Task[None] | None = None
         self._closing: set[asyncio.Task[None]] = set()
         self._open = False
         self._thread: LoopThread | None = None
+        # Those of the process and the event loop that opened it.
+        self._pid: int | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
 
     async def __aenter__(self) -> Self:
-        self._stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._check_new()
+        self._pid, self._loop = os.getpid(), asyncio.get_running_loop()
+        self._stopped: asyncio.Future[None] = self._loop.create_future()
         self._deadlines = Deadlines()
         self._open = True
         try:
@@ -140,6 +152,7 @@ class Host:
 
     def __enter__(self) -> Self:
         """The host then lives on a thread of its own, and any thread may call `decide_sync`."""
+        self._check_new()
         self._thread = LoopThread()
         try:
             return self._thread.run(self.__aenter__())
@@ -149,7 +162,8 @@ class Host:
 
     def __exit__(self, *_: object) -> None:
         thread, self._thread = self._thread, None
-        if thread:
+        # A forked child has neither the thread nor the right to end its parent's workers.
+        if thread and self._pid in (None, os.getpid()):
             thread.finish(self.close())
 
     def decide_sync(self, event: Event) -> Decision:
@@ -158,9 +172,22 @@ class Host:
     def reload_sync(self) -> None:
         self._own_thread().run(self.reload())
 
+    def _check_new(self) -> None:
+        if self._open:
+            raise SandhostError("the host is open already; open it once, and share it")
+        if self._loop:
+            raise SandhostError("the host has been closed, and cannot be opened again; make a new `Host`")
+
+    def _check_process(self) -> None:
+        if self._pid not in (None, os.getpid()):
+            raise SandhostError("the host was opened before this process was forked; open a new `Host` in the child")
+
     def _own_thread(self) -> LoopThread:
+        self._check_process()
         if self._thread is None:
             raise SandhostError("the host is not open in a plain `with`; under `async with`, await its methods")
+        if self._thread.is_current():
+            raise SandhostError("an async hook cannot wait for its own host in this way; await `decide`")
         return self._thread
 
     @property
@@ -176,6 +203,10 @@ class Host:
     def problems(self) -> list[str]:
         """What did not load, as `file:line: message`."""
         return self._loaded.problems
+
+    @property
+    def store_problem(self) -> str | None:
+        return self._store.problem
 
     @property
     def config(self) -> Config:
@@ -201,6 +232,8 @@ class Host:
 
     async def decide(self, event: Event, review: Review | None = None) -> Decision:
         """A failing policy never raises: it is a fault in the decision. An unknown hook raises `BadInput`."""
+        if not isinstance(event, Event):
+            raise BadInput(f"`decide` takes an `Event`, not {type(event).__name__}")
         hook, session = find_hook(event.hook), self._enter(event)
         try:
             return await self._decide_in(session, hook, event, review)
@@ -227,10 +260,6 @@ class Host:
         decision = await judgement.run(policies, self._deadlines, self._stopped)
         if review:
             decision = await review(event, decision)
-        # These hooks come when someone is there to read.
-        if notices and hook.on_fault != "continue":
-            news = filter(session.is_news, notices)
-            decision.messages += [Message(HOST, "notify", "warn", one_line(notice, 1000)) for notice in news]
         if self._log and not event.trial and is_worth_logging(hook, policies, decision):
             record = record_of(hook, event, judgement.tool(), policies, decision)
             record.project = root if root != event.cwd else None
@@ -238,9 +267,25 @@ class Host:
             try:
                 self._log.add(record)
             except StoreError as error:
-                fault_of_the_host(hook, event, decision, str(error))
+                unlogged(event, decision, str(error))
                 record.verdict, record.policy, record.reason = decision.verdict, decision.policy, decision.reason
+        if notices or self._lost_guards.notice or self._store.problem or self._store.notices:
+            decision.messages += self._news(session, hook, event, notices)
         return decision
+
+    def _news(self, session: Session, hook: Hook, event: Event, notices: list[str]) -> list[Message]:
+        # Only the gates come when someone is sure to be there to read.
+        if hook.on_fault == "continue":
+            return []
+        lost, problem = self._lost_guards.notice, self._store.problem
+        news = list(filter(session.is_news, [*notices, *self._store.notices, *filter(None, [lost])]))
+        if problem and session.is_news(StoreError):
+            news.append(store_notice(problem))
+        if not event.trial:
+            while self._store.notices:
+                log.warning("%s", self._store.notices.pop())
+            self._lost_guards.acknowledge()
+        return [Message(HOST, "notify", "warn", one_line(notice, 1000)) for notice in news]
 
     def log_refusal(self, event: Event, reason: str) -> None:
         """For an adapter that refuses an event because it cannot read it."""
@@ -267,8 +312,11 @@ class Host:
     def _enter(self, event: Event) -> Session:
         if not self._open:
             raise SandhostError("the host is not open")
-        if self._thread and asyncio.get_running_loop() is not self._thread.loop:
-            raise SandhostError("the host was opened with a plain `with`; call `decide_sync`")
+        if asyncio.get_running_loop() is not self._loop:
+            self._check_process()
+            if self._thread:
+                raise SandhostError("the host was opened with a plain `with`; call `decide_sync`")
+            raise SandhostError("the host was opened on another event loop; use it there, or open it with `with`")
         return self._sessions.enter(event)
 
     def _forget(self, session: Session) -> None:
@@ -289,18 +337,23 @@ class Host:
         """Reloads what has changed on disk, if anything has."""
         self._projects.expire()
         if self._reloading.locked() or snapshot(self._roster) != self._snapshot:
+            loads_before = self._loads
             async with self._reloading:
-                if snapshot(self._roster) != self._snapshot:
+                # Any load that began after this call serves it, even if a file is being saved yet again.
+                if self._loads == loads_before and snapshot(self._roster) != self._snapshot:
                     await self._load(again=False)
 
     async def _load(self, again: bool) -> None:
         if not self._open:
             return
+        self._loads += 1
         self._snapshot = snapshot(self._roster)
         before, old = self._loaded, _running(self.policies)
         self._loaded = await Loader(self._roster, self._store, self._services, before, again).load()
         if self._log:
             self._log.keep_days = self.config.log.keep_days
+        if self._watch and self._has_projects:
+            self._lost_guards.update(self._loaded)
         self._projects.expire()
         for slot in self.policies:
             if slot not in before.slots:
@@ -335,11 +388,9 @@ class Host:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             self._projects.expire()
-            if (seen := snapshot(self._roster)) != self._snapshot:
-                await asyncio.sleep(_SETTLE_SECONDS)
-                if snapshot(self._roster) == seen:
-                    await self.refresh()
-                    pause, last_try = _RETRY_SECONDS[0], loop.time()
+            if snapshot(self._roster) != self._snapshot:
+                await self.refresh()
+                pause, last_try = _RETRY_SECONDS[0], loop.time()
             elif self._loaded.worth_retrying and loop.time() > last_try + pause:
                 async with self._reloading:
                     await self._load(again=False)
@@ -362,6 +413,6 @@ class Host:
             self._stopped.set_result(None)
             if not self._lent:
                 self._services.supervisor.close()
-            if self._log:
-                self._log.flush_quietly()
+            if self._own_log:
+                self._own_log.close()
             self._store.close()

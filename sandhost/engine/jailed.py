@@ -25,7 +25,7 @@ _call_numbers = itertools.count(1)
 class JailedPolicy(Policy):
     def __init__(self, entry: Entry, version: Version, services: Services) -> None:
         super().__init__(entry, version, services)
-        self._language = LANGUAGES[entry.path.suffix]
+        self._language = LANGUAGES[entry.suffix]
         self._worker: Worker | None = None
         self._starting: asyncio.Task[None] | None = None
 
@@ -100,7 +100,7 @@ class JailedPolicy(Policy):
                 except Bystander as loss:
                     loss.__traceback__ = None  # a cycle that holds the event
                     call.effects.rewind()
-            self._check_rest()
+            self._check_running()
 
     async def _converse(self, worker: Worker, call: Call) -> Done:
         effects, number, size = call.effects, next(_call_numbers), call.event.size
@@ -139,8 +139,8 @@ class JailedPolicy(Policy):
             self._starting.add_done_callback(lambda task: task.cancelled() or task.exception())
         return self._starting
 
-    def _recover(self) -> None:
-        if self._worker and not self._worker.alive:
+    def recover(self) -> None:
+        if self._worker and not self._worker.alive and not self._closed:
             self._restart()
 
     def forget(self, runtime: int) -> None:

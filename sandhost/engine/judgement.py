@@ -109,6 +109,8 @@ class Judgement:
                 if accepted := await seat.call(entry, name, packed, self._accept, share, subject, command):
                     self._apply(share, subject, command, *accepted)
                     subject = self._subject_within(slot.limits)
+            if seat.lost_state:
+                raise seat.lost_state
         except PolicyFault as fault:
             # Its frames hold the event and the fault itself, a cycle that only a rare collection would free.
             self._fault(share, fault.with_traceback(None))

@@ -11,6 +11,7 @@ from sandhost.views.subject import Part, Subject
 LONGEST_CONTEXT = 50_000
 
 STRICTNESS: dict[Verdict, int] = {"continue": 0, "approve": 1, "handled": 2, "ask": 3, "block": 4}
+_NO_VERDICT: tuple[Verdict, None, None] = ("continue", None, None)
 
 
 class Vote(msgspec.Struct):
@@ -60,17 +61,17 @@ def unreadable_call(missing: str) -> Vote:
     return Vote(HOST, Answer("ask", reason), explained=True)
 
 
-def fault_of_the_host(hook: Hook, event: Event, decision: Decision, problem: str) -> None:
-    """Makes a finished decision at least as strict as a fault on its hook."""
-    decision.faults = [*decision.faults, Fault(HOST, "crash", problem)]
-    verdict: Verdict = "block" if hook.on_fault == "ask" and not event.can_ask else hook.on_fault
-    if STRICTNESS[verdict] > STRICTNESS[decision.verdict]:
-        decision.verdict, decision.policy, decision.reason, decision.explained = verdict, HOST, problem, True
-        decision.option_id = decision.reply = None
+def unlogged(event: Event, decision: Decision, problem: str) -> None:
+    """A verdict stands even if the log cannot be written. But nobody would ever have seen a call that is approved."""
+    if decision.verdict == "approve":
+        decision.faults = [*decision.faults, Fault(HOST, "crash", problem)]
+        decision.verdict, decision.policy, decision.reason = ("ask", HOST, problem) if event.can_ask else _NO_VERDICT
+        decision.explained, decision.option_id = True, None
 
 
 def unjudged(hook: Hook, event: Event, problem: str) -> Decision:
     """For an event that a server could not judge. Asking would let the person skip policies that are not theirs."""
-    decision = Decision("continue")
-    fault_of_the_host(hook, msgspec.structs.replace(event, can_ask=False), decision, problem)
-    return decision
+    faults = [Fault(HOST, "crash", problem)]
+    if hook.on_fault == "continue":
+        return Decision("continue", faults=faults)
+    return Decision("block", HOST, problem, explained=True, faults=faults)

@@ -1,11 +1,11 @@
 """What every policy has, script or not: permissions, commands, rest after faults, and a life across reloads."""
 
 import asyncio
-import math
+import re
 import shlex
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import cbor2
@@ -18,23 +18,21 @@ from sandhost.config.settings import WrongSetting, configured
 from sandhost.decisions import HOST, Fault
 from sandhost.engine.effects import CommandSpec, Effects
 from sandhost.engine.manifest import Manifest
-from sandhost.errors import ConfigFault, FaultKind, PolicyFault
+from sandhost.errors import ConfigFault, PolicyFault
 from sandhost.events import Can
 from sandhost.jail.frames import Done
 from sandhost.jail.share import Share
 from sandhost.jail.supervisor import Supervisor
-from sandhost.logs import log
 from sandhost.permissions import Permissions
 from sandhost.store.store import Version
 from sandhost.text import one_line
 from sandhost.views.packing import Packed
 from sandhost.worker.wire import SETUP_RUNTIME
 
-_EMPTY = cbor2.dumps({})
+NO_STATE = cbor2.dumps({})
+
+_MENTIONS_STATE = re.compile(r"""\.state\b|["']state["']""")
 _NOBODY = cbor2.dumps({"project": {}, "can": Can()._asdict()})
-_STRIKES = ("cpu", "memory", "deadline", "size", "crash", "load")
-_STRIKES_BEFORE_REST = 5
-_LONGEST_REST = 60
 
 
 class Services(NamedTuple):
@@ -54,7 +52,7 @@ class Call(msgspec.Struct):
     runtime: int = SETUP_RUNTIME
     who: bytes = _NOBODY
     event: Packed = Packed.of({})
-    state: bytes = _EMPTY
+    state: bytes = NO_STATE
     # Behind `ctx.signal.aborted`.
     ended: asyncio.Future[None] | None = None
 
@@ -101,11 +99,14 @@ class Policy(Slot, ABC):
         self.digest = version.digest
         self.services = services
         self.commands: dict[str, CommandSpec] = {}
-        self._strikes = 0
-        self._last_strike: FaultKind = "crash"
-        self._resting_until = 0.0
+        self._closed = False
         self._users = 0
         self._unused: asyncio.Future[None] | None = None
+
+    @cached_property
+    def may_use_state(self) -> bool:
+        sources = (self.version.source, *self.version.modules.values())
+        return self.entry.hooks is not None or any(map(_MENTIONS_STATE.search, sources))
 
     async def load(self, run_setup: bool = True) -> None:
         """Raises `PolicyFault`, and leaves nothing running, if the policy does not load."""
@@ -122,7 +123,7 @@ class Policy(Slot, ABC):
     @abstractmethod
     async def _run(self, call: Call) -> Done: ...
 
-    def _recover(self) -> None:
+    def recover(self) -> None:
         """Gets ready for the next call after a limit or a crash."""
 
     def forget(self, runtime: int) -> None:
@@ -146,37 +147,16 @@ class Policy(Slot, ABC):
         return ConfigFault("load", f"{'config.toml: ' * in_file}policies.{self.name}.config: {message}")
 
     def call(self, call: Call) -> Awaitable[Done]:
-        """The caller sets the deadline, by cancelling, and reports the outcome to `record`."""
-        if self._strikes:
-            self._check_rest()
+        """The caller sets the deadline, by cancelling."""
+        self._check_running()
         return self._run(call)
 
-    def _check_rest(self) -> None:
-        if self._strikes >= _STRIKES_BEFORE_REST and (left := self._resting_until - time.monotonic()) > 0:
-            message = f"is resting for {left:.1f} s more, after {self._strikes} faults in a row"
-            raise PolicyFault(self._last_strike, "the host has stopped" if left == math.inf else message)
+    def _check_running(self) -> None:
+        if self._closed:
+            raise PolicyFault("crash", "the host has stopped")
 
     def past_deadline(self) -> PolicyFault:
         return PolicyFault("deadline", f"did not answer within {self.limits.wall_ms / 1000:g} s")
-
-    def record(self, fault: PolicyFault | None) -> None:
-        """Counts limits and crashes in a row, and rests the policy after too many."""
-        if fault is None and not self._strikes:
-            return
-        now = time.monotonic()
-        if now < self._resting_until:
-            return
-        if fault is None or fault.kind not in _STRIKES:
-            self._strikes = 0
-            return
-        self._strikes += 1
-        self._last_strike = fault.kind
-        if self._strikes >= _STRIKES_BEFORE_REST:
-            seconds = min(2 ** min(self._strikes - _STRIKES_BEFORE_REST, 10), _LONGEST_REST)
-            self._resting_until = now + seconds
-            log.warning("[%s] resting for %d s after %d faults in a row", self.name, seconds, self._strikes)
-        else:
-            self._recover()
 
     def register(self, command: CommandSpec) -> None:
         if self.commands.get(command.verb) != command:
@@ -199,7 +179,7 @@ class Policy(Slot, ABC):
                 self._unused = asyncio.get_running_loop().create_future()
                 await self._unused
         finally:
-            self._strikes, self._resting_until = _STRIKES_BEFORE_REST, math.inf
+            self._closed = True
             await self._stop()
             await self._close_fetcher()
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from sandhost import jsonio
-from sandhost.config.projects import MOST_POLICIES, PROJECT_FOLDER, ProjectRoster, find_projects
+from sandhost.config.projects import MOST_POLICIES, SANDHOST_FOLDER, ProjectRoster, find_projects
 from sandhost.config.schema import Config
 from sandhost.decisions import HOST
 from sandhost.engine.changes import Snapshot, snapshot
@@ -100,7 +100,7 @@ class Projects:
                 session.projects = jsonio.decode(self._store.state(key).encode()).get("projects", [])
         if new := [root for root in found if root not in session.projects]:
             # Those that are gone make room, and past that the middle ones: never the first, nor the current.
-            kept = [root for root in session.projects if Path(root, PROJECT_FOLDER).exists()]
+            kept = [root for root in session.projects if Path(root, SANDHOST_FOLDER).exists()]
             session.projects = kept[: max(1, _MOST_PER_SESSION - len(new))] + new
             with contextlib.suppress(StoreError, TypeError):
                 self._store.save_state(key, jsonio.encode({"projects": session.projects}).decode())
@@ -123,8 +123,7 @@ class Projects:
             if seen != project.seen or (before.worth_retrying and time.monotonic() > project.retry_at):
                 if len(roster.active(config)) > room:
                     return False
-                loaded = await Loader(roster, self._store, self._services, before, again=False).load()
-                project.loaded = loaded._replace(notices=loaded.notices + roster.ignored())
+                loaded = project.loaded = await Loader(roster, self._store, self._services, before, again=False).load()
                 project.seen, project.retry_at = seen, time.monotonic() + _RETRY_SECONDS
                 for problem in set(loaded.problems) - set(before.problems):
                     log.error("%s", problem)

@@ -10,8 +10,9 @@ from sandhost.concurrency.deadlines import Deadlines
 from sandhost.concurrency.line import NO_WAIT
 from sandhost.config.schema import KIB
 from sandhost.decisions import Message
+from sandhost.engine.backoff import COSTLY_FAULTS, Backoff
 from sandhost.engine.effects import Effects
-from sandhost.engine.policy import Call, Policy
+from sandhost.engine.policy import NO_STATE, Call, Policy
 from sandhost.engine.sessions import Session
 from sandhost.errors import PolicyFault, StoreError
 from sandhost.events import Event
@@ -31,6 +32,8 @@ class Seat:
 
     _deadline = 0.0
     _left = False
+    # Why the policy ran without its state.
+    lost_state: PolicyFault | None = None
 
     def __init__(
         self,
@@ -76,24 +79,48 @@ class Seat:
             try:
                 if self._ticket is not NO_WAIT:
                     await self._ticket
-                who, state = session.who(self._hook, self._event), self._lane.state()
+                if (backoff := self._lane.backoff) and backoff.policy is policy:
+                    backoff.check()
+                who, state = session.who(self._hook, self._event), self._state()
                 done = await policy.call(Call(effects, entry, name, session.runtime, who, event, state, self._ended))
             finally:
                 if deadlines.stop(self):
                     raise policy.past_deadline() from None
             value = None if done.answer == NOTHING else read_value(done.answer, "the result", limits.depth + 2)
             result = accept(*arguments, value)
-            if done.state is not None:
+            if done.state is not None and not self.lost_state:
                 self._lane.save(done.state, limits.depth, limits.state_kib * KIB)
         except PolicyFault as fault:
-            policy.record(fault)
+            self._count(fault)
             raise
         except StoreError as error:
             raise PolicyFault("crash", str(error)) from None
         finally:
             effects.closed = True
-        policy.record(None)
+        self._lane.backoff = None
         return result
+
+    def _state(self) -> bytes:
+        try:
+            return self._lane.state()
+        except StoreError as error:
+            # The policy still runs, as it may have an objection that is stricter than a fault.
+            if self.policy.may_use_state:
+                self.lost_state = PolicyFault("crash", str(error))
+            return NO_STATE
+
+    def _count(self, fault: PolicyFault) -> None:
+        lane, policy = self._lane, self.policy
+        if not lane.backoff or lane.backoff.policy is not policy:
+            lane.backoff = Backoff(policy)
+        if lane.backoff.is_resting:
+            return
+        if fault.kind not in COSTLY_FAULTS:
+            lane.backoff = None
+            return
+        lane.backoff.add(fault.kind, f"{policy.name} {self._session.id}")
+        if not lane.backoff.is_resting:
+            policy.recover()
 
     def _raw(self) -> Any:
         raw = self._event.event if self._event.raw is None else self._event.raw

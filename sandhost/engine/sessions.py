@@ -11,6 +11,7 @@ import msgspec
 from sandhost import jsonio
 from sandhost.catalogue import Hook
 from sandhost.concurrency.line import Line
+from sandhost.engine.backoff import Backoff
 from sandhost.engine.workspace import Workspace
 from sandhost.errors import PolicyFault
 from sandhost.events import Can, Event
@@ -29,13 +30,14 @@ _numbers = itertools.count(1)
 class Lane(Line):
     """One policy in one session: its calls in order, and its `ctx.state`. It outlasts reloads and workers."""
 
-    __slots__ = ("_key", "_packed", "_store")
+    __slots__ = ("_key", "_packed", "_store", "backoff")
 
     def __init__(self, store: Store | None, key: StateKey) -> None:
         super().__init__()
         self._store = store
         self._key = key
         self._packed: bytes | None = None
+        self.backoff: Backoff | None = None
 
     def state(self) -> bytes:
         if self._packed is None:

@@ -22,7 +22,7 @@ def read_version(entry: Entry) -> Version:
         raise BadInput(entry.problem)
     if entry.hooks:
         return Version("", entry.settings.config, {})
-    if entry.path.suffix not in LANGUAGES:
+    if entry.suffix not in LANGUAGES:
         raise BadInput(f"{entry.path}: a policy must be named NAME.lua or NAME.star")
     if entry.name == HOST or not entry.name.isprintable():
         raise BadInput(f"{entry.path}: a policy cannot have this name; rename the file")
@@ -42,7 +42,7 @@ def read_version(entry: Entry) -> Version:
 
 def module_file(policy: Path, name: str) -> str:
     """Relative to the policy's folder."""
-    return f"lib/{name.replace('.', '/')}{policy.suffix}"
+    return f"lib/{name.replace('.', '/')}{policy.suffix.lower()}"
 
 
 def module_files(policy: Path, version: Version) -> dict[str, str]:
@@ -67,7 +67,7 @@ def _read_module(entry: Entry, file: str, limit: int) -> str | None:
 def _read_modules(entry: Entry, source: str, limit: int) -> dict[str, str]:
     """A worker cannot open a file, so modules are found here, by the names that the source spells out."""
     policy = entry.path
-    required = LANGUAGES[policy.suffix].required
+    required = LANGUAGES[entry.suffix].required
     modules: dict[str, str] = {}
     size, wanted = len(source), required.findall(source)
     while wanted:

@@ -19,6 +19,7 @@ from sandhost.home import Home
 from sandhost.jsonio import Json
 from sandhost.logs import log
 from sandhost.relay import client as relay
+from sandhost.store.decisions import PROBE_AGENT
 
 _HEADER_FIELDS = 7
 _HEADER_BYTES = 1 << 16
@@ -91,11 +92,12 @@ class Server:
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, self._stop, "it was asked to")
         loop.add_signal_handler(signal.SIGHUP, lambda: self.spawn(self.host.reload()))
-        with open(self.host.home.host_lock, "a") as lock:
+        with open(os.open(self.host.home.host_lock, os.O_CREAT | os.O_WRONLY, 0o600), "wb") as lock:
             # The last host may still be finishing, and two must never hold one session's state.
             await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)
-            lock.truncate(0)
-            print(os.getpid(), file=lock, flush=True)
+            # Over the last host's, which takes no room on a full disk.
+            with contextlib.suppress(OSError):
+                os.pwrite(lock.fileno(), b"%-15d\n" % os.getpid(), 0)
             async with self.host:
                 log.info("sandhost %s is running as process %d", __version__, os.getpid())
                 server = await loop.create_server(lambda: _Connection(self), sock=listener, backlog=1024)
@@ -140,6 +142,9 @@ class Server:
             return self._status()
         # A call that follows an edit or a grant must already see it.
         await self.host.refresh()
+        if operation == "probe":
+            self.host.log_refusal(Event("tool:permission", {}, body.decode(), agent=PROBE_AGENT), "a probe of the log")
+            return self._status()
         if operation == "check":
             trial = Event.shell(body.decode(errors="replace"), "check", folder, home or None)
             trial.agent, trial.trial = "check", True
@@ -155,4 +160,5 @@ class Server:
             "uptime_seconds": round(time.time() - self._started),
             "policies": [policy.name for policy in self.host.policies if not policy.problem],
             "problems": self.host.problems,
+            "store_problem": self.host.store_problem,
         }

@@ -6,7 +6,7 @@ from pathlib import Path
 from aiohttp import web
 
 from sandhost import jsonio
-from sandhost.config.entry import is_policy_file
+from sandhost.config.folder import is_policy_file
 from sandhost.config.lock import FILE_NAME
 from sandhost.config.schema import KIB
 from sandhost.engine.policy import Policy

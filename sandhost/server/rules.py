@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from sandhost.config.entry import Entry, policy_files
+from sandhost.config.entry import Entry
+from sandhost.config.folder import policy_files
+from sandhost.config.lock import read_lock
 from sandhost.config.roster import Installed
 from sandhost.config.schema import MIB, Config, Limits, PolicySettings, Quotas, read_config, settings_from
 from sandhost.engine.inspect import try_out
@@ -13,6 +15,7 @@ from sandhost.engine.policy import Services
 from sandhost.engine.sources import module_files, read_version
 from sandhost.errors import BadInput, OverQuota
 from sandhost.home import Home
+from sandhost.logs import log
 from sandhost.permissions import SIMPLE, covers
 from sandhost.resources import BUNDLED_POLICIES
 from sandhost.server.accounts import Library
@@ -34,8 +37,11 @@ class Rules(NamedTuple):
     async def read(cls, home: Home, services: Services) -> "Rules":
         """Raises `BadInput` unless everything loads."""
         config = read_config(home.config)
-        policies = []
-        for entry in Installed(home).active(config):
+        read_lock(home.lock)
+        roster, policies = Installed(home), []
+        for oversight in roster.oversights(config):
+            log.warning("%s", oversight)
+        for entry in roster.active(config):
             version = read_version(entry)
             held = entry._replace(
                 name=entry.name + OPERATOR,

@@ -103,14 +103,11 @@ class Storage(Store):
     def save_last_good(self, path: Path, version: Version) -> None:
         pass
 
-    def forget_deleted_files(self) -> None:
-        pass
+    def last_good_paths(self) -> list[Path]:
+        return []
 
     def add(self, record: Record) -> None:
         self._written += self._ledger.add(self._tenant, record)
-
-    def flush_quietly(self) -> None:
-        """The ledger outlives a tenant's host, and flushes itself."""
 
     async def tidy(self, quotas: Quotas) -> None:
         """Now and then: measures what all replicas have stored, and cuts the log back to `log_mib`."""

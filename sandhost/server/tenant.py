@@ -3,13 +3,12 @@
 import asyncio
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 from sandhost import jsonio
 from sandhost.adapters.agents.adapter import HookAdapter
 from sandhost.catalogue import find_hook
-from sandhost.config.entry import Entry
+from sandhost.config.entry import Entry, Roster
 from sandhost.config.schema import KIB, MIB, Config, Quotas
 from sandhost.decisions import HOST, Decision
 from sandhost.engine.host import Host, Lent, Review
@@ -53,17 +52,12 @@ class Commons(NamedTuple):
     metrics: Metrics
 
 
-class _Roster:
-    config_file: Path | None = None
-
+class _Roster(Roster):
     def __init__(self) -> None:
         self.entries: list[Entry] = []
 
     def active(self, config: Config) -> list[Entry]:
         return self.entries
-
-    def files(self) -> list[Path]:
-        return []
 
 
 class Tenant(Host):

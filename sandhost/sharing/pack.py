@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sandhost import jsonio
-from sandhost.config.entry import Entry, is_policy_file
+from sandhost.config.entry import Entry
+from sandhost.config.folder import is_policy_file
 from sandhost.config.lock import FILE_NAME
 from sandhost.config.schema import MIB, PolicySettings
 from sandhost.engine.sources import MODULE_FILE, module_files, read_version
@@ -30,7 +31,7 @@ class Pack:
 
     def wants(self, path: str, size: int, is_link: bool) -> bool:
         """Whether the file is part of a pack. Raises `BadInput` for one that a pack may not have."""
-        is_part = bool(MODULE_FILE.fullmatch(path) or re.fullmatch(r"[^./][^/]*\.(lua|star)", path))
+        is_part = bool(MODULE_FILE.fullmatch(path) or re.fullmatch(r"[^./][^/]*\.(?i:lua|star)", path))
         if is_link and (is_part or path.partition("/")[0] == "lib"):
             raise BadInput(f"{quoted(path)}: a shared policy cannot use symbolic links")
         if not is_part:

@@ -15,8 +15,9 @@ from sandhost.config.schema import Config
 from sandhost.decisions import HOST
 from sandhost.errors import BadInput
 from sandhost.home import Home, hydra_policy_file
+from sandhost.logs import log
 from sandhost.sharing.pack import Pack
-from sandhost.store.store import Store
+from sandhost.store.local import LocalStore
 from sandhost.text import unknown
 
 
@@ -102,6 +103,8 @@ def _uninterrupted() -> Iterator[None]:
 
 
 def _forget_state(home: Home, names: Iterable[str]) -> None:
-    with contextlib.closing(Store(home.database)) as store:
+    with contextlib.closing(LocalStore(home.database)) as store:
         for name in names:
             store.forget_state(name)
+        for notice in store.notices:
+            log.warning("%s", notice)

@@ -54,9 +54,9 @@ class Source(NamedTuple):
             path = Path(location).resolve()
             return read_folder(path) if path.is_dir() else read_file(path)
         url = _checked(location)
-        if url.suffix in LANGUAGES and url.scheme == "file" and os.path.isfile(url.path):
+        if url.suffix.lower() in LANGUAGES and url.scheme == "file" and os.path.isfile(url.path):
             return read_file(Path(url.path).resolve())
-        if url.suffix in LANGUAGES and url.scheme in ("http", "https") and not ref:
+        if url.suffix.lower() in LANGUAGES and url.scheme in ("http", "https") and not ref:
             return asyncio.run(_download(url))
         return read_repository(location, ref, url.scheme)
 

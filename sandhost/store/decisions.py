@@ -18,8 +18,11 @@ from sandhost.store.store import Store
 
 LONGEST_TEXT = 8192
 MOST_ITEMS = 256
+# `doctor` has one record written under this name, and reads it back. No other query shows it.
+PROBE_AGENT = "sandhost-doctor"
 
 _TRAIL_SECONDS = 0.05
+_RETRY_SECONDS = 1
 _MOST_UNWRITTEN = 10_000
 _PRUNE_SECONDS = 3600
 _PRUNE_ROWS = 2000
@@ -62,8 +65,6 @@ class Recorder(Protocol):
     keep_days: float
 
     def add(self, record: Record) -> None: ...
-
-    def flush_quietly(self) -> None: ...
 
 
 def _safe(text: str) -> str:
@@ -123,20 +124,27 @@ class DecisionLog:
         self._unwritten.append(record)
         # A record holds its texts whole until it is written.
         is_large = record.tool and any(len(command) > LONGEST_TEXT for command in record.tool.commands)
-        if record.verdict != "continue" or self._failing or is_large:
+        if self._timer is None:
+            self._flush_later()
+        if record.verdict != "continue" or is_large:
             self.flush()
-        elif self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(_TRAIL_SECONDS, self.flush_quietly)
+
+    def _flush_later(self) -> None:
+        seconds = _RETRY_SECONDS if self._failing else _TRAIL_SECONDS
+        self._timer = asyncio.get_running_loop().call_later(seconds, self._flush_due)
+
+    def _flush_due(self) -> None:
+        self._timer = None
+        self.flush_quietly()
+        if self._unwritten:
+            self._flush_later()
 
     def flush(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-            self._timer = None
         if not self._unwritten:
             return
         self._failing = True
         del self._unwritten[:-_MOST_UNWRITTEN]
-        self._store.execute_many((_INSERT, map(row_of, self._unwritten)))
+        self._store.execute_many((_INSERT, list(map(row_of, self._unwritten))))
         self._unwritten.clear()
         self._failing = False
         if time.monotonic() > self._prune_after:
@@ -144,10 +152,17 @@ class DecisionLog:
                 self._prune()
 
     def flush_quietly(self) -> None:
+        was_failing = self._failing
         try:
             self.flush()
         except StoreError as error:
-            log.error("%s", error)
+            if not was_failing:
+                log.error("%s", error)
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self.flush_quietly()
 
     def _prune(self) -> None:
         """Ids follow time, so the oldest rows are found without an index. A backlog goes a little at each flush."""
@@ -168,16 +183,21 @@ class Query:
         self._store = store
         chosen = [name for name in COLUMNS if equal.get(name)]
         tests = [f"{name} IN ({', '.join('?' * len(equal[name]))})" for name in chosen]
-        self._where = " AND ".join(["time >= ?", *tests])
+        self._where = " AND ".join(
+            ["time >= ?", *tests, *([] if equal.get("agent") else [f"agent != '{PROBE_AGENT}'"])]
+        )
         self._values = [since, *(value for name in chosen for value in equal[name])]
         self._after = 0
         if last is not None:
             statement = f"SELECT id FROM decisions WHERE {self._where} ORDER BY id DESC LIMIT 1 OFFSET ?"
-            self._after = next(iter(store.execute(statement, [*self._values, last])), (0,))[0]
+            self._after = next(iter(store.query(statement, [*self._values, last])), (0,))[0]
 
     def read(self) -> Iterator[Record]:
         statement = f"SELECT id, record FROM decisions WHERE {self._where} AND id > ? ORDER BY id LIMIT {_PAGE_ROWS}"
-        while rows := self._store.execute(statement, [*self._values, self._after]):
+        while rows := self._store.query(statement, [*self._values, self._after]):
             self._after = rows[-1][0]
             for _, text in rows:
-                yield msgspec.json.decode(text, type=Record)
+                try:
+                    yield msgspec.json.decode(text, type=Record)
+                except msgspec.DecodeError:
+                    raise StoreError("a record of the log is damaged; `sandhost repair` mends it") from None

@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from sandhost.errors import StoreError
+from sandhost.errors import NewerStore
 
 Migrations = list[tuple[str, ...]]
 
@@ -20,11 +20,13 @@ MIGRATIONS: Migrations = [
             hook TEXT NOT NULL, verdict TEXT NOT NULL, policy TEXT, record TEXT NOT NULL)""",
     ),
 ]
+# By table: the column that holds JSON.
+JSON_COLUMNS = {"state": "data", "last_good": "version", "decisions": "record"}
 
 
 def pending(migrations: Migrations, version: int) -> list[str]:
     if version > len(migrations):
-        raise StoreError(f"its schema is version {version}, from a newer sandhost; upgrade this one")
+        raise NewerStore(f"its schema is version {version}, from a newer sandhost; upgrade this one")
     return [statement for statements in migrations[version:] for statement in statements]
 
 

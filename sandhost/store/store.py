@@ -9,12 +9,19 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from sandhost import jsonio
-from sandhost.errors import StoreError
+from sandhost.errors import BadInput, NewerStore, StoreError
+from sandhost.store.recovery import Damaged, is_damage
 from sandhost.store.schema import MIGRATIONS, Migrations, migrate
 
 StateKey = tuple[str, str, str]  # policy, agent, session
 
 _Result = TypeVar("_Result")
+
+FAILURES = (sqlite3.Error, OSError, UnicodeError, Damaged)
+SAVE_STATE = (
+    "INSERT INTO state VALUES (?, ?, ?, ?, ?) ON CONFLICT (policy, agent, session)"
+    " DO UPDATE SET data = excluded.data, updated = excluded.updated"
+)
 
 _BUSY_SECONDS = 2
 
@@ -56,11 +63,14 @@ class Store:
         self._migrations = migrations
         self._path = path
         self._database: sqlite3.Connection | None = None
+        # Why the last write failed, and what the person has yet to be told.
+        self.problem: str | None = None
+        self.notices: list[str] = []
 
     def execute(self, statement: str, values: Sequence[Any] = ()) -> list[Any]:
         return self._use(lambda database: database.execute(statement, values).fetchall())
 
-    def execute_many(self, *writes: tuple[str, Iterable[Sequence[Any]]]) -> None:
+    def execute_many(self, *writes: tuple[str, Sequence[Sequence[Any]]]) -> None:
         """Each statement with each of its rows, in one transaction."""
 
         def write(database: sqlite3.Connection) -> None:
@@ -70,38 +80,71 @@ class Store:
                     database.executemany(statement, rows)
 
         self._use(write)
+        self.problem = None
+
+    def query(self, statement: str, values: Sequence[Any] = ()) -> list[Any]:
+        return self._read(lambda database: database.execute(statement, values).fetchall())
+
+    def _read(self, work: Callable[[sqlite3.Connection], _Result]) -> _Result:
+        return self._use(work)
 
     def _use(self, work: Callable[[sqlite3.Connection], _Result]) -> _Result:
         try:
-            self._database = self._database or _connect(self._path, self._migrations)
-            return work(self._database)
-        except (sqlite3.Error, OSError, UnicodeEncodeError, StoreError) as error:
-            if self._path:
-                self.close()
-            raise StoreError(f"the store {self._path} does not work: {error}") from None
+            return self._attempt(work)
+        except NewerStore as error:
+            self.problem = f"the store {self._path} does not work: {error}, or run `sandhost repair --force`"
+            raise NewerStore(self.problem) from None
+        except UnicodeEncodeError:
+            raise StoreError("a name that is not Unicode cannot be stored") from None
+        except FAILURES as error:
+            self._failed()
+            cure = "; `sandhost repair` mends it" * (is_damage(error) and self._migrations is MIGRATIONS)
+            self.problem = f"the store {self._path} does not work: {error}{cure}"
+            raise StoreError(self.problem) from None
+
+    def _attempt(self, work: Callable[[sqlite3.Connection], _Result]) -> _Result:
+        self._database = self._database or _connect(self._path, self._migrations)
+        return work(self._database)
+
+    def _failed(self) -> None:
+        if self._path:
+            self.close()
 
     def close(self) -> None:
         if self._database:
             self._database.close()
             self._database = None
 
+    def _json(self, statement: str, values: Sequence[Any]) -> str | None:
+        """The one value that `statement` selects."""
+
+        def read(database: sqlite3.Connection) -> str | None:
+            if (row := database.execute(statement, values).fetchone()) is None:
+                return None
+            try:
+                jsonio.decode(row[0])
+            except (BadInput, TypeError):
+                raise Damaged("a row is not JSON") from None
+            return bytes(row[0]).decode()
+
+        return self._read(read)
+
     def state(self, key: StateKey) -> str:
-        rows = self.execute("SELECT data FROM state WHERE policy = ? AND agent = ? AND session = ?", key)
-        return str(rows[0][0]) if rows else "{}"
+        statement = "SELECT CAST(data AS BLOB) FROM state WHERE policy = ? AND agent = ? AND session = ?"
+        return self._json(statement, key) or "{}"
 
     def save_state(self, key: StateKey, data: str) -> None:
-        self.execute(
-            "INSERT INTO state VALUES (?, ?, ?, ?, ?) ON CONFLICT (policy, agent, session)"
-            " DO UPDATE SET data = excluded.data, updated = excluded.updated",
-            (*key, data, time.time()),
-        )
+        self.execute(SAVE_STATE, (*key, data, time.time()))
 
     def forget_state(self, policy: str) -> None:
         self.execute("DELETE FROM state WHERE policy = ?", (policy,))
 
     def last_good(self, path: Path) -> Version | None:
-        rows = self.execute("SELECT version FROM last_good WHERE path = ?", (_key(path),))
-        return Version(**jsonio.decode(rows[0][0].encode())) if rows else None
+        text = self._json("SELECT CAST(version AS BLOB) FROM last_good WHERE path = ?", (_key(path),))
+        return Version(**jsonio.decode(text.encode())) if text else None
+
+    def last_good_paths(self) -> list[Path]:
+        return [Path(path) for (path,) in self.query("SELECT path FROM last_good")]
 
     def save_last_good(self, path: Path, version: Version) -> None:
         if self.last_good(path) != version:
@@ -111,11 +154,9 @@ class Store:
                 (_key(path), jsonio.encode(version._asdict()).decode()),
             )
 
-    def forget_deleted_files(self) -> None:
-        """A new file must not fall back on the code of an old one that happened to have its name."""
-        for (path,) in self.execute("SELECT path FROM last_good"):
-            if not os.path.lexists(path):
-                self.execute("DELETE FROM last_good WHERE path = ?", (path,))
+    def forget_last_good(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            self.execute("DELETE FROM last_good WHERE path = ?", (_key(path),))
 
 
 def _key(path: Path) -> str:

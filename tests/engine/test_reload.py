@@ -1,8 +1,6 @@
 import asyncio
 import sqlite3
 
-import pytest
-
 from sandhost.store import schema
 from sandhost.store.store import Store
 from tests.support.events import eventually, kinds, prompt, shell, workers
@@ -110,16 +108,12 @@ async def test_which_files_are_policies(home, open_host):
     assert (decision.verdict, 'did you mean "log-edits"' in decision.reason) == ("ask", True)
 
 
-@pytest.mark.parametrize("damage", ["corrupt", "newer"])
-async def test_a_broken_store_refuses_until_it_is_mended(home, open_host, damage):
+async def test_a_store_from_a_newer_sandhost_refuses_until_it_is_moved(home, open_host):
     home.policy("p", "")
     database = home.root / "sandhost.db"
-    if damage == "corrupt":
-        database.write_bytes(b"not a database" * 100)
-    else:
-        connection = sqlite3.connect(database)
-        connection.execute("PRAGMA user_version = 99")
-        connection.close()
+    connection = sqlite3.connect(database)
+    connection.execute("PRAGMA user_version = 99")
+    connection.close()
     host = await open_host(watch=True)
     decisions = [await host.decide(event) for event in (shell(), prompt())]
     assert [decision.verdict for decision in decisions] == ["ask", "block"]
@@ -136,8 +130,9 @@ async def test_a_migration_keeps_the_data_and_is_all_or_nothing(home, open_host,
     home.policy("counter", COUNT)
     released = schema.MIGRATIONS
     add = "ALTER TABLE last_good ADD COLUMN note TEXT"
-    for migrations, expected in (([], "1"), ([(add, "NOT SQL")], "does not work"), ([(add,)], "2")):
+    for migrations, expected in (([], ("1", 0)), ([(add, "NOT SQL")], ("2", 1)), ([(add,)], ("2", 0))):
         monkeypatch.setattr(Store.__init__, "__defaults__", (released + migrations,))
         host = await open_host()
-        assert expected in await reason(host)
+        decision = await host.decide(shell())
+        assert (decision.reason, sum("does not work" in each.text for each in decision.messages)) == expected
         await host.close()

@@ -52,6 +52,13 @@ def test_stays_in_force_when_the_agent_leaves_even_across_a_restart(home, reposi
     assert not hook(home, call, cwd=str(home.user), session_id="another")
 
 
+async def test_an_empty_git_folder_is_no_repository(open_host, tmp_path):
+    for folder in (".git", ".sandhost/policies", "below"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / ".sandhost/policies/rules.lua").write_text(NO)
+    assert (await (await open_host()).decide(Event.shell("ls", cwd=tmp_path / "below"))).verdict == "continue"
+
+
 async def test_the_walk_ends_at_the_repositorys_root(open_host, repository, tmp_path):
     repository.write({f"{FOLDER}/rules.lua": NO})
     inner = Repository(repository.folder / "vendor")

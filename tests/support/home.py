@@ -1,6 +1,8 @@
 import json
+import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import tomlkit
@@ -30,10 +32,15 @@ class UserHome:
 
     def write(self, name, source, suffix=".lua"):
         path = self.policies / f"{name}{suffix}"
-        draft = self.root / "draft"
-        draft.write_bytes(source if isinstance(source, bytes) else source.encode())
-        draft.replace(path)
+        self.save(path, source if isinstance(source, bytes) else source.encode())
         return path
+
+    def save(self, path, data):
+        """By rename, and with an earlier mtime, so that no host waits for the rest of it."""
+        draft = self.root / "draft"
+        draft.write_bytes(data)
+        os.utime(draft, (time.time() - 1,) * 2)
+        draft.replace(path)
 
     def policy(self, name, hooks, permissions=(), top="", setup=None, **settings):
         """Writes a policy. It is granted what it asks for, unless `grants` says otherwise."""
@@ -45,9 +52,7 @@ class UserHome:
 
     def configure(self, **tables):
         self.config |= tables
-        draft = self.root / "draft"
-        draft.write_text(tomlkit.dumps(self.config))
-        draft.replace(self.root / "config.toml")
+        self.save(self.root / "config.toml", tomlkit.dumps(self.config).encode())
 
 
 def sandhost(*arguments, stdin="", program=SANDHOST, **options):

@@ -1,0 +1,32 @@
+"""Reads TOML, with errors that name their line."""
+
+import re
+import tomllib
+from collections.abc import Iterable
+from typing import Any
+
+from sandhost.errors import BadInput
+
+_CONFLICT = re.compile(r"^(?:<{7}|={7}|>{7})(?!\S)", re.MULTILINE)
+
+
+def parse_toml(text: str, file: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        if conflict := _CONFLICT.search(text):
+            line = text.count("\n", 0, conflict.start()) + 1
+            raise BadInput(f"{file}:{line}: a merge conflict; keep one side, and delete the markers") from None
+        found = re.search(r"at line (\d+)", str(error))
+        raise BadInput(f"{file}:{found[1] if found else len(text.splitlines())}: {error}") from None
+    except RecursionError:
+        raise BadInput(f"{file}: nested too deeply") from None
+
+
+def line_of(text: str, keys: Iterable[str]) -> int:
+    """The line of a nested key: `tomllib` keeps no positions, so each key is sought after the one before."""
+    position = 0
+    for key in keys:
+        if found := re.compile(rf"^[^#\n]*?(?<![\w-]){re.escape(key)}(?![\w-])", re.MULTILINE).search(text, position):
+            position = found.start()
+    return text.count("\n", 0, position) + 1

@@ -1,0 +1,148 @@
+"""Files are saved in each way that editors do, under traffic, and no call that both versions block gets through."""
+
+import asyncio
+import contextlib
+import random
+import signal
+import threading
+import time
+
+import pytest
+
+from tests.acp.conftest import start_editor  # noqa: F401
+from tests.agents.calls import hook
+from tests.hydra.conftest import hydra  # noqa: F401
+from tests.hydra.steps import run
+from tests.support.events import OPTIONS
+from tests.support.home import lua_policy, sandhost
+
+# Each is blocked by one file alone.
+COMMANDS = ("git reset --hard", "by lua", "by module", "by starlark")
+SECONDS = 4
+
+
+def versions(number):
+    """By file: a text that blocks its command. What makes it do so comes last, where a cut takes it away."""
+    lua = 'if event.tool.command == "by lua" or event.tool.command == words.blocked then return { block = true } end'
+    starlark = f"""# version {number}
+policy = {{"hooks": {{}}}}
+def judge(event, ctx):
+    return {{"block": True}} if event["tool"]["command"] == "by starlark" else None
+policy["hooks"]["tool:permission"] = judge
+"""
+    return {
+        "config.toml": f"[log]\nkeep_days = {30 + number}\n\n[policies.shell-guard]\nenabled = true\n",
+        "policies/mine.lua": f"-- version {number}\n" + lua_policy(lua, top='local words = require "lib.words"'),
+        "policies/lib/words.lua": f'-- version {number}\nreturn {{ blocked = "by module" }}\n',
+        "policies/theirs.star": starlark,
+    }
+
+
+def in_place(path, text, chance):
+    with open(path, "w") as file:
+        cut = chance.choice([0, *(index + 1 for index, letter in enumerate(text) if letter == "\n")])
+        file.write(text[:cut])
+        file.flush()
+        time.sleep(chance.random() / 10)
+        file.write(text[cut:])
+
+
+def by_rename(path, text, chance):
+    draft = path.with_name(f".{path.name}.tmp")
+    draft.write_text(text)
+    draft.replace(path)
+
+
+def by_delete_and_create(path, text, chance):
+    path.unlink() if chance.random() < 0.5 else path.replace(f"{path}~")
+    time.sleep(chance.random() / 10)
+    in_place(path, text, chance)
+
+
+@pytest.fixture
+def saving(home):
+    """Writes the first version, and gives a block during which the files are saved again and again."""
+    (home.policies / "lib").mkdir()
+    for file, text in versions(0).items():
+        home.save(home.root / file, text.encode())
+
+    def save(seed):
+        chance, end = random.Random(seed), time.monotonic() + SECONDS
+        while time.monotonic() < end:
+            file, text = chance.choice(list(versions(chance.randrange(3)).items()))
+            chance.choice([in_place, by_rename, by_delete_and_create])(home.root / file, text, chance)
+            # Now and then it is left alone for long enough to be loaded.
+            time.sleep(chance.choice([0, 0, 0, 0.02, 0.02, 0.6]))
+
+    @contextlib.contextmanager
+    def saving(seed):
+        (thread := threading.Thread(target=save, args=[seed])).start()
+        try:
+            yield thread.is_alive
+        finally:
+            thread.join()
+
+    return saving
+
+
+def verdict(home, command):
+    answer = hook(home, "claude-code/PreToolUse-Bash", tool_input={"command": command})
+    return answer.get("hookSpecificOutput", {}).get("permissionDecision")
+
+
+@pytest.mark.parametrize("host", ["stays", "restarts"])
+async def test_through_the_hook(home, saving, host):
+    def calls(command, goes_on):
+        seen = set()
+        while goes_on():
+            seen.add(verdict(home, command))
+        return seen
+
+    def restarts(goes_on):
+        while host == "restarts" and goes_on():
+            sandhost("stop")
+            time.sleep(0.5)
+
+    assert verdict(home, "ls") is None
+    with saving(seed=len(host)) as goes_on:
+        work = [asyncio.to_thread(calls, command, goes_on) for command in COMMANDS]
+        *seen, _ = await asyncio.gather(*work, asyncio.to_thread(restarts, goes_on))
+    assert seen == [{"deny"}] * len(COMMANDS)
+    # And the last save does take effect.
+    (home.root / "config.toml").write_text("[policies.shell-guard]\nenabled = false\n")
+    assert verdict(home, "git reset --hard") is None
+
+
+def test_the_first_host_ever_starts_while_the_config_is_empty(home):
+    config = home.root / "config.toml"
+    config.touch()
+    threading.Timer(0.7, config.write_text, [versions(0)["config.toml"]]).start()
+    assert verdict(home, "git reset --hard") == "deny"
+
+
+async def rejected_throughout(saving, play, reload):
+    (rejection,) = (option["optionId"] for option in OPTIONS if option["kind"] == "reject_once")
+    outcomes = []
+    with saving(seed=2) as goes_on:
+        while goes_on():
+            outcomes += (await play(*map(run, COMMANDS)))["outcomes"]
+            if len(outcomes) % 40 == 0:
+                reload()
+    return set(outcomes) == {rejection}
+
+
+async def test_through_hydra(home, saving, hydra):  # noqa: F811
+    home.config = {"policies": {"shell-guard": {"enabled": True}}}
+    await hydra.start()
+    chat = await hydra.chat()
+    assert await rejected_throughout(saving, chat.play, hydra.hang_up)
+    assert (chat.asked, "reloaded" in hydra.log) == ([], True)
+
+
+async def test_through_the_proxy(saving, start_editor):  # noqa: F811
+    editor = await start_editor()
+    session = await editor.session()
+    assert await rejected_throughout(
+        saving, lambda *steps: editor.play(session, *steps), lambda: editor.process.send_signal(signal.SIGHUP)
+    )
+    assert (editor.asked, "reloaded" in editor.log()) == ([], True)
