@@ -96,6 +96,7 @@ class _Impostor(asyncio.Transport):
         while self._frames and not turn.reply.done():
             self._worker.data_received(self._frames.pop(0))
         if not turn.reply.done():
+            self._worker.connection_lost(None)
             self._worker.exited(1)
 
     async def request(self, method, params):
@@ -109,9 +110,6 @@ class _Impostor(asyncio.Transport):
         return False
 
     def abort(self):
-        pass
-
-    def flush_quietly(self):
         pass
 
 
