@@ -5,56 +5,79 @@ from typing import Any
 
 import msgspec
 
-_SINGLE_KEYS = ("command", "cmd")
+from sandhost import jsonio
+from sandhost.jsonio import Json
+from sandhost.views.encoded import unwrapped
+
+_SINGLE_KEYS = ("command", "cmd", "command_line", "commandLine", "shell_command")
 COMMAND_KEYS = (*_SINGLE_KEYS, "commands", "args")
+
+Place = tuple[str | int, ...]
 
 
 class Command(msgspec.Struct):
     text: str
-    # The keys that lead to it from the tool's input.
-    place: tuple[str | int, ...]
-
-
-class Unreadable(Exception):
-    pass
+    # The keys that lead to it from the tool's input. None if it only stands for what the tool does.
+    place: Place | None
 
 
 def _is_argv(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(word, str) for word in value)
 
 
-def _single(holder: dict[str, Any], key: str, place: tuple[str | int, ...]) -> Command:
-    value, arguments = holder[key], holder.get("args")
-    if isinstance(value, str) and not arguments:
-        return Command(value, (*place, key))
-    if isinstance(value, str) and _is_argv(arguments):
-        return Command(f"{value} {shlex.join(holder['args'])}", (*place, key))
-    if _is_argv(value) and not arguments:
-        return Command(shlex.join(value), (*place, key))
-    raise Unreadable
+class CommandSearch:
+    """Finds every command that can be read, so that an odd part of the input does not hide the rest."""
 
+    def __init__(self) -> None:
+        self.found: list[Command] = []
+        # Whether every part had a shape that a shell tool is known to take.
+        self.is_exact = True
 
-def _find(value: Any, place: tuple[str | int, ...]) -> list[Command]:
-    if isinstance(value, str):
-        return [Command(value, place)]
-    if isinstance(value, dict):
-        found = [_single(value, key, place) for key in _SINGLE_KEYS if value.get(key) is not None]
-        if value.get("commands") is not None:
-            found += _find(value["commands"], (*place, "commands"))
-        if found:
-            return found
-    elif isinstance(value, list):
-        found = []
-        for index, item in enumerate(value):
-            at = (*place, index)
-            found += [Command(shlex.join(item), at)] if _is_argv(item) else _find(item, at)
-        return found
-    raise Unreadable
+    def read(self, value: Any, place: Place) -> None:
+        if isinstance(value, str):
+            self._add(value, place)
+        elif isinstance(value, list):
+            for index, item in enumerate(value):
+                if isinstance(item, list):
+                    self._add(self._joined(item, (*place, index)), (*place, index))
+                else:
+                    self.read(item, (*place, index))
+        elif isinstance(value, dict):
+            keys = [key for key in _SINGLE_KEYS if value.get(key) is not None]
+            for key in keys:
+                self._read_single(value, key, place)
+            if value.get("commands") is not None:
+                self.read(value["commands"], (*place, "commands"))
+            elif not keys:
+                self.is_exact = False
+        else:
+            self.is_exact = False
 
+    def _add(self, text: str, place: Place) -> None:
+        if text.strip():
+            self.found.append(Command(text, place))
 
-def find_commands(tool_input: Any) -> list[Command]:
-    """Raises `Unreadable` unless every part is understood: judging only some parts would pass the rest."""
-    return [command for command in _find(tool_input, ()) if command.text.strip()]
+    def _joined(self, words: list[Any], place: Place) -> str:
+        self.is_exact &= _is_argv(words)
+        for index, word in enumerate(words):
+            if isinstance(word, (dict, list)):
+                self.read(word, (*place, index))
+        return shlex.join(str(word) for word in words if isinstance(word, (str, int, float)))
+
+    def _read_single(self, holder: Json, key: str, place: Place) -> None:
+        value, arguments, at = holder[key], holder.get("args"), (*place, key)
+        self.is_exact &= isinstance(value, (str, list))
+        if not isinstance(value, (str, list)):
+            self.read(value, at)
+            return
+        text = value if isinstance(value, str) else self._joined(value, at)
+        if arguments:
+            self.is_exact &= isinstance(value, str) and isinstance(arguments, list)
+            if isinstance(arguments, list):
+                text += " " + self._joined(arguments, (*place, "args"))
+            elif isinstance(arguments, str):
+                text += " " + arguments
+        self._add(text, at)
 
 
 def _argv(text: str) -> list[str]:
@@ -65,13 +88,18 @@ def _argv(text: str) -> list[str]:
     return words if words and shlex.join(words) == text else ["sh", "-c", text]
 
 
-def replace_command(value: Any, place: tuple[str | int, ...], text: str) -> Any:
+def replace_command(value: Any, place: Place, text: str) -> Any:
     """A copy of the tool's input with `text` at `place`, in the shape that was there."""
     if not place:
         return text if isinstance(value, str) else _argv(text)
+    if isinstance(value, str):
+        return jsonio.encode(replace_command(unwrapped(value), place, text)).decode()
     key, copy = place[0], value.copy()
-    if key in _SINGLE_KEYS and value.get("args"):
+    arguments = value.get("args") if key in _SINGLE_KEYS and len(place) == 1 else None
+    if arguments and isinstance(arguments, list):
         copy[key], *copy["args"] = _argv(text)
     else:
         copy[key] = replace_command(value[key], place[1:], text)
+        if isinstance(arguments, str):
+            copy["args"] = ""
     return copy

@@ -63,7 +63,7 @@ class Subject:
         if hook.view == "tool":
             self.tool = tool = self._read_tool(payload)
             self.parts = tuple(tool.commands) or self.parts
-            if not tool.commands and hook is TOOL_PERMISSION:
+            if hook is TOOL_PERMISSION:
                 self.missing = tool.missing
 
     @classmethod

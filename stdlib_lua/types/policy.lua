@@ -54,9 +54,10 @@
 ---@class sandhost.Tool
 ---@field name string
 ---@field kind "read"|"edit"|"delete"|"move"|"search"|"execute"|"think"|"fetch"|"switch_mode"|"other"
----@field paths string[] Absolute and normalised
+---@field paths string[] Absolute and normalised. A search's file filter is among them, as a glob
 ---@field urls string[]
 ---@field command? string
+---@field language? "powershell" Set where `command` is not for a POSIX shell
 ---@field cwd? string The folder that the command runs in, if the call names one
 ---@field content? string The text being written
 ---@field output? string
