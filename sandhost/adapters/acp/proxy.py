@@ -14,8 +14,9 @@ from sandhost.adapters.acp.updates import Updates
 from sandhost.concurrency.line import Ticket
 from sandhost.engine.host import Host
 from sandhost.events import NO_SESSION
-from sandhost.jsonio import as_list, as_object, as_text
+from sandhost.jsonio import Json, as_list, as_object, as_text
 from sandhost.logs import log
+from sandhost.text import one_line
 
 # Past either of these, the proxy stops reading from the agent until the hooks catch up.
 _MOST_HELD = 2000
@@ -29,6 +30,8 @@ _OPENING_HOOKS = {
 }
 _CLOSING = ("session/close", "session/delete")
 _INVALID_REQUEST = -32600
+# In later versions calls have other shapes, which no policy would be shown.
+_VERSION = 1
 
 
 class _Handlers(NamedTuple):
@@ -36,6 +39,10 @@ class _Handlers(NamedTuple):
     updates: Updates
     tools: Tools
     requests: Requests
+
+
+def _is_known_version(fields: Json) -> bool:
+    return fields.get("protocolVersion", _VERSION) in range(_VERSION + 1)
 
 
 class Proxy:
@@ -48,6 +55,8 @@ class Proxy:
         self._from_agent: dict[str, Callable[[Message], None]] = {}
         self._latest_cwd: str | None = None
         self._advertised = host.commands
+        # Set while the agent speaks another version: why nothing is passed on.
+        self._mismatch = ""
         # By task: the size of the message that it holds.
         self.held: dict[asyncio.Task[None], int] = {}
         self._held_bytes = 0
@@ -113,7 +122,9 @@ class Proxy:
 
     def _agent_said(self, message: Message) -> None:
         method, session_id = message.method, message.params.get("sessionId")
-        if method == "session/update":
+        if self._mismatch and method:
+            self._turn_away(self._agent, message)
+        elif method == "session/update":
             self._handlers(session_id).updates.take(message)
         elif method == PERMISSION:
             self._answering(self._agent, message, self._handlers(session_id).tools.permission(message))
@@ -131,6 +142,10 @@ class Proxy:
         session_id = as_text(params.get("sessionId"))
         if not method:
             self._from_editor.pop(message.key, lambda _: self._agent.write(message.line))(message)
+        elif method == "initialize":
+            self._initialize(message)
+        elif self._mismatch:
+            self._turn_away(self._editor, message)
         elif method == "session/cancel":
             self._handlers(session_id).requests.cancel(message)
         elif method in _OPENING_HOOKS:
@@ -141,8 +156,6 @@ class Proxy:
                 self._editor, message, self._in_session(handlers, message, handlers.session.to_agent.join())
             )
         else:
-            if method == "initialize":
-                self._from_agent[message.key] = self._initialized
             self._agent.write(message.line)
 
     def _answering(self, sender: Peer, request: Message, work: Coroutine[Any, Any, None]) -> None:
@@ -154,11 +167,27 @@ class Proxy:
 
         self.spawn(work, len(request.line)).add_done_callback(refuse_on_failure)
 
+    def _turn_away(self, sender: Peer, message: Message) -> None:
+        if "id" in message.frame:
+            sender.refuse(message.frame["id"], self._mismatch, _INVALID_REQUEST)
+
+    def _initialize(self, request: Message) -> None:
+        self._from_agent[request.key] = self._initialized
+        lowered = None if _is_known_version(request.params) else request.params | {"protocolVersion": _VERSION}
+        self._agent.write(request.with_params(lowered).line)
+
     def _initialized(self, response: Message) -> None:
+        result = as_object(response.frame.get("result"))
+        if not _is_known_version(result):
+            version = one_line(repr(result["protocolVersion"]), 20)
+            self._mismatch = f"sandhost can judge only version {_VERSION} of ACP, and the agent insists on {version}"
+            log.error("%s", self._mismatch)
+            self._turn_away(self._editor, response)
+            return
         self._editor.write(response.line)
         if "result" in response.frame:
-            capabilities = as_object(as_object(response.frame["result"]).get("agentCapabilities"))
-            self._handlers(None).session.observe("agent:initialize", capabilities)
+            self._mismatch = ""
+            self._handlers(None).session.observe("agent:initialize", as_object(result.get("agentCapabilities")))
 
     async def _open(self, message: Message) -> None:
         hook, params = _OPENING_HOOKS[message.method], message.params

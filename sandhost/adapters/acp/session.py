@@ -40,6 +40,8 @@ class Session:
         self.to_editor = Line()
         self.to_agent = Line()
         self.context = ""
+        # By tool call: what the person has allowed, until the editor does it, the call ends, or the turn does.
+        self.allowed: dict[str, object] = {}
         self.agent_commands: list[Any] = []
         self.mode_options = {"mode"}
         # Done when the person cancels; each cancel puts a new one in its place.
@@ -97,10 +99,12 @@ class Session:
             self.advertise_commands()
 
     def cancel(self) -> None:
+        self.allowed.clear()
         self.cancelled.set_result(None)
         self.cancelled = self.cancelled.get_loop().create_future()
 
     def set_busy(self, busy: bool) -> None:
+        self.allowed.clear()
         if self._idle:
             self._idle.cancel()
         if not busy:

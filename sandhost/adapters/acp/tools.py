@@ -2,15 +2,15 @@
 
 import asyncio
 import itertools
-from collections import deque
 from collections.abc import Callable
+from typing import NamedTuple
 
 from sandhost.adapters.acp import translate
 from sandhost.adapters.acp.peer import Message
 from sandhost.adapters.acp.session import Parties, Session
 from sandhost.adapters.acp.updates import Updates
 from sandhost.decisions import Decision
-from sandhost.jsonio import Json, as_list, as_object
+from sandhost.jsonio import Json, as_list, as_object, as_text
 from sandhost.views.tool import Tool
 
 PERMISSION = "session/request_permission"
@@ -22,7 +22,18 @@ EDITOR_TOOLS = {
 }
 
 _CANCELLED = {"outcome": {"outcome": "cancelled"}}
+_MOST_ALLOWED = 16
 _numbers = itertools.count(1)
+
+
+class _Effect(NamedTuple):
+    """What a permission request has in common with the editor's request that carries it out."""
+
+    kind: str
+    # The commands, or else the paths.
+    what: list[str]
+    folder: str | None
+    content_hash: int
 
 
 class Tools:
@@ -34,8 +45,6 @@ class Tools:
         self._session = session
         self._updates = updates
         self._on_reply = on_reply
-        # What the person has lately allowed, so that they are not asked again when the editor is told to do it.
-        self._allowed: deque[tuple[str, list[str]]] = deque(maxlen=16)
 
     async def _judge(self, request: Json, raw: Json | None, can_rewrite: bool) -> Decision | None:
         """None if the person cancels meanwhile."""
@@ -63,8 +72,11 @@ class Tools:
         def replied(response: Message) -> None:
             agent.write(response.line)
             answer = as_object(response.frame.get("result"))
-            if _allows(request, answer):
-                self._allowed.append(self._effect(as_object(request.get("toolCall"))))
+            call, allowed = as_object(request.get("toolCall")), self._session.allowed
+            if _allows(request, answer) and (effect := self._effect(call)).what:
+                allowed[as_text(call.get("toolCallId"))] = effect
+                if len(allowed) > _MOST_ALLOWED:
+                    del allowed[next(iter(allowed))]
             self._replied(request, answer, by_policy=False)
 
         self._on_reply[message.key] = replied
@@ -87,9 +99,10 @@ class Tools:
             call["rawInput"] = arguments = {key: changed[key] for key in keys if key in changed}
             message = message.with_params({key: value for key, value in params.items() if key not in keys} | arguments)
 
+        was_allowed = self._spend_allowance(call)
         if decision is None or decision.verdict == "block":
             refusal = decision.reason_for_model if decision else "The user cancelled."
-        elif decision.verdict == "ask" and not await self._person_allows(request):
+        elif decision.verdict == "ask" and not (was_allowed or await self._person_allows(request)):
             refusal = "The user refused this."
         else:
             self._parties.editor.write(message.line)
@@ -97,16 +110,21 @@ class Tools:
             return
         self._parties.agent.refuse(message.frame.get("id"), refusal)
 
-    def _effect(self, call: Json) -> tuple[str, list[str]]:
+    def _effect(self, call: Json) -> _Effect:
         tool = Tool(call, self._session.cwd, None, finished=False)
-        return tool.view["kind"], [*tool.commands] or tool.view["paths"]
+        view, folder = tool.view, tool.view.get("cwd", self._session.cwd)
+        return _Effect(view["kind"], [*tool.commands] or view["paths"], folder, hash(view.get("content")))
+
+    def _spend_allowance(self, call: Json) -> bool:
+        """Whether the person has just allowed this very call. That holds once."""
+        allowed = self._session.allowed
+        effect = self._effect(call) if allowed else None
+        spent = next((call_id for call_id in allowed if allowed[call_id] == effect), None)
+        return spent is not None and bool(allowed.pop(spent))
 
     async def _person_allows(self, request: Json) -> bool:
         call = request["toolCall"]
-        kind, what = effect = self._effect(call)
-        if what and effect in self._allowed:
-            self._allowed.remove(effect)
-            return True
+        kind, what, *_ = self._effect(call)
         reply: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
         self._on_reply[repr(call["toolCallId"])] = lambda response: None if reply.done() else reply.set_result(response)
         shown = {"toolCallId": call["toolCallId"], "title": " ".join(what), "kind": kind, "rawInput": call["rawInput"]}

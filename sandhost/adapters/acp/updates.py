@@ -83,16 +83,18 @@ class Updates:
         self.note_edits(update | {"kind": kind})
         if update.get("status") in _ENDED:
             self._kinds[call_id] = None
+            self._session.allowed.pop(call_id, None)
             result = {key: value for key, value in update.items() if key != "sessionUpdate"}
             self._session.observe("tool:post", result | {"kind": kind}, size=size)
 
     def note_edits(self, call: Json) -> None:
         session = self._session
-        if call["kind"] not in CHANGING_KINDS or not self._parties.host.hooking("file:edited"):
+        if call["kind"] not in (*CHANGING_KINDS, "other") or not self._parties.host.hooking("file:edited"):
             return
         if len(self._edited) > _MOST_REMEMBERED:
             self._edited.clear()
-        for path in Tool(call, session.cwd, None, finished=False).view["paths"]:
+        view = Tool(call, session.cwd, None, finished=False).view
+        for path in view["paths"] if view["kind"] in CHANGING_KINDS else ():
             if path not in self._edited:
                 self._edited.add(path)
                 session.observe("file:edited", {"path": path, "toolCallId": call.get("toolCallId")})
