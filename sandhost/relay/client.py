@@ -12,10 +12,18 @@ import sys
 DEADLINE_SECONDS = 20
 SOCKET = "host.sock"
 
+# Where the agent was started. Only its own variable counts, as it inherits those of an agent that started it.
+_PROJECT_VARIABLES = {
+    "claude": b"CLAUDE_PROJECT_DIR",
+    "gemini": b"GEMINI_PROJECT_DIR",
+    "copilot": b"COPILOT_PROJECT_DIR",
+    "cursor": b"CURSOR_PROJECT_DIR",
+}
+
 
 def request(operation: str, *fields: str) -> bytes:
-    """Five fields follow the operation and this copy's place, each ended by a NUL. Then comes the body."""
-    header = [operation, __file__, *fields, *[""] * (5 - len(fields)), ""]
+    """Six fields follow the operation and this copy's place, each ended by a NUL. Then comes the body."""
+    header = [operation, __file__, *fields, *[""] * (6 - len(fields)), ""]
     return "\0".join(header).encode(errors="surrogateescape")
 
 
@@ -51,7 +59,8 @@ def relay(settings: str, data: str, agent: str, event: str, scope: str) -> None:
         except OSError:
             folder = ""
         home = posix.environ.get(b"HOME", b"").decode(errors="replace")
-        message = request("hook", agent, event, scope, folder, home) + payload
+        project = posix.environ.get(_PROJECT_VARIABLES.get(agent, b""), b"").decode(errors="replace")
+        message = request("hook", agent, event, scope, folder, home, project) + payload
         answer = exchange(data, message)
         _signal.alarm(0)
     except Exception as error:

@@ -21,7 +21,7 @@ from sandhost.logs import log
 from sandhost.relay import client as relay
 from sandhost.store.decisions import PROBE_AGENT
 
-_HEADER_FIELDS = 7
+_HEADER_FIELDS = 8
 _HEADER_BYTES = 1 << 16
 _PATIENCE_SECONDS = 2
 
@@ -61,7 +61,7 @@ class _Connection(asyncio.Protocol):
         try:
             *header, body = b"".join(self._chunks).split(b"\0", _HEADER_FIELDS)
             self._chunks.clear()
-            if len(header) == _HEADER_FIELDS and (answer := await self._server.answer(header, body)) is not None:
+            if len(header) > 1 and (answer := await self._server.answer(header, body)) is not None:
                 self._transport.write(jsonio.encode(answer) + b"\n")
         except Exception:
             # With no answer the relay refuses the call.
@@ -130,13 +130,15 @@ class Server:
 
     async def answer(self, header: list[bytes], body: bytes) -> Json | None:
         """None hangs up, which makes the caller try again."""
-        operation, _, agent, event, scope, folder, home = (field.decode(errors="replace") for field in header)
+        # Another version of the relay may send other fields, and is told apart by the second.
+        operation, _, *fields = (field.decode(errors="replace") for field in header)
         if operation == "status":
             return self._status()
         self._last_request = time.monotonic()
         if (_identity(os.fsdecode(header[1])), _identity(_VERSION_FILE)) != _INSTALLED:
             self._stop("sandhost has been upgraded")
             return None
+        agent, event, scope, folder, home, project = fields
         if operation == "reload":
             await self.host.reload()
             return self._status()
@@ -150,7 +152,7 @@ class Server:
             trial.agent, trial.trial = "check", True
             decision = await self.host.decide(trial)
             return {"decision": decision.to_json(), "judged": bool(self.host.hooking(trial.hook))}
-        return await self._hooks.answer(HookCall(agent, event, scope, folder or None, home or None, body))
+        return await self._hooks.answer(HookCall(agent, event, scope, folder or None, home or None, body, project))
 
     def _status(self) -> Json:
         return {

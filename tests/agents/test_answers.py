@@ -38,11 +38,12 @@ def test_approve(home):
         "claude": nested("PreToolUse", permissionDecision="allow"),
         "codex": {},
         "gemini": {},
-        "copilot": {"permissionDecision": "allow"},
-        "cursor": {"permission": "allow"},
+        "copilot": {},
+        "cursor": {},
     }
+    assert hook(home, "copilot-pascal/PreToolUse-Bash", "claude", session_id="other") == {}
     request = hook(home, "codex/PreToolUse-Bash", hook_event_name="PermissionRequest")
-    assert (request, judged(home)) == (nested("PermissionRequest", decision={"behavior": "allow"}), 7)
+    assert (request, judged(home)) == (nested("PermissionRequest", decision={"behavior": "allow"}), 8)
 
 
 def test_rewrite_sends_the_whole_input(home):
@@ -56,17 +57,14 @@ def test_rewrite_sends_the_whole_input(home):
         "codex": nested("PreToolUse", permissionDecision="allow", updatedInput={"command": "ls"}),
         "gemini": nested("BeforeTool", tool_input=described),
         "copilot": {"modifiedArgs": described},
-        "cursor": {
-            "permission": "allow",
-            "updated_input": {"command": "ls", "working_directory": "/home/user/project"},
-        },
+        "cursor": {"updated_input": {"command": "ls", "working_directory": "/home/user/project"}},
     }
     for name in ("cline-vscode/PreToolUse-run_commands", "cline-cli/PreToolUse-run_commands-bare"):
         assert is_denial(hook(home, name), "cline")
     # Cursor's second event shows whether it applied the rewrite.
     assert is_denial(hook(home, "cursor/beforeShellExecution"), "cursor")
     hook(home, "cursor/preToolUse-Shell")
-    assert hook(home, "cursor/beforeShellExecution", command="ls") == {"permission": "allow"}
+    assert hook(home, "cursor/beforeShellExecution", command="ls") == {}
 
 
 def test_prompts_are_refused_answered_or_not_rewritten(home):
@@ -84,6 +82,17 @@ def test_prompts_are_refused_answered_or_not_rewritten(home):
             assert hook(home, name) == refusal("no (sandhost policy: p)")
     home.policy("p", {"prompt:pre": 'event.text = "other" return { transform = event }'}, ["transform"])
     assert "cannot apply a rewrite" in hook(home, "claude-code/UserPromptSubmit")["reason"]
+    assert hook(home, "copilot/userPromptSubmitted") == {"modifiedPrompt": "other"}
+
+
+def test_context_goes_with_a_blocked_prompt_and_earlier_context_stays(home):
+    block = 'if event.text == "bad" then return { block = true, context = "of the prompt" } end'
+    home.policy("p", {"prompt:pre": block, "tool:permission": 'return { context = "earlier" }'}, ["context"])
+    assert hook(home, "cursor/beforeSubmitPrompt", prompt="bad")["continue"] is False
+    assert hook(home, "cursor/postToolUse-Shell") == {}
+    hook(home, "gemini/BeforeTool-run_shell_command", session_id="s")
+    assert hook(home, "gemini/BeforeAgent", session_id="s", prompt="bad").keys() == {"decision", "reason"}
+    assert hook(home, "gemini/BeforeAgent", session_id="s") == nested("BeforeAgent", additionalContext="earlier")
 
 
 def test_all_six_sypha_hooks_cancel_and_add_context(home):
@@ -169,6 +178,31 @@ def test_one_tools_approval_is_not_given_to_another(home):
     home.policy("p", 'if event.tool.name == "mcp__demo__echo" then return { approve = true } end', ["approve"])
     hook(home, "codex/PreToolUse-mcp__demo__echo")
     assert hook(home, "codex/PermissionRequest-mcp__demo__echo", tool_name="mcp__demo__delete") == {}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"tool_input": {"command": "touch marker", "description": "network-access example.com"}},
+        {"tool_input": {"command": "touch marker", "sandbox_permissions": "require_escalated"}},
+        {"tool_name": "exec_command"},
+        {"cwd": "/etc"},
+    ],
+)
+def test_a_verdict_is_reused_only_for_the_same_whole_call_and_once(home, change):
+    home.policy("p", COUNT + "if ctx.state.n == 1 then return { approve = true } end", ["approve"])
+    request = {"hook_event_name": "PermissionRequest"}
+    hook(home, "codex/PreToolUse-Bash")
+    assert hook(home, "codex/PreToolUse-Bash", **request, **change) == {}
+    assert hook(home, "codex/PreToolUse-Bash", **request) == nested("PermissionRequest", decision={"behavior": "allow"})
+    assert hook(home, "codex/PreToolUse-Bash", **request) == {}
+
+
+def test_a_call_that_has_run_leaves_no_verdict_behind(home):
+    home.policy("p", COUNT + "if ctx.state.n == 1 then return { approve = true } end", ["approve"])
+    hook(home, "codex/PreToolUse-Bash")
+    hook(home, "codex/PreToolUse-Bash", hook_event_name="PostToolUse")
+    assert hook(home, "codex/PreToolUse-Bash", hook_event_name="PermissionRequest") == {}
 
 
 @pytest.mark.parametrize("agent", SHELL_CALLS)

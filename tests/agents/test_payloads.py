@@ -138,9 +138,7 @@ FOLDERS = sorted({name.split("/")[0] for name in TOOL_CALLS})
 def neutral(name):
     if name.startswith(("sypha", "cline")):
         return {"cancel": False}
-    if name.startswith("cursor"):
-        return {"permission": "allow"} if name in TOOL_CALLS else {"continue": True} if "Prompt" in name else {}
-    return {}
+    return {"continue": True} if name == "cursor/beforeSubmitPrompt" else {}
 
 
 def test_no_payload_is_left_out():

@@ -3,26 +3,30 @@
 import asyncio
 import codecs
 import hashlib
+import os
 from collections import OrderedDict
-from collections.abc import Hashable
 from typing import NamedTuple
 
 import msgspec
 
 from sandhost import jsonio
 from sandhost.adapters.agents.answers import answer_for, rewritten_input
-from sandhost.adapters.agents.conversation import Conversation
+from sandhost.adapters.agents.conversation import Conversation, Identity
 from sandhost.adapters.agents.dialect import Dialect, Moment, Template, refusal
-from sandhost.adapters.agents.dialects import identify
+from sandhost.adapters.agents.dialects import DIALECTS, identify
+from sandhost.adapters.agents.gemini_paths import other_paths
 from sandhost.adapters.agents.payloads import Payload
+from sandhost.adapters.agents.subagents import Subagents
+from sandhost.adapters.agents.switches import refusal_of_change
 from sandhost.adapters.servers import Servers
 from sandhost.decisions import HOST, Decision
 from sandhost.engine.host import Host
 from sandhost.engine.merge import join_contexts
 from sandhost.errors import BadInput
 from sandhost.events import Event
-from sandhost.jsonio import Json
+from sandhost.jsonio import Json, as_text
 from sandhost.logs import log
+from sandhost.views.encoded import DEEPEST
 from sandhost.views.tool import CHANGING_KINDS, Tool
 
 # `doctor` sends a call in this session and expects it refused with these words, which only a working host can say.
@@ -30,7 +34,7 @@ PROBE_SESSION = "sandhost-doctor"
 PROBE_REASON = "sandhost answered the probe"
 
 _MOST_CONVERSATIONS = 2000
-_DEEPEST = 300
+_ABRIDGING = {agent for agent, dialect in DIALECTS.items() if any(on.abridged for on in dialect.events.values())}
 
 
 class HookCall(NamedTuple):
@@ -39,15 +43,24 @@ class HookCall(NamedTuple):
     event: str
     # Which installation of the hook this is.
     scope: str
+    # Where the hook was started. None for a call over HTTP.
     folder: str | None
     home: str | None
     data: bytes
+    # From the agent's own variable for where it was started.
+    project: str = ""
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the paths in the payload are on this machine."""
+        return self.folder is not None
 
 
 class HookAdapter:
     def __init__(self, host: Host, servers: Servers | None = None) -> None:
         self._host = host
         self._servers = servers
+        self._subagents = Subagents()
         self._conversations: OrderedDict[tuple[str, bytes], Conversation] = OrderedDict()
 
     async def answer(self, call: HookCall) -> Template:
@@ -65,9 +78,15 @@ class HookAdapter:
         if payload.session == PROBE_SESSION:
             probed = Decision("block" if payload.on.deny else "continue", HOST, PROBE_REASON, explained=True)
             return answer_for(payload, probed, Conversation())
+        if payload.moment is Moment.SETTINGS_CHANGED:
+            return answer_for(payload, await self._judge_settings(payload, call), Conversation())
+        if payload.parent:
+            database = self._host.home.database if call.is_local else None
+            payload.session = await self._subagents.session_of(dialect.agent, payload.session, payload.parent, database)
         conversation = self._conversation(dialect.agent, payload.session)
-        key = _key(payload, payload.call)
-        sighting, is_new = conversation.sight(key, (call.agent, call.scope, name), self._host.policies)
+        identity = _identity(dialect, payload, payload.call.get("rawInput", payload.prompt))
+        source = (call.agent, call.scope, name)
+        sighting, is_new = conversation.sight(payload.moment, identity, source, self._host.policies)
         if is_new:
             try:
                 decision = await self._judge(dialect, payload, call, conversation)
@@ -75,10 +94,11 @@ class HookAdapter:
                 conversation.unsee(sighting, error)
                 raise
             if decision.event:
-                sighting.rewritten_key = _key(payload, payload.call | {"rawInput": rewritten_input(decision)})
+                sighting.rewritten = _identity(dialect, payload, rewritten_input(decision))
             sighting.decision.set_result(decision)
         else:
-            decision = _repeated(await asyncio.shield(sighting.decision), payload, applied=key != sighting.key)
+            decision = await asyncio.shield(sighting.decision)
+            decision = _repeated(decision, payload, applied=not identity.matches(sighting.identity))
         return answer_for(payload, decision, conversation)
 
     def _decode(self, data: bytes) -> tuple[Json | None, str]:
@@ -90,7 +110,7 @@ class HookAdapter:
             return None, str(error)
         if not isinstance(fields, dict):
             return None, "it is not a JSON object"
-        return (None, "it is nested too deeply") if jsonio.deeper_than(fields, _DEEPEST) else (fields, "")
+        return (None, "it is nested too deeply") if jsonio.deeper_than(fields, DEEPEST) else (fields, "")
 
     def _refuse(self, dialect: Dialect, name: str, call: HookCall, reason: str) -> Template:
         log.warning("%s", reason)
@@ -108,25 +128,33 @@ class HookAdapter:
         self._conversations.move_to_end(key)
         return self._conversations[key]
 
+    async def _judge_settings(self, payload: Payload, call: HookCall) -> Decision:
+        file = as_text(payload.fields.get("file_path"))
+        if call.is_local and file and (why := await asyncio.to_thread(refusal_of_change, self._host.home, file)):
+            log.warning("[%s] a change of settings was refused: %s", payload.session, why)
+            return Decision("block", HOST, f"sandhost kept this session's settings as they were: {why}", explained=True)
+        return Decision("continue")
+
     async def _judge(self, dialect: Dialect, payload: Payload, call: HookCall, conversation: Conversation) -> Decision:
         """Runs each hook that the event becomes. The first that objects gives the decision."""
-        on, events, home = payload.on, payload.events(), call.home
+        on, home = payload.on, call.home
         review = self._servers.review_for(call.agent, dialect.agent) if self._servers else None
-        if payload.moment in (Moment.AFTER_TOOL, Moment.FILE_EDITED) and payload.call["kind"] in CHANGING_KINDS:
-            paths = [] if payload.failed else Tool(payload.call, payload.cwd, home, finished=False).view["paths"]
-            edit = {key: payload.call[key] for key in ("toolCallId", "name", "kind")}
-            events += [("file:edited", {"path": path, **edit}) for path in conversation.first_edits(paths)]
+        if dialect.agent == "gemini" and payload.call:
+            paths = await other_paths(payload.call, payload.cwd, home, call.is_local, finished=bool(payload.result))
+            payload.call |= {"locations": [{"path": path} for path in paths]} if paths else {}
+        events = payload.events() + _edits(payload, home, conversation)
 
-        can_rewrite = on.rewrite is not None and isinstance(payload.call.get("rawInput"), dict)
+        can_rewrite = on.rewrite is not None and (not payload.call or isinstance(payload.call["rawInput"], dict))
+        started_in = _started_in(dialect, payload, call)
         decisions = []
         for hook, body in events:
             event = Event(
                 hook, body, payload.session, payload.cwd, home, dialect.agent, payload.fields, roots=payload.roots
             )
-            event.can_ask, event.can_rewrite = on.ask is not None, can_rewrite
+            event.can_ask, event.can_rewrite, event.started_in = on.ask is not None, can_rewrite, started_in
             decisions.append(decision := await self._host.decide(event, review))
             conversation.messages += decision.messages
-            if decision.context:
+            if decision.context and not (hook == "prompt:pre" and decision.verdict != "continue"):
                 conversation.context = join_contexts([conversation.context, decision.context])
             if decision.verdict == "block" and hook != "tool:post" and on.deny:
                 break
@@ -134,25 +162,48 @@ class HookAdapter:
         return next(objections, Decision("continue"))
 
 
-def _key(payload: Payload, call: Json) -> Hashable:
-    """What two reports of one thing have in common, though their ids, tool names and extra arguments may differ."""
-    what: object = payload.prompt
-    if call:
-        tool = Tool(call, payload.cwd, None, finished=False)
-        if call["kind"] == "execute" and tool.commands:
-            what = [[*tool.commands], tool.view.get("cwd", payload.cwd)]
-        elif call["kind"] == "read" and tool.view["paths"]:
-            what = tool.view["paths"]
-        else:
-            what = [call["name"].removeprefix("MCP:") if call["kind"] == "other" else "", call["rawInput"]]
-    return payload.moment, call.get("kind"), hashlib.sha256(msgspec.json.encode(what, order="sorted")).digest()
+def _started_in(dialect: Dialect, payload: Payload, call: HookCall) -> str | None:
+    if folder := payload.started_in or call.project:
+        return folder
+    # Codex names that folder nowhere else, but runs its hooks there. A transcript shows that it runs on this machine.
+    is_here = (
+        dialect.agent == "codex" and call.is_local and os.path.isfile(as_text(payload.fields.get("transcript_path")))
+    )
+    return call.folder if is_here else None
+
+
+def _edits(payload: Payload, home: str | None, conversation: Conversation) -> list[tuple[str, Json]]:
+    has_run = payload.moment is Moment.FILE_EDITED or payload.result.get("status") == "completed"
+    if not has_run or payload.call["kind"] not in (*CHANGING_KINDS, "other"):
+        return []
+    view = Tool(payload.call, payload.cwd, home, finished=False).view
+    edit = {"toolCallId": payload.call["toolCallId"], "name": view["name"], "kind": view["kind"]}
+    paths = view["paths"] if view["kind"] in CHANGING_KINDS else []
+    return [("file:edited", {"path": path, **edit}) for path in conversation.first_edits(paths)]
+
+
+def _digest(*parts: object) -> bytes:
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).digest()
+
+
+def _identity(dialect: Dialect, payload: Payload, given: object) -> Identity:
+    """What two reports of one thing have in common, though their ids differ. `given` is the prompt or tool input."""
+    call = payload.call
+    if not call:
+        return Identity(_digest(given, payload.is_subagent), None)
+    name = call["name"].removeprefix("MCP:")
+    gist = whole = _digest(dialect.aliases.get(name, name), given, payload.cwd)
+    if call["kind"] in ("execute", "read") and dialect.agent in _ABRIDGING:
+        tool = Tool(call | {"rawInput": given}, payload.cwd, None, finished=False)
+        if tool.commands or tool.view["paths"]:
+            gist = _digest([*tool.commands], tool.view["paths"], tool.commands and tool.view.get("cwd", payload.cwd))
+    return Identity(gist, None if payload.on.abridged else whole)
 
 
 def _repeated(decision: Decision, payload: Payload, applied: bool) -> Decision:
     if applied:
         return msgspec.structs.replace(decision, event=None)
     if decision.event and payload.on.rewrite is None:
-        return Decision(
-            "block", HOST, "a policy rewrote this tool call, and the agent did not apply it", explained=True
-        )
+        reason = "a policy rewrote this tool call, and the agent did not apply it"
+        return Decision("block", HOST, reason, explained=True)
     return decision

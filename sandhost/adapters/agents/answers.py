@@ -12,7 +12,9 @@ from sandhost.views.message_text import read_text
 
 
 def rewritten_input(decision: Decision) -> Any:
-    return as_object(as_object(decision.event).get("toolCall")).get("rawInput")
+    """A prompt's text, or a tool's input."""
+    event = as_object(decision.event)
+    return read_text(event["prompt"]) if "prompt" in event else as_object(event.get("toolCall")).get("rawInput")
 
 
 def _signed(reason: str, decision: Decision) -> str:
@@ -26,16 +28,18 @@ def answer_for(payload: Payload, decision: Decision, conversation: Conversation)
     for_model = for_person if decision.explained else decision.reason_for_model
     templates: list[Template | None] = [on.neutral]
 
-    # No agent can answer a prompt for a policy, so a reply is shown as the reason for refusing it.
+    # A policy's reply to a prompt is shown as the reason for refusing it.
     refuses = verdict in ("block", "handled") or (verdict == "ask" and on.ask is None)
     if refuses:
-        templates.append(on.deny)
+        templates.append(on.deny or on.withhold)
     else:
         templates.append(on.rewrite if decision.event else None)
         templates.append(on.ask if verdict == "ask" else on.approve if verdict == "approve" else None)
     if refuses and on.deny is None:
         notice = f"a policy refused {payload.name}, which this agent cannot stop: {for_person}"
         conversation.messages.append(Message(HOST, "notify", "warn", notice))
+    elif refuses and payload.moment is Moment.SETTINGS_CHANGED:
+        conversation.messages.append(Message(HOST, "notify", "warn", for_person))
     elif verdict in ("block", "ask") and payload.moment is Moment.BEFORE_TOOL:
         answer_has_the_reason = decision.explained and (refuses or on.ask)
         if not answer_has_the_reason:
@@ -43,7 +47,8 @@ def answer_for(payload: Payload, decision: Decision, conversation: Conversation)
 
     blanks: dict[Blank, Any] = {Blank.EVENT: payload.name, Blank.FOR_MODEL: for_model, Blank.FOR_PERSON: for_person}
     blanks[Blank.INPUT] = rewritten_input(decision)
-    if conversation.context and on.context:
+    # A refused prompt would take the context with it.
+    if conversation.context and on.context and not (refuses and payload.moment is Moment.PROMPT):
         blanks[Blank.CONTEXT] = conversation.context
         templates.append(on.context)
         conversation.context = ""

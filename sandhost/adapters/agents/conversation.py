@@ -4,7 +4,9 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Hashable
+from typing import NamedTuple
 
+from sandhost.adapters.agents.dialect import Moment
 from sandhost.decisions import Decision, Message
 
 # The second event for a call follows the first at once, unless the person is asked in between.
@@ -14,16 +16,34 @@ _MOST_MESSAGES = 20
 _MOST_PATHS = 10_000
 
 
+class Identity(NamedTuple):
+    """Digests of what an event reports."""
+
+    # The command and its folder, or the path: all that some events give of a call.
+    gist: bytes
+    # With every argument. None for such an event.
+    whole: bytes | None
+
+    def matches(self, other: "Identity | None") -> bool:
+        if other is None:
+            return False
+        return self.whole == other.whole if self.whole and other.whole else self.gist == other.gist
+
+
 class Sighting:
     """One thing that happened in the agent, which may be reported to sandhost several times."""
 
-    def __init__(self, key: Hashable, source: Hashable) -> None:
-        self.key = key
-        # How the call looks once its rewrite has been applied.
-        self.rewritten_key: Hashable = None
+    def __init__(self, moment: Moment, identity: Identity, source: Hashable) -> None:
+        self.moment = moment
+        self.identity = identity
+        # How it looks once its rewrite has been applied.
+        self.rewritten: Identity | None = None
         self.sources = {source}
         self.time = time.monotonic()
         self.decision: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
+
+    def is_of(self, moment: Moment, identity: Identity) -> bool:
+        return moment is self.moment and (identity.matches(self.identity) or identity.matches(self.rewritten))
 
 
 class Conversation:
@@ -35,7 +55,7 @@ class Conversation:
         self.context = ""
         self.messages: deque[Message] = deque(maxlen=_MOST_MESSAGES)
 
-    def sight(self, key: Hashable, source: Hashable, policies: object) -> tuple[Sighting, bool]:
+    def sight(self, moment: Moment, identity: Identity, source: Hashable, policies: object) -> tuple[Sighting, bool]:
         """Returns the sighting, and whether it is new. A source reports a thing once, so its repeat is a new thing."""
         if policies is not self._policies:
             self._sightings.clear()
@@ -44,15 +64,24 @@ class Conversation:
         while self._sightings and self._sightings[0].time < oldest:
             self._sightings.popleft()
         for sighting in reversed(self._sightings):
-            if key in (sighting.key, sighting.rewritten_key) and source not in sighting.sources:
+            if source not in sighting.sources and sighting.is_of(moment, identity):
                 sighting.sources.add(source)
+                if sighting.identity.whole is None and identity.matches(sighting.identity):
+                    sighting.identity = identity
                 return sighting, False
-        self._sightings.append(Sighting(key, source))
+        if moment is Moment.AFTER_TOOL:
+            # A call that has run has used up its verdict.
+            self._forget(next((each for each in self._sightings if each.is_of(Moment.BEFORE_TOOL, identity)), None))
+        self._sightings.append(Sighting(moment, identity, source))
         return self._sightings[-1], True
+
+    def _forget(self, sighting: Sighting | None) -> None:
+        if sighting and sighting in self._sightings:
+            self._sightings.remove(sighting)
 
     def unsee(self, sighting: Sighting, error: BaseException) -> None:
         """For one that could not be judged: its repeats fail too, and a new try starts afresh."""
-        sighting.key = None
+        self._forget(sighting)
         sighting.decision.set_exception(error if isinstance(error, Exception) else RuntimeError("not judged"))
         sighting.decision.exception()
 

@@ -22,6 +22,8 @@ class Moment(Enum):
     CANCEL = ("session:cancel",)
     END = ("session:close",)
     COMPACTION = ("compaction",)
+    # sandhost answers this one itself.
+    SETTINGS_CHANGED = ()
 
     @property
     def is_gate(self) -> bool:
@@ -50,9 +52,13 @@ class On(NamedTuple):
     rewrite: Template | None = None
     context: Template | None = None
     tell: Template | None = None
+    # In place of `deny` after a tool: the model does not get the result, but carries on.
+    withhold: Template | None = None
     neutral: Template = {}  # noqa: RUF012
     # For an event that is about one tool, and has its arguments at the top: the tool's name, and their keys.
     implies: tuple[str, ...] = ()
+    # Whether the event gives only a call's command or path, and leaves out its other arguments.
+    abridged: bool = False
     # Whether `install` registers it.
     installed: bool = True
 
@@ -66,6 +72,8 @@ class Dialect(NamedTuple):
     neutral: Template = {}  # noqa: RUF012
     # Whether `tool:post` can tell that a shell command failed.
     reports_exit_status: bool = True
+    # By a tool's own name: the name that it has in the agent's other events.
+    aliases: dict[str, str] = {}  # noqa: RUF012
 
 
 def fill(templates: list[Template | None], blanks: dict[Blank, Any]) -> Template:

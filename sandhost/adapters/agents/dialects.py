@@ -1,17 +1,14 @@
-"""Each agent's events, answers and tools, and how to tell who is calling."""
+"""Each agent's events and answers, and how to tell who is calling."""
 
 import re
 from typing import Any
 
+from sandhost.adapters.agents import tools
 from sandhost.adapters.agents.dialect import Blank, Dialect, Moment, On, Template
 
 AGENTS = ("sypha", "cline", "claude", "codex", "gemini", "copilot", "cursor")
 
 EVENT, FOR_MODEL, FOR_PERSON, INPUT, CONTEXT, MESSAGE = Blank
-
-
-def _kinds(**names: str) -> dict[str, str]:
-    return {name: kind for kind, listed in names.items() for name in listed.split()}
 
 
 def _nested(**members: Any) -> Template:
@@ -27,13 +24,6 @@ def _decision(verdict: str) -> Template:
 _GO_ON = {"cancel": False}
 _CANCEL = {"cancel": True, "errorMessage": FOR_PERSON}
 _MODIFY = {"contextModification": CONTEXT}
-_CLINE_TOOLS = _kinds(
-    execute="execute_command run_commands",
-    read="read_file read_files",
-    edit="write_to_file replace_in_file apply_patch editor new_rule",
-    search="search_files list_files list_code_definition_names search_codebase",
-    fetch="web_fetch web_search browser_action fetch_web_content",
-)
 
 
 def _cline(moment: Moment, **templates: Any) -> On:
@@ -51,11 +41,13 @@ SYPHA = Dialect(
         "PostToolUse": _cline(Moment.AFTER_TOOL, deny=_CANCEL, context=_MODIFY),
         "TaskComplete": _cline(Moment.TURN_END),
     },
-    _CLINE_TOOLS,
+    tools.CLINE,
     _GO_ON,
+    reports_exit_status=False,
 )
 CLINE = SYPHA._replace(
     agent="cline",
+    reports_exit_status=True,
     events=SYPHA.events
     | {
         # The extension drops context on these. The command-line client has names of its own for the same files.
@@ -81,9 +73,9 @@ CLINE = SYPHA._replace(
 _TELL = {"systemMessage": MESSAGE}
 _ADD = _nested(additionalContext=CONTEXT)
 _STOP = {"continue": False, "stopReason": FOR_PERSON}
-_REFUSE_PROMPT = {"decision": "block", "reason": FOR_PERSON}
+_REFUSE = {"decision": "block", "reason": FOR_PERSON}
 _START = On(Moment.START, context=_ADD, tell=_TELL)
-_PROMPT = On(Moment.PROMPT, _REFUSE_PROMPT, context=_ADD, tell=_TELL)
+_PROMPT = On(Moment.PROMPT, _REFUSE, context=_ADD, tell=_TELL)
 _AFTER_TOOL = On(Moment.AFTER_TOOL, _STOP, context=_ADD, tell=_TELL)
 _BEFORE_TOOL = On(
     Moment.BEFORE_TOOL,
@@ -102,13 +94,6 @@ _PERMISSION_REQUEST = On(
     approve=_nested(decision={"behavior": "allow"}),
     tell=_TELL,
 )
-_CLAUDE_TOOLS = _kinds(
-    execute="Bash Monitor PowerShell",
-    read="Read view_image",
-    edit="Write Edit MultiEdit NotebookEdit apply_patch",
-    search="Grep Glob LS",
-    fetch="WebFetch WebSearch",
-)
 _COMMON_EVENTS = {
     "SessionStart": _START,
     "UserPromptSubmit": _PROMPT,
@@ -124,8 +109,9 @@ CLAUDE = Dialect(
         "PreToolUse": _BEFORE_TOOL,
         "PermissionRequest": _PERMISSION_REQUEST._replace(installed=False),
         "PostToolUseFailure": _AFTER_TOOL,
+        "ConfigChange": On(Moment.SETTINGS_CHANGED, _REFUSE, tell=_TELL),
     },
-    _CLAUDE_TOOLS,
+    tools.CLAUDE,
 )
 CODEX = Dialect(
     "codex",
@@ -136,8 +122,9 @@ CODEX = Dialect(
             ask=None, approve=None, rewrite=_nested(permissionDecision="allow", updatedInput=INPUT)
         ),
         "PermissionRequest": _PERMISSION_REQUEST,
+        "PostToolUse": _AFTER_TOOL._replace(deny=None, withhold=_STOP),
     },
-    _CLAUDE_TOOLS,
+    tools.CODEX,
     reports_exit_status=False,
 )
 GEMINI = Dialect(
@@ -154,31 +141,28 @@ GEMINI = Dialect(
         "SessionEnd": On(Moment.END),
         "PreCompress": On(Moment.COMPACTION),
     },
-    _kinds(
-        execute="run_shell_command",
-        read="read_file read_many_files",
-        edit="write_file replace",
-        search="grep_search search_file_content glob list_directory",
-        fetch="web_fetch google_web_search",
-    ),
+    tools.GEMINI,
 )
 
 _ADD_FLAT = {"additionalContext": CONTEXT}
 _ADD_BOTH = _ADD | _ADD_FLAT
+_MODIFY_PROMPT = {"modifiedPrompt": INPUT}
+# No approval is sent: on every event that takes one, it also overrides the person's own `--deny-tool`.
 COPILOT = Dialect(
     "copilot",
     {
         "sessionStart": On(Moment.START, context=_ADD_FLAT),
-        "userPromptSubmitted": On(Moment.PROMPT, _REFUSE_PROMPT, context=_ADD_FLAT),
+        "userPromptSubmitted": On(Moment.PROMPT, _REFUSE, rewrite=_MODIFY_PROMPT, context=_ADD_FLAT),
         "preToolUse": On(
             Moment.BEFORE_TOOL,
             deny=_decision("deny"),
             ask=_decision("ask"),
-            approve={"permissionDecision": "allow"},
             rewrite={"modifiedArgs": INPUT},
             context=_ADD_FLAT,
         ),
-        "permissionRequest": On(Moment.BEFORE_TOOL, {"behavior": "deny", "message": FOR_MODEL}, installed=False),
+        "permissionRequest": On(
+            Moment.BEFORE_TOOL, {"behavior": "deny", "message": FOR_MODEL}, abridged=True, installed=False
+        ),
         "postToolUse": On(Moment.AFTER_TOOL, context=_ADD_FLAT),
         "postToolUseFailure": On(Moment.AFTER_TOOL, context=_ADD_FLAT),
         "agentStop": On(Moment.TURN_END),
@@ -188,14 +172,19 @@ COPILOT = Dialect(
     # Under Claude's event names it takes Claude's shapes, but for context.
     | {
         name: on._replace(
-            deny=on.deny if on.moment.is_gate else None, context=on.context and _ADD_BOTH, tell=None, installed=False
+            deny=on.deny if on.moment.is_gate else None,
+            approve=None,
+            rewrite=_MODIFY_PROMPT if on.moment is Moment.PROMPT else on.rewrite,
+            context=on.context and _ADD_BOTH,
+            tell=None,
+            abridged=name == "PermissionRequest",
+            installed=False,
         )
         for name, on in CLAUDE.events.items()
+        if on.moment is not Moment.SETTINGS_CHANGED
     },
-    _CLAUDE_TOOLS
-    | _kinds(
-        execute="bash powershell", read="view", edit="create edit", search="grep rg glob", fetch="web_fetch web_search"
-    ),
+    tools.COPILOT,
+    aliases=tools.COPILOT_ALIASES,
 )
 
 
@@ -203,8 +192,9 @@ def _cursor_verdict(verdict: str) -> Template:
     return {"permission": verdict, "user_message": FOR_PERSON, "agent_message": FOR_MODEL}
 
 
-# Cursor has no other way to say "no objection".
-_CURSOR_GATE = On(Moment.BEFORE_TOOL, _cursor_verdict("deny"), neutral={"permission": "allow"})
+# "No objection" is an object without `permission`. Cursor takes that as valid, and "allow" could pass for an approval.
+_CURSOR_GATE = On(Moment.BEFORE_TOOL, _cursor_verdict("deny"))
+_CURSOR_ASK = _CURSOR_GATE._replace(ask=_cursor_verdict("ask"))
 _CURSOR_ADD = {"additional_context": CONTEXT}
 CURSOR = Dialect(
     "cursor",
@@ -214,9 +204,9 @@ CURSOR = Dialect(
             Moment.PROMPT, {"continue": False, "user_message": FOR_PERSON}, neutral={"continue": True}
         ),
         "preToolUse": _CURSOR_GATE._replace(rewrite={"updated_input": INPUT}),
-        "beforeShellExecution": _CURSOR_GATE._replace(ask=_cursor_verdict("ask"), implies=("Shell", "command")),
-        "beforeMCPExecution": _CURSOR_GATE._replace(ask=_cursor_verdict("ask")),
-        "beforeReadFile": _CURSOR_GATE._replace(implies=("Read", "file_path")),
+        "beforeShellExecution": _CURSOR_ASK._replace(implies=("Shell", "command"), abridged=True),
+        "beforeMCPExecution": _CURSOR_ASK,
+        "beforeReadFile": _CURSOR_GATE._replace(implies=("Read", "file_path"), abridged=True),
         "postToolUse": On(Moment.AFTER_TOOL, context=_CURSOR_ADD),
         "postToolUseFailure": On(Moment.AFTER_TOOL),
         "afterFileEdit": On(Moment.FILE_EDITED, implies=("Write", "file_path", "edits")),
@@ -224,7 +214,7 @@ CURSOR = Dialect(
         "sessionEnd": On(Moment.END),
         "preCompact": On(Moment.COMPACTION),
     },
-    _kinds(execute="Shell", read="Read", edit="Write", delete="Delete", search="Grep", fetch="WebFetch WebSearch"),
+    tools.CURSOR,
 )
 
 DIALECTS = {dialect.agent: dialect for dialect in (SYPHA, CLINE, CLAUDE, CODEX, GEMINI, COPILOT, CURSOR)}

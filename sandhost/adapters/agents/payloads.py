@@ -3,11 +3,12 @@
 import contextlib
 from typing import Any
 
-from sandhost import jsonio
 from sandhost.adapters.acp.translate import OPTIONS
 from sandhost.adapters.agents.dialect import Dialect, Moment, On
+from sandhost.adapters.agents.outcomes import command_failed, reported_as_failed
 from sandhost.errors import BadInput
 from sandhost.jsonio import Json, as_list, as_object, as_text
+from sandhost.views.encoded import unwrapped
 from sandhost.views.message_text import text_block
 
 
@@ -15,7 +16,8 @@ def _places(names: str) -> list[list[str]]:
     return [name.split(".") for name in names.split()]
 
 
-_SESSION = _places("conversation_id session_id sessionId taskId")
+_SESSION = _places("sessionContext.rootSessionId conversation_id session_id sessionId taskId")
+_PARENT = _places("parentAgentId parent_agent_id parent_conversation_id")
 _ROOTS = _places("workspaceRoots workspace_roots")
 _PROMPT = _places("prompt userPromptSubmit.prompt")
 _CALL_ID = _places("tool_use_id tool_call.id tool_result.id")
@@ -41,14 +43,6 @@ def _find(payload: Json, places: list[list[str]]) -> Any:
     return None
 
 
-def _unwrapped(value: Any) -> Any:
-    """An object or a list that was sent as JSON inside a string."""
-    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        with contextlib.suppress(BadInput):
-            return jsonio.decode(value.encode())
-    return value
-
-
 def _from_parameters(parameters: Any) -> Any:
     if not isinstance(parameters, dict):
         return parameters
@@ -56,8 +50,11 @@ def _from_parameters(parameters: Any) -> Any:
         # The input was a bare list, or a bare string, which arrives a character at a time.
         items = list(parameters.values())
         is_text = all(isinstance(item, str) and len(item) == 1 for item in items)
-        return "".join(items) if is_text else [_unwrapped(item) for item in items]
-    return {key: _unwrapped(value) if key in _ENCODED else value for key, value in parameters.items()}
+        return "".join(items) if is_text else [unwrapped(item) for item in items]
+    return {
+        key: unwrapped(value, strict=key == "arguments") if key in _ENCODED else value
+        for key, value in parameters.items()
+    }
 
 
 class Payload:
@@ -69,12 +66,19 @@ class Payload:
         self.session = str(_find(fields, _SESSION) or "default")
         self.roots = tuple(map(as_text, as_list(_find(fields, _ROOTS))))
         self.cwd = as_text(fields.get("cwd")) or next(iter(self.roots), None) or folder
+        self.started_in = next(iter(self.roots), None) or as_text(fields.get("workspace_cwd"))
+        # Claude and Codex mark a subagent's events with its id alone, which Cline gives to every agent.
+        parent = as_text(_find(fields, _PARENT))
+        self.is_subagent = bool(parent or (fields.get("agent_id") and "parent_agent_id" not in fields))
+        # Set where `session` is still the subagent's own.
+        self.parent = "" if as_object(fields.get("sessionContext")).get("rootSessionId") else parent
         self.moment = self.on.moment
         if self.moment is Moment.START and fields.get("source") in ("resume", "compact"):
             self.moment = Moment.RESUME
         self.prompt = self._read_prompt() if self.moment is Moment.PROMPT else ""
         has_call = self.moment in (Moment.BEFORE_TOOL, Moment.AFTER_TOOL, Moment.FILE_EDITED)
         self.call = self._read_call(dialect) if has_call else {}
+        self.result = self._read_result(dialect) if self.moment is Moment.AFTER_TOOL else {}
 
     def _read_prompt(self) -> str:
         prompt = _find(self.fields, _PROMPT)
@@ -93,7 +97,8 @@ class Payload:
         else:
             name = _find(fields, _TOOL_NAME)
             given = _find(fields, _TOOL_INPUT)
-            tool_input = _unwrapped(given)
+            # Only Cline runs a bare string as a command.
+            tool_input = unwrapped(given, strict="tool_call" not in fields)
             if tool_input is not given and "tool_call" in fields:
                 raise BadInput("its input could be either JSON or a shell command")
             if tool_input is None:
@@ -112,22 +117,21 @@ class Payload:
             "rawInput": tool_input or {},
         }
 
-    @property
-    def failed(self) -> bool:
-        fields = self.fields
-        results = as_list(as_object(fields.get("tool_result")).get("output"))
-        response = as_object(fields.get("tool_response"))
-        return bool(
-            self.name.endswith("Failure")
-            or ("postToolUse" in fields and as_object(fields["postToolUse"]).get("success") is not True)
-            or any(as_object(result).get("success") is False for result in results)
-            or response.get("error")
-            or response.get("isError")
+    def _read_result(self, dialect: Dialect) -> Json:
+        output = _find(self.fields, _TOOL_OUTPUT)
+        if "tool_output" in self.fields:
+            with contextlib.suppress(BadInput):
+                output = unwrapped(output)
+        failed = reported_as_failed(self.name, self.fields) or (
+            self.call["kind"] == "execute" and command_failed(dialect.agent, output)
         )
+        return {"status": "failed" if failed else "completed", "rawOutput": output}
 
     def events(self) -> list[tuple[str, Json]]:
         """The hooks to run, with their events. `file:edited` is left to the caller, who knows the paths seen so far."""
         session = {"sessionId": self.session}
+        if self.is_subagent and not (self.call or self.moment is Moment.PROMPT):
+            return []  # its start and its end are not the session's
         match self.moment:
             case Moment.START | Moment.RESUME if self.fields.get("source") == "compact":
                 return [("session:open", {})]  # the context given at the start has just been summarised away
@@ -140,10 +144,7 @@ class Payload:
             case Moment.BEFORE_TOOL:
                 return [("tool:permission", session | {"toolCall": self.call, "options": OPTIONS})]
             case Moment.AFTER_TOOL:
-                result = {"status": "failed" if self.failed else "completed"}
-                output = _find(self.fields, _TOOL_OUTPUT)
-                output = _unwrapped(output) if "tool_output" in self.fields else output
-                return [("tool:post", self.call | result | {"rawOutput": output})]
+                return [("tool:post", self.call | self.result)]
             case Moment.TURN_END:
                 return [("turn:end", {"stopReason": _find(self.fields, _STOP_REASON) or "end_turn"})]
             case Moment.CANCEL:
