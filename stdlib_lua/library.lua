@@ -29,8 +29,8 @@ local function library_module(name)
   if name == "shell" then
     local parse = module.parse
     function module.of(event, ctx)
-      local tool = event.tool
-      return parse(tool and tool.command or "", tool and tool.cwd or ctx.cwd, ctx.home, ctx.project and ctx.project.root)
+      local tool, project = event.tool or {}, ctx.project or {}
+      return parse(tool.command or "", tool.cwd or ctx.cwd, ctx.home, project.root, tool.language)
     end
   end
   return module

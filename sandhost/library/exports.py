@@ -1,11 +1,12 @@
 """The library as policies of any language see it: modules of functions from JSON data to JSON data."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
-from sandhost.library import path, regex, secrets, shell
+from sandhost.library import agents, aiming, path, patterns, regex, secrets, shell
+from sandhost.library.shell import matching
 
 _DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
 
@@ -40,21 +41,41 @@ def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not JSON")
 
 
+def _decode_json(text: str) -> Any:
+    return json.loads(text, parse_constant=_refuse_constant)
+
+
+def _encode_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, sort_keys=True, separators=(",", ":"))
+
+
 def _find_secrets(text: str, also_likely: bool = False) -> list[dict[str, Any]]:
     found = secrets.find_secrets(text, also_likely)
     return [{"kind": each.kind, "text": text[each.start : each.end], "certain": each.certain} for each in found]
 
 
-MODULES: dict[str, dict[str, Callable[..., Any]]] = {
-    "shell": {"parse": shell.parse},
+_SETTINGS: dict[str, tuple[str, ...]] = {
+    "folder": tuple(agents.settings_folders()),
+    "file": tuple(agents.settings_files()),
+}
+
+
+def _roles(paths: Sequence[str]) -> dict[str, str]:
+    return {each: role for each in paths for role, globs in _SETTINGS.items() if path.glob(globs, each)}
+
+
+MODULES: dict[str, dict[str, Any]] = {
+    "shell": {"parse": shell.parse, "matches": matching.matches},
     "re": {name: getattr(regex, name) for name in ("test", "find", "find_all", "replace", "split", "escape")},
-    "json": {
-        "decode": lambda text: json.loads(text, parse_constant=_refuse_constant),
-        "encode": lambda value: json.dumps(
-            value, ensure_ascii=False, allow_nan=False, sort_keys=True, separators=(",", ":")
-        ),
+    "json": {"decode": _decode_json, "encode": _encode_json},
+    "path": {
+        "normalise": path.normalise,
+        "contains": path.contains,
+        "glob": path.glob,
+        "covered": patterns.covered,
+        "candidates": aiming.candidates,
     },
-    "path": {"normalise": path.normalise, "contains": path.contains, "glob": path.glob},
+    "agents": {"settings_files": agents.settings_files, "settings_folders": agents.settings_folders, "roles": _roles},
     "url": {
         "parse": _parse_url,
         "on_domain": _on_domain,
@@ -69,6 +90,7 @@ def warm_up() -> None:
     """Builds in the fork server what each worker would otherwise build for itself, or be unable to import."""
     _parse_url("https://é.example")
     secrets.find_secrets("")
+    _roles(["/"])
     shell.parse("cd a && ls | cat")
 
 

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
@@ -10,7 +10,9 @@ from urllib.parse import unquote
 from sandhost.library.regex import compiled
 
 _GLOB_TOKEN = re.compile(r"/\*\*$|\*\*/|\*+|\?|\[[!^]?[^\]/]+\]|\{[^{}]*,[^{}]*\}|.", re.DOTALL)
-_WILDCARDS = {"/**": "(?:/.*)?", "**/": "(?:.*/)?", "?": "[^/]"}
+_RANGE = re.compile(r"(.)(?:-(.))?", re.DOTALL)
+ANY_DEPTH = "(?:.*/)?"
+_WILDCARDS = {"/**": "(?:/.*)?", "**/": ANY_DEPTH, "?": "[^/]"}
 
 
 def resolve(path: str, cwd: str) -> str:
@@ -38,25 +40,37 @@ def _translate(token: re.Match[str]) -> str:
     if len(text) == 1:
         return text if text.isalnum() or not text.isascii() else f"\\x{ord(text):02x}"
     if text[0] == "{":
-        return f"(?:{'|'.join(_GLOB_TOKEN.sub(_translate, choice) for choice in text[1:-1].split(','))})"
+        return f"(?:{'|'.join(map(translate, text[1:-1].split(',')))})"
     negated = text[1] in "!^"
-    members = "".join(char if char == "-" or char.isalnum() else re.escape(char) for char in text[1 + negated : -1])
-    return f"[{'^/' * negated}{members}]"
+    ranges = [(first, last or first) for first, last in _RANGE.findall(text[1 + negated : -1])]
+    # A range that runs backwards has only its first member, as in git.
+    members = "".join(f"\\x{{{ord(first):x}}}-\\x{{{ord(max(first, last)):x}}}" for first, last in ranges)
+    return f"[{'^/' * negated}{members}]" if members else re.escape(text)
+
+
+def translate(glob: str) -> str:
+    """As a regular expression."""
+    return _GLOB_TOKEN.sub(_translate, glob)
+
+
+def home_regex(home: str | None) -> str:
+    return re.escape(home.rstrip("/")) if home else "(?:/~|/root|/home/[^/]+|/Users/[^/]+)"
+
+
+def path_matcher(regexes: Iterable[str]) -> Any:
+    # macOS ignores case in file names.
+    return compiled(f"(?is)^(?:{'|'.join(regexes)})$")
 
 
 @lru_cache(256)
 def _matcher(patterns: tuple[str, ...], home: str | None) -> Any:
     def regex(pattern: str) -> str:
-        start = "" if pattern.startswith("/") else "(?:.*/)?"
+        start = "" if pattern.startswith("/") else ANY_DEPTH
         if pattern == "~" or pattern.startswith("~/"):
-            start, pattern = (
-                re.escape(home.rstrip("/")) if home else "(?:/~|/root|/home/[^/]+|/Users/[^/]+)",
-                pattern[1:],
-            )
-        return start + _GLOB_TOKEN.sub(_translate, pattern.removeprefix("./").rstrip("/"))
+            start, pattern = home_regex(home), pattern[1:]
+        return start + translate(pattern.removeprefix("./").rstrip("/"))
 
-    # macOS ignores case in file names.
-    return compiled(f"(?is)^(?:{'|'.join(map(regex, patterns))})$")
+    return path_matcher(map(regex, patterns))
 
 
 def glob(patterns: str | Sequence[str], path: str, home: str | None = None) -> bool:

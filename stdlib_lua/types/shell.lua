@@ -3,7 +3,7 @@
 ---@class sandhost.Line
 ---@field commands sandhost.Command[]
 ---@field unresolved { kind: "syntax"|"name"|"code", message: string, from: string[] }[]
----@field features { substitution?: true, expansion?: true, assignment?: true, function?: true }
+---@field features { substitution?: true, expansion?: true, assignment?: true, function?: true, powershell?: true }
 
 ---@class sandhost.Command
 ---@field name string
@@ -29,7 +29,8 @@
 ---@field known boolean
 
 ---@class sandhost.shell
----@field parse fun(line: string, cwd?: string, home?: string, root?: string): sandhost.Line
+---@field parse fun(line: string, cwd?: string, home?: string, root?: string, language?: "powershell"): sandhost.Line
+---@field matches fun(entries: string[], argv: string[], options?: { beginnings?: boolean, home?: string }): boolean
 ---@field of fun(event: sandhost.ToolEvent, ctx: sandhost.Context): sandhost.Line
 local module = {}
 

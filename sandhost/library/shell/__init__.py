@@ -10,11 +10,17 @@ from sandhost.library.shell.walk import Walker
 _UNCERTAIN_NAME = re.compile(rf"[{UNKNOWN}*?]|\[.+\]")
 
 
-def parse(line: str, cwd: str | None = None, home: str | None = None, root: str | None = None) -> dict[str, Any]:
+def parse(
+    line: str, cwd: str | None = None, home: str | None = None, root: str | None = None, language: str | None = None
+) -> dict[str, Any]:
     walker = Walker()
     unresolved: list[dict[str, Any]] = []
     try:
-        walker.script(line.replace("\0", ""), Shell(cwd or SOMEWHERE, home or SOME_HOME, root), None)
+        text, shell = line.replace("\0", ""), Shell(cwd or SOMEWHERE, home or SOME_HOME, root)
+        if language == "powershell":
+            walker.powershell(text, shell)
+        else:
+            walker.script(text, shell, None)
         for handler, shell in walker.programs.traps:
             walker.script(handler, shell, None)
     except (Unreadable, RecursionError) as error:
@@ -38,7 +44,7 @@ def _is_hidden(command: Command) -> bool:
     """An unknown word inside known code shows up in the commands that use it. Here, code itself is missing."""
     assert command.code
     text = command.code.source.text
-    if command.code.language == "shell":
+    if command.code.language in ("shell", "powershell"):
         return UNKNOWN in text and not text.strip(UNKNOWN + " \n")
     return text.rstrip().endswith(UNKNOWN)
 

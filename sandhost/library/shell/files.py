@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator
 
+from sandhost.library.shell import searching
 from sandhost.library.shell.model import Access, Command, File, Word
 
 _Effects = Iterator[tuple[str, Access] | tuple[str, Access, bool]]
@@ -39,6 +40,7 @@ def _transfer(command: Command) -> _Effects:
             yield source, "delete" if target == "/dev/null" else "move", True
         elif not (command.name in ("scp", "rsync") and _REMOTE.match(source)):
             yield source, "read", command.has(f"{_RECURSIVE} -a")
+    yield from ((glob, "read") for glob in searching.filtered(command, texts))
     if is_copy_to_host:
         return
     if command.name == "rsync" and any(flag.startswith("--del") for flag in command.flags):
@@ -46,12 +48,16 @@ def _transfer(command: Command) -> _Effects:
             yield target if source.endswith(("/", ".")) else f"{target}/{posixpath.basename(source)}", "delete", True
     keeps = command.has("-n --no-clobber -i -b --backup") or (command.name == "ln" and not command.has("-f --force"))
     access: Access = "edit" if keeps else "empty" if texts and texts[0] in _VOIDS else "write"
-    if not (target.endswith(("/", ".")) or len(texts) > 1 or command.has("-t --target-directory")):
-        yield target, access
-    # The target may be a folder, unless it is named like a file.
-    if access != "empty" and "." not in posixpath.basename(target.rstrip(".")).lstrip("."):
-        for source in texts:
-            yield f"{target}/{posixpath.basename(source.rstrip('/'))}", access
+    paths = destinations(texts, f"{target}/" if command.has("-t --target-directory") else target)
+    yield from ((path, access) for path in paths if access != "empty" or path == target)
+
+
+def destinations(sources: list[str], target: str) -> list[str]:
+    """What a copy or a move may write. The target may be a folder, unless it is named like a file."""
+    paths = [] if target.endswith(("/", ".")) or len(sources) > 1 else [target]
+    if "." not in posixpath.basename(target.rstrip(".")).lstrip("."):
+        paths += [f"{target}/{posixpath.basename(source.rstrip('/'))}" for source in sources]
+    return paths
 
 
 def _dd(command: Command) -> _Effects:
@@ -72,19 +78,30 @@ def _tee(command: Command) -> _Effects:
 
 
 def _with_script(command: Command) -> _Effects:
-    """The first operand is a pattern or a program, unless an option gave that."""
+    """The first operand is a program, unless an option gave that."""
     edits = command.name in ("sed", "yq") and command.has("-i --in-place --inplace")
     texts = [word.text for word in command.arguments]
-    is_given = command.has("-e --regexp --expression -f --file --from-file")
+    is_given = command.has("-e --expression -f --file --from-file")
     program = command.value("-e --expression") if is_given else "".join(texts[:1])
     access: Access = "read" if not edits else "empty" if _CLEARS.fullmatch(program or "") else "edit"
-    is_recursive = command.has(_RECURSIVE) or command.name in ("rg", "ag", "ack")
-    searches_here = command.name == "git" or ("grep" in command.name and is_recursive)
-    searches_here |= command.name in ("rg", "ag", "ack") and command.stdin is None
-    for text in texts[0 if is_given else 1 :] or ["."] * searches_here:
-        yield text, access, is_recursive
+    for text in texts[0 if is_given else 1 :]:
+        yield text, access
     if script := command.value("-f --file --from-file"):
         yield script, "read"
+
+
+def _search(command: Command) -> _Effects:
+    if searching.only_lists(command):
+        return
+    paths, is_recursive = searching.searched(command), searching.is_recursive(command)
+    yield from ((path, "read", is_recursive) for path in paths)
+    yield from ((glob, "read") for glob in searching.filtered(command, paths))
+    yield from ((script, "read") for script in command.flags.all("-f --file"))
+
+
+def _zip(command: Command) -> _Effects:
+    yield from _each("read", skip=1)(command)
+    yield from ((glob, "read") for glob in searching.filtered(command, [word.text for word in command.arguments[1:]]))
 
 
 def _download(command: Command) -> _Effects:
@@ -131,7 +148,8 @@ def _permissions(command: Command) -> _Effects:
 
 
 def _git_show(command: Command) -> _Effects:
-    return ((word.text.rpartition(":")[2], "read") for word in command.arguments)
+    if command.program != "git log" or command.has("-p -u --patch"):
+        yield from ((path, "read") for path in searching.pathspecs(command, [word.text for word in command.arguments]))
 
 
 # A plus sign joins a program to its subcommand.
@@ -141,13 +159,14 @@ _GROUPS: list[tuple[str, Callable[[Command], _Effects]]] = [
     ("dd", _dd),
     ("truncate", _truncate),
     ("tee sponge", _tee),
-    ("grep egrep fgrep zgrep rg ag ack sed awk jq yq git+grep", _with_script),
+    ("grep egrep fgrep zgrep rgrep ugrep rg ag ack git+grep", _search),
+    ("sed awk jq yq", _with_script),
     ("curl wget", _download),
     ("tar", _tar),
-    ("zip", _each("read", skip=1)),
+    ("zip", _zip),
     ("sort", _sort),
     ("chmod chown chgrp chattr setfacl", _permissions),
-    ("git+show git+diff git+blame git+cat-file git+add", _git_show),
+    ("git+show git+log git+diff git+blame git+cat-file git+add", _git_show),
     ("touch mkdir vi vim nvim nano emacs ed ex patch git+restore git+checkout", _each("edit")),
     ("trash trash-put gzip bzip2 xz git+rm git+mv", _each("move")),
     (

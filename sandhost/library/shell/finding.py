@@ -1,16 +1,18 @@
 """`find` and `fd`: the files they would find, as globs, and the commands they would run on them."""
 
+import re
 from dataclasses import dataclass, field
 from itertools import dropwhile
 
+from sandhost.library import globs
 from sandhost.library.shell import options
-from sandhost.library.shell.model import Command, Word
+from sandhost.library.shell.model import Command, Flags, Word
 from sandhost.library.shell.syntax import Unreadable
 
 _RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _TAKES_A_VALUE = frozenset(
     "-type -xtype -mtime -mmin -atime -amin -ctime -cmin -newer -newermt -size -user -group -perm -maxdepth -mindepth"
-    " -regex -iregex -regextype -printf -links -inum -uid -gid -lname -samefile -fprint -fls".split()
+    " -regextype -printf -links -inum -uid -gid -lname -samefile -fprint -fls".split()
 )
 _ANYTHING = ["**/*"]
 _MOST_PATTERNS = 64
@@ -60,6 +62,11 @@ class _Expression:
             pattern = self._next().text or "*"
             narrower = f"**/{pattern}" if "name" in test[:6] else pattern.removeprefix("./").replace("*/", "**/", 1)
             return [narrower] if current == _ANYTHING else current
+        elif test in ("-regex", "-iregex"):
+            # It matches the whole path, and by default a backslash comes before the marks of a group.
+            regex = re.sub(r"\\([(|)])", r"\1", self._next().text)
+            found = globs.from_regex(f"^{regex}$") if regex.startswith(".*") else None
+            return [f"**/{glob.removeprefix('*/')}" for glob in found] if found and current == _ANYTHING else current
         elif test == "-empty" or (test in ("-xtype", "-size") and self._next().text in ("l", "0")):
             return []  # nothing is lost with an empty file or a dead link
         elif test in _TAKES_A_VALUE and test not in ("-xtype", "-size"):
@@ -91,15 +98,24 @@ def read_find(command: Command) -> Search:
     return expression.search
 
 
+def _fd_names(pattern: str, flags: Flags) -> list[str]:
+    if extensions := flags.all("-e --extension"):
+        return [f"*.{extension.lstrip('.')}" for extension in extensions]
+    if "-g" in flags or "--glob" in flags:
+        return globs.alternatives(pattern or "*")
+    literal = pattern.strip("^$").replace("\\.", ".")
+    if literal.replace(".", "").replace("_", "").isalnum():
+        return ["*" * literal.startswith(".") + literal]
+    return globs.from_regex(pattern) or ["*"]
+
+
 def read_fd(command: Command) -> Search:
     words = command.words[1:]
     end = next((i for i, word in enumerate(words) if word.text in ("-x", "-X", "--exec", "--exec-batch")), len(words))
-    flags: options.Flags = {}
+    flags = Flags()
     pattern, *roots = [word.text for word in options.split(words[:end], "fd", flags)] or [""]
-    extension = flags.get("-e") or flags.get("--extension")
-    literal = pattern.strip("^$").replace("\\.", ".")
-    name = f"*.{extension}" if extension else literal if literal.replace(".", "").replace("_", "").isalnum() else "*"
-    found = [f"{root.rstrip('/')}/**/{'*' * name.startswith('.')}{name}" for root in roots or ["."]]
+    names = _fd_names(pattern, flags)[:_MOST_PATTERNS]
+    found = [f"{root.rstrip('/')}/**/{name}" for root in roots or ["."] for name in names]
     if run := words[end + 1 :]:
         return Search([], [(run if any("{" in word.text for word in run) else [*run, Word("{}")], found)])
     return Search(found)

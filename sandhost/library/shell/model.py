@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from sandhost.library.path import resolve
+from sandhost.library.path import contains, resolve
 from sandhost.library.shell.syntax import Node
 
 # Stands in a text for each piece that cannot be known. As a character, it survives being parsed again by `sh -c`.
@@ -12,6 +12,7 @@ SOMEWHERE = f"/{UNKNOWN}"
 # The home folder, where that is not known.
 SOME_HOME = "/~"
 LONGEST_PATH = 4096
+_MOST_VALUES = 256
 
 Access = Literal["read", "use", "write", "empty", "edit", "attributes", "move", "delete"]
 
@@ -52,6 +53,21 @@ class Code(NamedTuple):
     source: Word
 
 
+class Flags(dict[str, str | bool]):
+    """By flag, its last value. `given` has every value, in order."""
+
+    given: tuple[tuple[str, str], ...] = ()
+
+    def add(self, flag: str, value: str | bool) -> None:
+        self[flag] = value
+        if isinstance(value, str) and len(self.given) < _MOST_VALUES:
+            self.given += ((flag, value),)
+
+    def all(self, flags: str) -> list[str]:
+        names = flags.split()
+        return [value for flag, value in self.given if flag in names]
+
+
 @dataclass(slots=True)
 class Command:
     words: list[Word]
@@ -65,7 +81,7 @@ class Command:
     root: str | None = None
     # The name with its subcommands, as far as they change what the options mean: "git push".
     program: str = ""
-    flags: dict[str, str | bool] = field(default_factory=dict)
+    flags: Flags = field(default_factory=Flags)
     operands: list[Word] = field(default_factory=list)
     redirects: list[tuple[str, str]] = field(default_factory=list)
     files: list[File] = field(default_factory=list)
@@ -81,6 +97,11 @@ class Command:
     def arguments(self) -> list[Word]:
         """The operands after the subcommands."""
         return self.operands[self.program.count(" ") :]
+
+    @property
+    def top(self) -> str:
+        """The top of its repository. Outside the project, the working folder stands for that."""
+        return self.root if self.root and contains(self.root, self.cwd) else self.cwd
 
     def path(self, text: str) -> str:
         return absolute(text, self.cwd)

@@ -1,8 +1,6 @@
 """Tells a command's flags from its operands."""
 
-from sandhost.library.shell.model import Command, Word
-
-Flags = dict[str, str | bool]
+from sandhost.library.shell.model import Command, Flags, Word
 
 _KUBE = "-n --namespace --context --cluster --kubeconfig --kube-context -l --selector -o --output -f --filename -c -k"
 _CONTAINER = (
@@ -11,7 +9,10 @@ _CONTAINER = (
     " --pull --security-opt --shm-size --tmpfs --ulimit --link --pid --ipc --dns --volumes-from --index"
 )
 _COMPOSE = "-f --file -p --project-name --profile --env-file --project-directory"
-_GREP = "-e --regexp -f --file -m --max-count -A -B -C --context --include --exclude --exclude-dir"
+_GREP = (
+    "-e --regexp -f --file -m --max-count -A --after-context -B --before-context -C --context --include --exclude"
+    " --exclude-dir --exclude-from -d --directories"
+)
 
 # By program: the options that take the next word as their value. Most programs need no entry.
 _VALUED = {
@@ -38,8 +39,12 @@ _VALUED = {
     "az": "-g --resource-group -n --name --subscription -o --output --query",
     "gh": "-R --repo -X --method -t --title -b --body -f -F -H",
     "gsutil": "-h -o -u",
-    **dict.fromkeys(("grep", "egrep", "fgrep", "zgrep"), _GREP),
-    **dict.fromkeys(("rg", "ag", "ack"), f"{_GREP} -g --glob --iglob -t --type -T -r --replace --pre"),
+    **dict.fromkeys(("grep", "egrep", "fgrep", "zgrep", "rgrep"), _GREP),
+    "ugrep": f"{_GREP} -g --glob --iglob -t",
+    "rg": f"{_GREP} -g --glob --iglob -t --type -T --type-not --type-add -r --replace --pre -M -j -E --max-depth"
+    " --color --sort --ignore-file",
+    "ag": "-m --max-count -A -B -C -G --file-search-regex -g --ignore --ignore-dir --depth -p",
+    "ack": "-m --max-count -A -B -C -G -g -t --type -T --type-add --type-set --ignore-dir --ignore-file",
     "fd": "-e --extension -t --type -E --exclude -d --max-depth",
     "ls": "-I --ignore --hide -w -T",
     "du": "-d --max-depth --exclude -X --exclude-from -t -B",
@@ -62,7 +67,7 @@ _VALUED = {
     "shred": "-n --iterations -s --size",
     "tar": "-f --file -C --directory --exclude -T -X",
     "unzip": "-d -x",
-    "zip": "-x -i",
+    "zip": "-x --exclude -i --include",
     "curl": "-o --output -X --request -H --header -d --data --data-binary --data-raw --data-urlencode --json -F --form"
     " -T --upload-file -u --user -A -e -b -c -w -m -x --proto --retry --cert --key --cacert -K",
     "wget": "-O --output-document -P --directory-prefix -o --header --post-file --body-file --method",
@@ -116,7 +121,7 @@ _VALUED = {
 VALUED = {program: frozenset(options.split()) for program, options in _VALUED.items()}
 _HAVE_SUBCOMMANDS = {program.rsplit(" ", count)[0] for program in VALUED for count in range(1, program.count(" ") + 1)}
 # Their long options have one dash.
-_ONE_DASH = frozenset("find terraform tofu terragrunt sqlite3 duckdb go java openssl ffmpeg kill pkill killall".split())
+ONE_DASH = frozenset("find terraform tofu terragrunt sqlite3 duckdb go java openssl ffmpeg kill pkill killall".split())
 # These take any unique beginning of a long option.
 _ABBREVIATED = {
     "rm": "--recursive --force",
@@ -129,6 +134,15 @@ _ABBREVIATED = {
     "sed": "--in-place",
     "sort": "--output --compress-program",
 }
+
+
+def full_name(option: str, program: str) -> str:
+    return next((full for full in _ABBREVIATED.get(program, "").split() if full.startswith(option)), option)
+
+
+def is_subcommand(program: str, word: str) -> bool:
+    longer = f"{program} {word}"
+    return longer in VALUED or longer in _HAVE_SUBCOMMANDS or (program == "git" and " " not in word)
 
 
 def split(words: list[Word], program: str, flags: Flags, operands_before_rest: int | None = None) -> list[Word]:
@@ -145,14 +159,14 @@ def split(words: list[Word], program: str, flags: Flags, operands_before_rest: i
             operands.append(word)
             if operands_before_rest is not None and len(operands) > operands_before_rest:
                 return [*operands, *remaining]
-        elif text[1] == "-" or program in _ONE_DASH:
+        elif text[1] == "-" or program in ONE_DASH:
             name, has_value, value = text.partition("=")
-            name = next((full for full in _ABBREVIATED.get(program, "").split() if full.startswith(name)), name)
-            flags[name] = value if has_value else next(remaining, Word("")).text if name in valued else True
+            name = full_name(name, program)
+            flags.add(name, value if has_value else next(remaining, Word("")).text if name in valued else True)
         else:
             for index, letter in enumerate(text[1:64], 2):
                 if f"-{letter}" in valued:
-                    flags[f"-{letter}"] = text[index:] or next(remaining, Word("")).text
+                    flags.add(f"-{letter}", text[index:] or next(remaining, Word("")).text)
                     break
                 flags[f"-{letter}"] = True
     return operands
@@ -162,15 +176,12 @@ def read_subcommands(command: Command, program: str) -> list[Word]:
     """Sets `command.program`, and returns the words after it."""
     words = command.words[1:]
     while program in _HAVE_SUBCOMMANDS:
-        flags: Flags = {}
+        flags = Flags()
         rest = split(words, program, flags, 0)
-        longer = f"{program} {rest[0].text}" if rest else ""
-        if not (
-            longer in VALUED or longer in _HAVE_SUBCOMMANDS or (rest and program == "git" and " " not in rest[0].text)
-        ):
+        if not (rest and is_subcommand(program, rest[0].text)):
             break
-        command.flags |= flags
+        command.flags.update(flags)
         command.operands.append(rest[0])
-        program, words = longer, rest[1:]
+        program, words = f"{program} {rest[0].text}", rest[1:]
     command.program = program
     return words

@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Callable
 
-from sandhost.library.path import contains
+from sandhost.library.shell import searching
 from sandhost.library.shell.files import is_void
 from sandhost.library.shell.model import NOTHING, UNKNOWN, Command, Word, join
 from sandhost.library.shell.scanner import unescape
@@ -85,12 +85,6 @@ def _tracked_files(command: Command) -> Word:
     return _lines([f"**/{text}" if text.startswith("*") else f"{text}/**/*" for text in texts] or ["**/*"])
 
 
-def _top_level(command: Command) -> Word | None:
-    """Outside the project, the working folder stands for the top of its repository."""
-    top = command.root if command.root and contains(command.root, command.cwd) else command.cwd
-    return _lines([top]) if command.has("--show-toplevel") else None
-
-
 _OUTPUTS: dict[str, Callable[[Command], Word | None]] = {
     "echo": _echo,
     "printf": _printf,
@@ -108,7 +102,7 @@ _OUTPUTS: dict[str, Callable[[Command], Word | None]] = {
     "which": _for_each(lambda _, text: f"/usr/bin/{text}"),
     "command": _for_each(lambda _, text: f"/usr/bin/{text}"),
     "git ls-files": _tracked_files,
-    "git rev-parse": _top_level,
+    "git rev-parse": lambda command: _lines([command.top]) if command.has("--show-toplevel") else None,
 }
 
 
@@ -119,12 +113,13 @@ def output_of(command: Command, written: dict[str, Word]) -> Word:
         return NOTHING
     if (tell := _OUTPUTS.get(command.program)) and (output := tell(command)) is not None:
         return output
+    if searching.only_lists(command) or (name in ("grep", "rg") and command.has("-l -L --files-with-matches")):
+        paths = searching.searched(command) or ["."]
+        return _lines(searching.filtered(command, paths) or [path if "*" in path else f"{path}/**/*" for path in paths])
     reads = [file.path for file in command.files if file.access == "read"]
-    if name in _FILTERS and not command.has("-c -o --count -l -L --files-with-matches --files"):
+    if name in _FILTERS and not command.has("-c -o --count -l -L"):
         sources = [written.get(path, Word(UNKNOWN, frozenset({"cat"}))) for path in reads]
         if sources or stdin is not None:
             return join(sources, "") if sources else stdin or NOTHING
-    if name in ("grep", "rg") and command.has("-l -L --files-with-matches --files"):
-        return _lines([path if "*" in path else f"{path}/**/*" for path in reads or ["."]])
     inputs = [*command.words, *filter(None, [stdin, *map(written.get, reads)])]
     return Word(UNKNOWN, frozenset({name}).union(*(word.origins for word in inputs)))

@@ -1,6 +1,5 @@
 """Takes one expanded command: notes it, and follows whatever it runs in turn."""
 
-import re
 from collections.abc import Callable
 from typing import Protocol
 
@@ -20,41 +19,21 @@ from sandhost.library.shell.model import (
     absolute,
     join,
 )
+from sandhost.library.shell.names import INTERPRETERS, command_name, program_name, runs_the_rest, up_to_code
 from sandhost.library.shell.outputs import output_of
+from sandhost.library.shell.powershell.launch import read_launch
 from sandhost.library.shell.syntax import Unreadable
 from sandhost.library.shell.wrappers import WRAPPERS, unwrap
 
 MOST_COMMANDS = 500
 
-_ALIASES = {
-    **dict.fromkeys(("bash", "zsh", "dash", "ksh", "ash", "fish", "csh", "tcsh"), "sh"),
-    **dict.fromkeys(("podman", "nerdctl"), "docker"),
-    **dict.fromkeys(("gawk", "mawk"), "awk"),
-    **dict.fromkeys(("nodejs", "bun", "tsx", "ts-node"), "node"),
-    "docker-compose": "docker compose",
-    "oc": "kubectl",
-    "fdfind": "fd",
-    "gsed": "sed",
-    "grm": "rm",
-    "flyctl": "fly",
-    "pypy": "python",
-    ".": "source",
-}
-_VERSIONED = re.compile(r"(python|pypy|perl|ruby|php|pip|lua)[\d.]+|([^@]+)@[\w.^~-]+")
-# By interpreter: its language, and the options whose value is code.
-_INTERPRETERS = {
-    "python": ("python", "-c"),
-    "node": ("javascript", "-e --eval -p --print"),
-    "deno eval": ("javascript", ""),
-    "perl": ("perl", "-e -E"),
-    "ruby": ("ruby", "-e"),
-    "php": ("php", "-r"),
-}
 _STDIN_NAMES = ("-", "/dev/stdin", "/dev/fd/0")
 
 
 class Walking(Protocol):
     def script(self, text: str, shell: Shell, stdin: Word | None) -> Word: ...
+
+    def powershell(self, text: str, shell: Shell) -> Word: ...
 
 
 class Programs:
@@ -69,9 +48,7 @@ class Programs:
         self.traps: list[tuple[str, Shell]] = []
 
     def new_command(self, words: list[Word], shell: Shell, stdin: Word | None, env: dict[str, str]) -> Command:
-        name = words[0].text.rpartition("/")[2] if words else ""
-        if versioned := _VERSIONED.fullmatch(name):
-            name = versioned[1] or versioned[2]
+        name = command_name(words[0].text) if words else ""
         return Command(words, name, shell.cwd, shell.via, shell.remote, stdin, shell.pipeline, env, shell.root)
 
     def record(self, command: Command) -> None:
@@ -97,12 +74,11 @@ class Programs:
         if not command.words:
             return NOTHING
         self.record(command)
-        words = options.read_subcommands(command, _ALIASES.get(command.name, command.name))
+        words = options.read_subcommands(command, program_name(command.name))
         program, wrapper = command.program, WRAPPERS.get(command.program)
-        runs_the_rest = program in ("sh", "source", "xargs", "parallel", "eval") or program in _INTERPRETERS
-        own = wrapper.own if wrapper else 0 if runs_the_rest else None
+        own = wrapper.own if wrapper else 0 if runs_the_rest(program) else None
         if program == "python":
-            words = _up_to_code(words)
+            words = up_to_code(words)
         command.operands += options.split(words, program, command.flags, own)
         if command.name == "git":
             for option, folder in zip(command.words, command.words[1 : len(command.words) - len(words)], strict=False):
@@ -115,7 +91,7 @@ class Programs:
                     command, inner.script, inner.shell, None if inner.script is command.stdin else command.stdin
                 )
             return self._inner(inner.words, inner.shell, command.stdin, command.env | inner.env)
-        if program in _INTERPRETERS:
+        if program in INTERPRETERS:
             return self._interpreter(command, environment)
         if follow := _FOLLOWERS.get(program):
             return follow(self, command, shell if program in ("eval", "source", "trap") else environment)
@@ -164,6 +140,18 @@ class Programs:
             shell.arguments = command.arguments[1:] if inline else [MYSTERY] * command.has("-s") + command.arguments
         return self._shell_code(command, source, shell, None if source is command.stdin else command.stdin)
 
+    def _pwsh(self, command: Command, outer: Shell) -> Word:
+        source, file, folder = read_launch(command)
+        if file is not None:
+            self.add_files(command, outer, [File(command.path(file), "use")])
+            source = self.written.get(command.path(file))
+        if source is None:
+            return MYSTERY
+        command.code = Code("powershell", source)
+        shell = outer.fork(command.name)
+        shell.cwd, shell.variables = command.path(folder or "."), {}
+        return self._walker.powershell(source.text, shell) if source.text.strip(UNKNOWN + " \n") else source
+
     def _eval(self, command: Command, shell: Shell) -> Word:
         return self._shell_code(command, join(command.words[1:]), shell, command.stdin)
 
@@ -175,7 +163,7 @@ class Programs:
 
     def _written_program(self, command: Command, script: Word, outer: Shell) -> Word:
         first_line = script.text[:200].partition("\n")[0]
-        for name, (language, _) in _INTERPRETERS.items():
+        for name, (language, _) in INTERPRETERS.items():
             if first_line.startswith("#!") and name in first_line:
                 return self._inline(command, Code(language, script), outer)
         shell = outer.fork(command.name)
@@ -183,7 +171,7 @@ class Programs:
         return self._shell_code(command, script, shell, command.stdin)
 
     def _interpreter(self, command: Command, shell: Shell) -> Word:
-        language, code_options = _INTERPRETERS[command.program]
+        language, code_options = INTERPRETERS[command.program]
         if command.program == "python" and (module := command.value("-m")):
             return self._inner([Word(module), *command.arguments], shell.fork(command.name), command.stdin, command.env)
         text = command.arguments[0].text if not code_options and command.arguments else command.value(code_options)
@@ -250,19 +238,10 @@ class Programs:
         return join(outputs, "")
 
 
-def _up_to_code(words: list[Word]) -> list[Word]:
-    """What follows Python's `-m MODULE` or `-c CODE` belongs to that, even if it looks like an option."""
-    for index, word in enumerate(words):
-        if re.fullmatch(r"-[A-Za-z]*[mc]", word.text):
-            return [*words[: index + 2], Word("--"), *words[index + 2 :]]
-        if not word.text.startswith("-") and (not index or words[index - 1].text not in ("-W", "-X")):
-            break
-    return words
-
-
 _FOLLOWERS: dict[str, Callable[[Programs, Command, Shell], Word]] = {
     "sh": Programs._sh,
     "source": Programs._sh,
+    "pwsh": Programs._pwsh,
     "eval": Programs._eval,
     "trap": Programs._trap,
     "xargs": Programs._xargs,

@@ -47,8 +47,8 @@ class Effort:
         self.parts = 0
         self.depth = 0
 
-    def spend(self) -> None:
-        self.parts += 1
+    def spend(self, parts: int = 1) -> None:
+        self.parts += parts
         if self.parts > _MOST_PARTS:
             raise Unreadable("it is too long to follow")
 

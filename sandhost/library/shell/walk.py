@@ -6,6 +6,7 @@ from sandhost.library.shell import syntax
 from sandhost.library.shell.expand import Expander
 from sandhost.library.shell.files import written
 from sandhost.library.shell.model import MYSTERY, NOTHING, UNKNOWN, Command, File, Shell, Word, absolute, join
+from sandhost.library.shell.powershell.walk import PowerShell
 from sandhost.library.shell.programs import Programs
 from sandhost.library.shell.reader import Reader
 from sandhost.library.shell.scanner import Effort
@@ -28,6 +29,7 @@ class Walker:
         self._expander = Expander(self._substitute, self.features)
         self.programs = Programs(self, self._expander.count)
         self._pipelines = itertools.count(1)
+        self._powershell = PowerShell(self.programs, self._effort, self._expander.count, self._pipelines)
         self._steps = 0
         self._calling: list[str] = []
 
@@ -35,6 +37,10 @@ class Walker:
         """Returns what it prints."""
         with self._effort:
             return self.run(Reader(text, self._effort).script(), shell, stdin)
+
+    def powershell(self, text: str, shell: Shell) -> Word:
+        self.features.add("powershell")
+        return join(self._powershell.script(text, shell), "\n")
 
     def run(self, node: Node, shell: Shell, stdin: Word | None) -> Word:
         self._steps += 1

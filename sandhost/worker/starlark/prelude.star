@@ -122,4 +122,4 @@ def run(policy, call, origin, is_large):
 
 def shell_of(parse, event, ctx):
     tool = event.get("tool", {})
-    return parse(tool.get("command", ""), tool.get("cwd", ctx.cwd), ctx.home, ctx.project.root)
+    return parse(tool.get("command", ""), tool.get("cwd", ctx.cwd), ctx.home, ctx.project.root, tool.get("language"))

@@ -1,0 +1,1 @@
+"""PowerShell, followed into the same commands and files as a POSIX shell line."""
