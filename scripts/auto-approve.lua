@@ -1,7 +1,6 @@
 -- Approves reading inside the project, and shell lines in which every command only reads or is configured.
---
--- config: commands  more commands to approve: "npm test" exactly, or "cargo test *" with any further arguments
 
+local keys = require "lib.guard.keys"
 local path = require "sandhost.path"
 local re = require "sandhost.re"
 local shell = require "sandhost.shell"
@@ -68,18 +67,28 @@ local function only_reads(command)
     and not any_matches(GIT_WRITES, argv, subcommand)
 end
 
-local function is_configured(command, ctx)
-  local line = table.concat(command.argv, " ")
-  for _, allowed in ipairs(ctx.config.commands or {}) do
-    local start = allowed:match("^(.*) %*$")
-    if line == (start or allowed) or start and line:sub(1, #start + 1) == start .. " " then return true end
-  end
-  return false
+local function in_project(file, ctx)
+  local root = ctx.project.root
+  return file == "/dev/null" or file == root or file:sub(1, #root + 1) == root .. "/"
 end
 
-local function in_project(file, ctx) return file == "/dev/null" or path.contains(ctx.project.root, file) end
-
-local function is_open(file, ctx) return in_project(file, ctx) and not path.glob(PRIVATE, file) end
+-- Whether all the files are in the project and hold no secret, nor any that a glob among them is aimed at.
+local function are_open(files, ctx)
+  local paths, place = {}, { home = ctx.home }
+  for _, file in ipairs(files) do
+    for _, each in ipairs(file:find("[*?[{]") and path.candidates(file, keys.patterns, place) or { file }) do
+      if not in_project(each, ctx) then return false end
+      paths[#paths + 1] = each
+    end
+  end
+  for _, file in ipairs(paths[1] and path.covered(keys.patterns, paths, place) or {}) do
+    if keys.is_secret(file, "read", ctx) then return false end
+  end
+  for _, file in ipairs(paths[1] and path.covered(PRIVATE, paths, place) or {}) do
+    if path.glob(PRIVATE, file) then return false end
+  end
+  return true
+end
 
 local function path_operands(command)
   if command.name == "fd" then return { table.unpack(command.operands, 2) } end
@@ -95,10 +104,13 @@ end
 
 -- Whether a command that only reads stays in the project, with the paths that it names or else its working folder.
 local function stays_inside(command, ctx)
-  local looks, names_a_path = LOOKS_AT_OPERANDS[command.name], false
+  local looks, names_a_path, read = LOOKS_AT_OPERANDS[command.name], false, {}
+  if command.name == "rg" and command.flags["--files"] then looks = "or folder" end
   for _, file in ipairs(command.files) do
-    if file.access ~= "use" and not (file.access == "read" and is_open(file.path, ctx)) then return false end
+    if file.access ~= "use" and file.access ~= "read" then return false end
+    if file.access == "read" then read[#read + 1] = file.path end
   end
+  if not are_open(read, ctx) then return false end
   for _, operand in ipairs(looks and path_operands(command) or {}) do
     if not in_project(path.normalise(operand, command.cwd), ctx) then return false end
     names_a_path = true
@@ -113,7 +125,8 @@ local function qualifies(command, ctx)
     local joins_streams = redirect.op:find(">&$") and redirect.target:find("^[12]$")
     if not (joins_streams or redirect.target == "/dev/null") then return false end
   end
-  if is_configured(command, ctx) then return in_project(command.cwd, ctx) end
+  local is_configured = ctx.config.commands and shell.matches(ctx.config.commands, command.argv, { home = ctx.home })
+  if is_configured and in_project(command.cwd, ctx) then return true end
   return only_reads(command) and stays_inside(command, ctx)
 end
 
@@ -121,15 +134,13 @@ local function approves(event, ctx)
   local tool, root = event.tool, ctx.project.root
   if not root or path.contains(root, ctx.home or "/") then return false end
   if tool.kind == "read" or tool.kind == "search" then
-    for _, file in ipairs(tool.paths) do
-      if not is_open(file, ctx) then return false end
-    end
-    return #tool.paths > 0 or tool.kind == "search" and ctx.cwd and is_open(ctx.cwd, ctx)
+    if tool.paths[1] then return are_open(tool.paths, ctx) end
+    return tool.kind == "search" and ctx.cwd and are_open({ path.normalise(ctx.cwd) }, ctx)
   elseif tool.kind ~= "execute" then
     return false
   end
   local line = shell.of(event, ctx)
-  -- Substitutions, assignments, functions and expansions can all hide what a line does.
+  -- Substitutions, assignments, functions and expansions can all hide what a line does. PowerShell is a feature too.
   if next(line.features) or #line.unresolved > 0 or #line.commands == 0 then return false end
   for _, command in ipairs(line.commands) do
     if not qualifies(command, ctx) then return false end
@@ -140,6 +151,7 @@ end
 return {
   description = "Approves read-only and configured commands, when every part of the line qualifies",
   permissions = { "approve" },
+  settings = { commands = { type = "commands", description = "More commands to approve: exact, or ending in ` *`" } },
   hooks = {
     ["tool:permission"] = function(event, ctx)
       if approves(event, ctx) then return { approve = true } end

@@ -1,12 +1,12 @@
 -- Caps a session's tool calls, and stops the agent from repeating a call that keeps failing.
---
--- config: max_calls     per session (default 1000)
---         max_failures  of one call, with no successful edit in between (default 3)
+
+local calls = require "lib.guard.calls"
 
 local MOST_REMEMBERED = 100
 
-local function key_of(tool, call)
-  local input = tool.command or require("sandhost.json").encode(call.rawInput or { tool.paths, tool.urls })
+local function key_of(event)
+  local tool = event.tool
+  local input = tool.command or require("sandhost.json").encode(calls.input(event) or { tool.paths, tool.urls })
   local hash = 0xcbf29ce484222325
   for index = 1, math.min(#input, 4096) do hash = (hash ~ input:byte(index)) * 0x100000001b3 end
   return ("%s %d %x"):format(tool.kind, #input, hash)
@@ -14,20 +14,24 @@ end
 
 return {
   description = "Caps tool calls per session, and repeats of a failing call",
+  settings = {
+    max_calls = { type = "integer", default = 1000, description = "Tool calls in a session" },
+    max_failures = { type = "integer", default = 3, description = "Failures of one call, with no edit between" },
+  },
   hooks = {
     ["tool:permission"] = function(event, ctx)
-      local state, max_calls, max_failures = ctx.state, ctx.config.max_calls or 1000, ctx.config.max_failures or 3
+      local state, max_calls, max_failures = ctx.state, ctx.config.max_calls, ctx.config.max_failures
       state.calls = (state.calls or 0) + 1
       if state.calls > max_calls then
         return { block = true, reason = "this session has used its " .. max_calls .. " tool calls. Sum up, and stop." }
-      elseif state.failures and (state.failures[key_of(event.tool, event.toolCall or {})] or 0) >= max_failures then
+      elseif state.failures and (state.failures[key_of(event)] or 0) >= max_failures then
         local reason = "this call has failed " .. max_failures .. " times. Change something first, or ask the user."
         return { block = true, reason = reason }
       end
     end,
 
     ["tool:post"] = function(event, ctx)
-      local state, key = ctx.state, key_of(event.tool, event)
+      local state, key = ctx.state, key_of(event)
       if event.status == "failed" then
         state.remembered = (state.remembered or 0) + 1
         if not state.failures or state.remembered > MOST_REMEMBERED then state.failures, state.remembered = {}, 1 end

@@ -1,11 +1,12 @@
--- config: text  what to add
---         when  a regular expression; the text is added only to prompts that match it
-
 local re = require "sandhost.re"
 
 return {
   description = "Adds your standing instructions to prompts",
   permissions = { "context" },
+  settings = {
+    text = { type = "string", description = "What to add" },
+    when = { type = "regex", description = "Add it only to prompts that match" },
+  },
   hooks = {
     ["prompt:pre"] = function(event, ctx)
       if ctx.config.text and re.test(ctx.config.when or "", event.text) then return { context = ctx.config.text } end

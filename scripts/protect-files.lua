@@ -1,44 +1,11 @@
 -- Keeps the agent away from keys and .env files, and from the settings that would switch its guards off.
---
--- config: protect    globs of more files that may be neither read nor changed
---         read_only  globs of more files that may be read but not changed
---         allow      globs that are exempt
 
+local agents = require "sandhost.agents"
+local keys = require "lib.guard.keys"
 local path = require "sandhost.path"
 local shell = require "sandhost.shell"
 
-local SECRET = {
-  "{.env,.env.*,*.env,.envrc,.netrc,.pgpass,.git-credentials}",
-  "{id_rsa,id_dsa,id_ecdsa,id_ed25519,id_ecdsa_sk,id_ed25519_sk,*.key,*key*.pem,*priv*.pem,*.p12,*.pfx,*.jks,*.ppk}",
-  "{*.keystore,server.pem,credentials.json,service-account*.json}",
-  "~/{.ssh,.gnupg,.aws,.azure,.kube,.config/gcloud,.password-store}/**",
-  "~/{.npmrc,.pypirc,.vault-token,.docker/config.json,.config/gh/hosts.yml,.cargo/credentials*}",
-  "~/{.claude/.credentials.json,.codex/auth.json,.gemini/oauth_creds.json,.hydra-acp/auth-token}",
-  "{/etc/shadow,/etc/ssh/*_key,/proc/*/environ}",
-}
-local PUBLIC = {
-  "*.{example,sample,template,dist,defaults,schema,pub,md}",
-  "{example,sample,template}.env",
-  ".env.d.ts",
-  "*pub*.{pem,key}",
-}
-local READABLE = { "~/.ssh/{config,known_hosts*,authorized_keys}", "~/.aws/config" }
--- A glob in a command is tried against these, as sandhost cannot see which files exist.
-local LIKELY = { ".env", ".env.local", ".env.production", "id_rsa", "id_ed25519", "settings.json", "hooks.json" }
-
-local SETTINGS = {
-  "{.claude,.gemini}/settings*.json",
-  "{.codex,.cursor}/hooks.json",
-  ".codex/config.toml",
-  "~/.copilot/config.json",
-  "{.copilot,.github,.clinerules,.cline,.sypharules}/hooks/**",
-  "Documents/{Cline,Sypha,Sypha/Rules}/Hooks/**",
-  ".hydra-acp/{config.json,transformer.config.*}",
-  ".sandhost/**",
-  "~/{.config,.local/state}/sandhost/**",
-}
-local HOLD_SETTINGS =
-  { "{.claude,.gemini,.codex,.cursor,.copilot,.clinerules,.cline,.sypharules,.hydra-acp}", "Documents/{Cline,Sypha}" }
+local OWN_SETTINGS = { ".sandhost/**", "~/{.config,.local/state}/sandhost/**" }
 
 local HARMLESS_COMMANDS = {
   check = true,
@@ -51,67 +18,122 @@ local HARMLESS_COMMANDS = {
   status = true,
   test = true,
 }
-local REMOVERS =
-  { pip = true, pipx = true, uv = true, pkill = true, killall = true, pgrep = true, hydra = true, ["hydra-acp"] = true }
+local REMOVERS = { pip = true, pipx = true, uv = true, hydra = true, ["hydra-acp"] = true }
+local KILLERS = { pkill = true, killall = true, ["stop-process"] = true }
+local FINDERS = { pgrep = true, ["get-process"] = true }
 local ACCESS_OF_KIND = { read = "read", search = "read", edit = "write", delete = "delete", move = "move" }
+local REMOVES = { delete = true, move = true }
 local TAKES_AWAY = { delete = true, move = true, attributes = true }
 
-local function matches(globs, file, ctx)
-  if not globs then return false end
-  if path.glob(globs, file, ctx.home) then return true end
-  local root = ctx.project.root
-  local below = root and file:sub(1, #root + 1) == root .. "/" and file:sub(#root + 1)
-  return below and path.glob(globs, below, ctx.home) or false
+local function joined(...)
+  local all = {}
+  for _, list in ipairs({ ... }) do
+    for _, item in ipairs(list) do
+      all[#all + 1] = item
+    end
+  end
+  return all
 end
 
--- The path itself, and the likely files that it stands for if it is a glob.
-local function candidates(file)
-  local found = { file }
-  local folder, name = file:match("^(.*)/(.*)$")
-  if name:find("[*?[]") then
-    for _, likely in ipairs(LIKELY) do
-      -- A leading star matches no dot file, and on its own is too wide to suggest a key.
-      local is_aimed = name:sub(1, 1) ~= "*" or likely:find("json$")
-      if is_aimed and path.glob("/" .. name, "/" .. likely) then found[#found + 1] = folder .. "/" .. likely end
+local BUILT_IN = joined(keys.patterns, OWN_SETTINGS)
+-- Fetched when a glob is first changed.
+local settings
+
+-- Each file, and those that it is aimed at if it is a glob. `named` is what the call says.
+local function with_candidates(files, ctx)
+  local found = {}
+  for _, file in ipairs(files) do
+    local paths = { file.path }
+    if file.path:find("[*?[{]") then
+      local changes = file.access ~= "read"
+      local guarded = joined(keys.patterns, ctx.config.protect or {}, changes and ctx.config.read_only or {})
+      paths = path.candidates(file.path, guarded, { root = ctx.project.root, home = ctx.home })
+      if changes then
+        settings = settings or joined(agents.settings_files(), agents.settings_folders(), OWN_SETTINGS)
+        paths = joined(paths, path.candidates(file.path, settings, { home = ctx.home }))
+      end
+    end
+    for _, candidate in ipairs(paths) do
+      found[#found + 1] = { path = candidate, access = file.access, named = file.path }
     end
   end
   return found
 end
 
-local function is_secret(file, access, ctx)
-  if matches(ctx.config.protect, file, ctx) then return true end
-  if access == "attributes" or not path.glob(SECRET, file, ctx.home) or path.glob(PUBLIC, file) then return false end
-  return not ((access == "read" or access == "use") and path.glob(READABLE, file, ctx.home))
+local function set_of(list)
+  local set = {}
+  for _, item in ipairs(list) do
+    set[item] = true
+  end
+  return set
 end
 
-local function is_setting(file, access, ctx)
-  if path.glob(SETTINGS, file, ctx.home) or TAKES_AWAY[access] and path.glob(HOLD_SETTINGS, file) then return true end
+-- Tells whether a setting covers a file. A call can name thousands, so the library is asked about all at once.
+local function setting(key, paths, ctx)
+  local patterns, by_whole = ctx.config[key], {}
+  return function(file)
+    if not patterns then return false end
+    local whole = REMOVES[file.access] or false
+    if not by_whole[whole] then
+      local options = { root = ctx.project.root, home = ctx.home, loosens = key == "allow", whole = whole }
+      by_whole[whole] = set_of(path.covered(patterns, paths, options))
+    end
+    return by_whole[whole][file.path]
+  end
+end
+
+local function is_hosts_own(file, access, ctx)
+  local takes_away, below = TAKES_AWAY[access], file .. "/"
+  local is_glob = takes_away and file:find("*", 1, true)
   for _, folder in ipairs(ctx.hostFolders) do
-    local inside, above = file:sub(1, #folder + 1) == folder .. "/", folder:sub(1, #file + 1) == file .. "/"
-    if inside or file == folder and access ~= "use" or above and TAKES_AWAY[access] then return true end
-    if TAKES_AWAY[access] and file:find("*", 1, true) and path.glob(file .. "/**", folder) then return true end
+    if file == folder and access ~= "use" or file:find(folder .. "/", 1, true) == 1 then return true end
+    if takes_away and folder:find(below, 1, true) == 1 or is_glob and path.glob(below .. "**", folder) then
+      return true
+    end
   end
   return false
 end
 
-local function judge_file(file, access, ctx)
-  for _, candidate in ipairs(candidates(file)) do
-    -- What an unknown program does with a file is a question for the person.
-    local verdict = access == "use" and "ask" or "block"
-    if matches(ctx.config.allow, candidate, ctx) then
+local function judge_files(named, ctx)
+  local files, paths, changed = with_candidates(named, ctx), {}, {}
+  for index, file in ipairs(files) do
+    paths[index] = file.path
+    if file.access ~= "read" then changed[#changed + 1] = file.path end
+  end
+  local is_allowed, is_protected = setting("allow", paths, ctx), setting("protect", paths, ctx)
+  local is_read_only = setting("read_only", paths, ctx)
+  local suspects = set_of(path.covered(BUILT_IN, paths, { home = ctx.home }))
+  local roles = changed[1] and agents.roles(changed) or {}
+
+  local function objection(file, name, access)
+    if is_protected(file) or suspects[name] and keys.is_secret(name, access, ctx) then
+      return " is protected, as it may hold secrets. Use an example file, or ask the user."
+    elseif access == "read" then
       return nil
-    elseif is_secret(candidate, access, ctx) then
-      return {
-        [verdict] = true,
-        reason = file .. " is protected, as it may hold secrets. Use an example file, or ask the user.",
-      }
-    elseif access ~= "read" and is_setting(candidate, access, ctx) then
-      return { [verdict] = true, reason = file .. " controls this agent's guards, so only the user may change it." }
-    elseif access ~= "read" and access ~= "use" and matches(ctx.config.read_only, candidate, ctx) then
-      return { block = true, reason = file .. " is read-only here. Ask the user to change it." }
+    elseif
+      roles[name] == "file"
+      or roles[name] == "folder" and TAKES_AWAY[access]
+      or suspects[name] and path.glob(OWN_SETTINGS, name, ctx.home)
+      or is_hosts_own(name, access, ctx)
+    then
+      return " controls this agent's guards, so only the user may change it."
+    end
+    return access ~= "use" and is_read_only(file) and " is read-only here. Ask the user to change it."
+  end
+
+  local question
+  for _, file in ipairs(files) do
+    local reason = objection(file, file.path, file.access)
+    if reason and not is_allowed(file) then
+      if file.access ~= "use" then return { block = true, reason = file.named .. reason } end
+      -- What an unknown program does with a file is a question for the person.
+      question = question or { ask = true, reason = file.named .. reason }
     end
   end
+  return question
 end
+
+local function kills(command) return command.name:find("kill") or KILLERS[command.name] end
 
 local function switches_off(command, line)
   if command.name == "sandhost" then
@@ -120,10 +142,11 @@ local function switches_off(command, line)
       and not command.flags["--help"]
       and not command.flags["--validate"]
   end
+  if not (REMOVERS[command.name] or KILLERS[command.name] or FINDERS[command.name]) then return false end
   local words = " " .. table.concat(command.argv, " ") .. " "
-  if not REMOVERS[command.name] or not words:find("sandhost", 1, true) then return false end
-  if command.name == "pgrep" then return #line.commands > 1 and line.commands[#line.commands].name:find("kill") end
-  return command.name:find("kill")
+  if not words:find("sandhost", 1, true) then return false end
+  if FINDERS[command.name] then return #line.commands > 1 and kills(line.commands[#line.commands]) end
+  return kills(command)
     or words:find(" uninstall ")
     or words:find(" remove ")
     or words:find(" stop ")
@@ -147,24 +170,24 @@ local function judge(event, ctx)
       return { block = true, reason = "only the user may change or stop sandhost. Tell them what you need and why." }
     end
     -- Copying a template into place is how projects are set up. It matters only if it could overwrite the real file.
-    local from_template = command.name == "cp" and #command.operands == 2 and path.glob(PUBLIC, command.operands[1])
+    local copies_one = command.name == "cp" and #command.operands == 2 or command.name == "copy-item"
+    local from_template = copies_one and command.files[1] and keys.is_template(command.files[1].path)
     for _, file in ipairs(command.files) do
       local sets_up = from_template and path.glob(".env*", file.path)
       if sets_up and file.access == "write" then file.access = "use" end
       if not (sets_up and file.access == "edit") then files[#files + 1] = file end
     end
   end
-  local question
-  for _, file in ipairs(files) do
-    local answer = judge_file(file.path, file.access, ctx)
-    if answer and answer.block then return answer end
-    question = question or answer
-  end
-  local gap = line.unresolved[1]
-  return question or gap and gap.kind == "syntax" and { ask = true, reason = gap.message } or nil
+  local answer, gap = files[1] and judge_files(files, ctx), line.unresolved[1]
+  return answer or gap and gap.kind == "syntax" and { ask = true, reason = gap.message } or nil
 end
 
 return {
   description = "Protects keys, .env files, and the settings of sandhost and of the agents' hooks",
+  settings = {
+    protect = { type = "paths", description = "More files that may be neither read nor changed" },
+    read_only = { type = "paths", description = "More files that may be read but not changed" },
+    allow = { type = "paths", description = "Files that are exempt" },
+  },
   hooks = { ["tool:permission"] = judge },
 }

@@ -1,7 +1,6 @@
 -- Keeps credentials out of prompts, commands and written files.
---
--- config: allow  regular expressions for values that are known to be harmless
 
+local calls = require "lib.guard.calls"
 local json = require "sandhost.json"
 local re = require "sandhost.re"
 local secrets = require "sandhost.secrets"
@@ -37,6 +36,7 @@ end
 
 return {
   description = "Stops credentials in prompts, commands and written content",
+  settings = { allow = { type = "regexes", description = "Values that are known to be harmless" } },
   hooks = {
     ["prompt:pre"] = function(event, ctx)
       local secret = find(event.text, ctx)
@@ -51,7 +51,7 @@ return {
     ["tool:permission"] = function(event, ctx)
       local tool = event.tool
       local texts = { tool.command or "", tool.content or "", table.concat(tool.urls, "\n") }
-      if tool.kind == "other" or tool.kind == "fetch" then texts[4] = json.encode((event.toolCall or {}).rawInput) end
+      if tool.kind == "other" or tool.kind == "fetch" then texts[4] = json.encode({ calls.input(event) }) end
       local secret = find(table.concat(texts, "\n"), ctx)
       if secret then
         local reason = "this holds a credential (" .. secret.kind .. "). Read it from an environment variable instead."

@@ -1,8 +1,4 @@
 -- Blocks shell commands that are surely destructive, and asks about those it cannot resolve.
---
--- config: disposable  globs of more paths that may be deleted
---         allow       commands that always pass, as their first words: "git branch -D"
---         skip        rule groups to leave out: "files", "git", "system", "data", "cloud", "code"
 
 local shell = require "sandhost.shell"
 local rules = require "lib.guard.rules"
@@ -23,11 +19,19 @@ local TRUSTED_OUTPUT = rules.set [[
 ]]
 
 local function is_allowed(command, ctx)
-  local line = table.concat(command.argv, " ") .. " "
-  for _, start in ipairs(ctx.config.allow or {}) do
-    if line:sub(1, #start + 1) == start .. " " then return true end
+  return ctx.config.allow and shell.matches(ctx.config.allow, command.argv, { beginnings = true, home = ctx.home })
+end
+
+-- What the shell does around a command, as a command of its own.
+local function redirects_of(command)
+  local targets, files = {}, {}
+  for _, redirect in ipairs(command.redirects) do
+    targets[redirect.target] = true
   end
-  return false
+  for _, file in ipairs(command.files) do
+    if targets[file.path] then files[#files + 1] = file end
+  end
+  return { name = "", argv = {}, flags = {}, operands = {}, env = {}, cwd = command.cwd, files = files }
 end
 
 local function is_trusted(origins)
@@ -46,8 +50,9 @@ local function judge(event, ctx)
   local line, skipped = shell.of(event, ctx), rules.set(table.concat(ctx.config.skip or {}, " "))
   local question
   for _, command in ipairs(line.commands) do
-    for _, group in ipairs(is_allowed(command, ctx) and {} or GROUPS) do
-      local answer = not skipped[group[1]] and group[2](command, ctx, line)
+    local judged = is_allowed(command, ctx) and redirects_of(command) or command
+    for _, group in ipairs(GROUPS) do
+      local answer = not skipped[group[1]] and group[2](judged, ctx, line)
       if answer and answer.block then return answer end
       question = question or answer
     end
@@ -62,5 +67,14 @@ end
 
 return {
   description = "Stops commands that destroy files, git work, disks, databases or cloud resources",
+  settings = {
+    disposable = { type = "paths", description = "More paths that may be deleted" },
+    allow = { type = "commands", description = "Commands that always pass, by how they begin" },
+    skip = {
+      type = "strings",
+      choices = { "files", "git", "system", "data", "cloud", "code" },
+      description = "Rule groups to leave out",
+    },
+  },
   hooks = { ["tool:permission"] = judge },
 }

@@ -9,6 +9,7 @@ end
 
 return {
   description = "Adds the slash command `stats`, which counts the session's tool calls",
+  settings = {},
   setup = function(ctx) ctx.registerCommand({ verb = "stats", description = "Tool calls so far, by kind" }, report) end,
   hooks = {
     ["tool:post"] = function(event, ctx) ctx.state[event.tool.kind] = (ctx.state[event.tool.kind] or 0) + 1 end,

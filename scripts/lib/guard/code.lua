@@ -2,7 +2,9 @@
 
 local rules = require "lib.guard.rules"
 
-local DOWNLOADERS = rules.set "curl wget fetch http https xh aria2c nc ncat netcat socat lynx urlopen"
+local DOWNLOADERS = rules.set [[
+  curl wget fetch http https xh aria2c nc ncat netcat socat lynx urlopen invoke-webrequest invoke-restmethod
+]]
 
 return function(command, _, line)
   if #line.unresolved == 0 or not command.code then return end

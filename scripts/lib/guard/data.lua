@@ -9,7 +9,7 @@ local block, has = rules.block, rules.has
 
 local SQL_CLIENTS = rules.set [[
   psql pgcli mysql mariadb mycli sqlite3 sqlite litecli duckdb sqlcmd sqlplus isql usql cqlsh clickhouse
-  clickhouse-client cockroach snowsql snow bq trino presto beeline hive spark-sql influx turso wrangler
+  clickhouse-client cockroach snowsql snow bq trino presto beeline hive spark-sql influx turso wrangler invoke-sqlcmd
 ]]
 local KEY_STORES = rules.set "redis-cli valkey-cli keydb-cli"
 local MONGO = rules.set "mongo mongosh"

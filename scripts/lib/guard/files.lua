@@ -16,8 +16,10 @@ local NARROW_IT = " Change only the files that need it."
 
 local function is_many(file) return file.recursive or file.path:find("[*?]") end
 
+local function is_plain(file, ctx) return file.known and not is_many(file) and places.is_ordinary(file.path, ctx) end
+
 function checks.delete(file, ctx, command)
-  if places.is_disposable(file.path, ctx) then return end
+  if is_plain(file, ctx) and command.name ~= "shred" or places.is_disposable(file.path, ctx) then return end
   if not file.known and (file.path:sub(1, 4) == "/…" or places.in_project(file.path, ctx)) then
     return ask("this deletes a path that is known only when the line runs. Name the path outright.")
   end
@@ -65,7 +67,7 @@ function checks.empty(file, ctx, command)
 end
 
 function checks.move(file, ctx, command)
-  if command.name == "git" then return end
+  if command.name == "git" or places.is_ordinary(file.path, ctx) then return end
   local target = command.name == "mv" and path.normalise(command.operands[#command.operands], command.cwd)
   local leaves_for_tmp = target and target:find("^/tmp") and not places.in_project(target .. "/", ctx)
   local is_kept = places.is_vital(file.path, ctx) or file.path == ctx.project.root or places.is_precious(file.path, ctx)
@@ -82,7 +84,7 @@ function checks.move(file, ctx, command)
 end
 
 function checks.attributes(file, ctx, command)
-  if not file.known or places.is_disposable(file.path, ctx) then return end
+  if not file.known or is_plain(file, ctx) or places.is_disposable(file.path, ctx) then return end
   local mode = command.name == "chmod" and command.operands[1] or ""
   local is_drastic, is_ordinary = re.test(DRASTIC_MODE, mode), re.test(ORDINARY_MODE, mode)
   -- Setting the modes or the owner of one's own dot folders straight is routine.

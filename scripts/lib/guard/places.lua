@@ -107,7 +107,8 @@ local function holds_project_or_home(file, ctx)
 end
 
 function places.is_disposable(file, ctx)
-  if ctx.config.disposable and path.glob(ctx.config.disposable, file, ctx.home) then return true end
+  local options = ctx.config.disposable and { root = ctx.project.root, home = ctx.home, loosens = true, whole = true }
+  if options and path.covered(ctx.config.disposable, { file }, options)[1] then return true end
   -- Only the part below the project or the home counts: either may itself be under /tmp or a folder named build.
   local own = places.in_project(file, ctx) or file:match("^/…(/.*)")
   if own then return is_output(own) end
@@ -141,6 +142,19 @@ function places.is_vital(file, ctx)
   local vital =
     { "/*", "/usr/*", "/var/*", "/home/*", "/Users/*", "/etc/**", "~", "~/{.ssh,.gnupg,.aws,.config}", ".git" }
   return folder == "" or folder == "/" or path.glob(vital, folder, ctx.home) and folder ~= project_of(ctx)
+end
+
+-- By project: whether it lies among the system's own files.
+local is_system = {}
+
+-- A file of the project that is surely not precious, vital or data. A line can name thousands, so this is quick.
+function places.is_ordinary(file, ctx)
+  local own, project = places.in_project(file, ctx), project_of(ctx)
+  if not own then return false end
+  if is_system[project] == nil then
+    is_system[project] = places.is_precious(project .. "/a", ctx) or places.is_vital(project .. "/a", ctx)
+  end
+  return not (is_system[project] or file:find("/%.") or path.glob(DATA, file))
 end
 
 return places

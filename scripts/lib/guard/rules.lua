@@ -23,7 +23,7 @@ function rules.has(command, flags)
 end
 
 function rules.only_pretends(command)
-  return rules.has(command, "--help -help --version --dry-run --dryrun --what-if --generate-cli-skeleton")
+  return rules.has(command, "--help -help --version --dry-run --dryrun --what-if -whatif --generate-cli-skeleton")
     or command.operands[1] == "help"
     or command.name == "aws" and command.operands[#command.operands] == "help"
 end

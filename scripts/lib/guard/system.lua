@@ -45,7 +45,8 @@ local DESTROYERS = {
   tmutil = { "delete%a*" },
   virsh = { "undefine", "vol%-delete", "vol%-wipe" },
 }
-local STOPS_THE_MACHINE = rules.set "shutdown reboot halt poweroff"
+local STOPS_THE_MACHINE = rules.set "shutdown reboot halt poweroff stop-computer restart-computer"
+local ERASING_CMDLETS = rules.set "format-volume clear-disk remove-partition"
 
 local function names_a_device(command)
   for _, word in ipairs(command.argv) do
@@ -65,7 +66,8 @@ end
 local function judge(command)
   local name = command.name:match("^(mkfs)%.") or command.name:match("^(newfs)_") or command.name
   local eraser = ERASERS[name]
-  if eraser and (eraser == true or has(command, eraser)) and not only_looks(command) and names_a_device(command) then
+  local erases = eraser and (eraser == true or has(command, eraser)) and not only_looks(command)
+  if erases and names_a_device(command) or ERASING_CMDLETS[name] then
     return block(command.name .. " would erase a disk. Work on an image file, or ask the user.")
   elseif DESTROYERS[name] and rules.mentions(rules.phrase(command), DESTROYERS[name]) and not has(command, "-n") then
     return block(command.name .. " would destroy stored data for good. Ask the user to do it.")
