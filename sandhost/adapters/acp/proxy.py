@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, NamedTuple
 
-from sandhost.adapters.acp import translate
+from sandhost.adapters.acp import translate, versions
 from sandhost.adapters.acp.peer import Message, Peer, Unreadable
 from sandhost.adapters.acp.requests import Requests
 from sandhost.adapters.acp.session import Parties, Session
@@ -14,9 +14,8 @@ from sandhost.adapters.acp.updates import Updates
 from sandhost.concurrency.line import Ticket
 from sandhost.engine.host import Host
 from sandhost.events import NO_SESSION
-from sandhost.jsonio import Json, as_list, as_object, as_text
+from sandhost.jsonio import as_list, as_object, as_text
 from sandhost.logs import log
-from sandhost.text import one_line
 
 # Past either of these, the proxy stops reading from the agent until the hooks catch up.
 _MOST_HELD = 2000
@@ -30,8 +29,6 @@ _OPENING_HOOKS = {
 }
 _CLOSING = ("session/close", "session/delete")
 _INVALID_REQUEST = -32600
-# In later versions calls have other shapes, which no policy would be shown.
-_VERSION = 1
 
 
 class _Handlers(NamedTuple):
@@ -39,10 +36,6 @@ class _Handlers(NamedTuple):
     updates: Updates
     tools: Tools
     requests: Requests
-
-
-def _is_known_version(fields: Json) -> bool:
-    return fields.get("protocolVersion", _VERSION) in range(_VERSION + 1)
 
 
 class Proxy:
@@ -143,7 +136,8 @@ class Proxy:
         if not method:
             self._from_editor.pop(message.key, lambda _: self._agent.write(message.line))(message)
         elif method == "initialize":
-            self._initialize(message)
+            self._from_agent[message.key] = self._initialized
+            self._agent.write(versions.lowered(message).line)
         elif self._mismatch:
             self._turn_away(self._editor, message)
         elif method == "session/cancel":
@@ -171,17 +165,11 @@ class Proxy:
         if "id" in message.frame:
             sender.refuse(message.frame["id"], self._mismatch, _INVALID_REQUEST)
 
-    def _initialize(self, request: Message) -> None:
-        self._from_agent[request.key] = self._initialized
-        lowered = None if _is_known_version(request.params) else request.params | {"protocolVersion": _VERSION}
-        self._agent.write(request.with_params(lowered).line)
-
     def _initialized(self, response: Message) -> None:
         result = as_object(response.frame.get("result"))
-        if not _is_known_version(result):
-            version = one_line(repr(result["protocolVersion"]), 20)
-            self._mismatch = f"sandhost can judge only version {_VERSION} of ACP, and the agent insists on {version}"
-            log.error("%s", self._mismatch)
+        if problem := versions.mismatch(result):
+            log.error("%s", problem)
+            self._mismatch = problem
             self._turn_away(self._editor, response)
             return
         self._editor.write(response.line)
