@@ -13,6 +13,7 @@ from sandhost.views import credentials
 from sandhost.views.history import merge_call
 from sandhost.views.message_text import read_text, with_text
 from sandhost.views.packing import Packed, pack, pack_repeating
+from sandhost.views.status import with_true_status
 from sandhost.views.tool import Tool
 
 # A tool call is judged once for each of its commands, and any other event once, as a whole.
@@ -68,7 +69,8 @@ class Subject:
 
     @classmethod
     def of(cls, hook: Hook, event: Event, earlier: Json) -> "Subject":
-        return cls(hook, event, *credentials.mask(hook.name, event.event), earlier)
+        payload = with_true_status(event.event, earlier) if hook.name == "tool:post" else event.event
+        return cls(hook, event, *credentials.mask(hook.name, payload), earlier)
 
     def _read_tool(self, payload: Json) -> Tool:
         call = merge_call(self._earlier, core(payload))

@@ -9,7 +9,7 @@ from sandhost.jsonio import Json, as_list, as_object, as_text
 from sandhost.library.path import normalise
 from sandhost.views.commands import COMMAND_KEYS, Command, CommandSearch, Place, replace_command
 from sandhost.views.effects import BUILT_IN, POWERSHELL_TOOLS, code_as_command, kind_by_name
-from sandhost.views.encoded import unwrapped
+from sandhost.views.encoded import DEEPEST, unwrapped
 from sandhost.views.patches import read_patch
 from sandhost.views.vocabulary import by_word
 
@@ -90,7 +90,9 @@ class Tool:
             self.missing = "path"
 
     def _read_call(self, name: str, tool_input: Any) -> None:
-        if name in BUILT_IN and isinstance(tool_input, dict) and (effect := BUILT_IN[name](tool_input)):
+        if jsonio.deeper_than(tool_input, DEEPEST):
+            self.missing = "arguments"
+        elif name in BUILT_IN and isinstance(tool_input, dict) and (effect := BUILT_IN[name](tool_input)):
             self._kind = effect.kind
             self._add_command(Command(effect.command, None))
             self._read_input(effect.input)

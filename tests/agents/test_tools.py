@@ -111,6 +111,10 @@ def test_claudes_rarer_tools_under_the_default_guards(home):
     assert claude_verdict(home, "Projects", method="project_write", path="a", local_path=".env") in ("ask", "deny")
     assert claude_verdict(home, "Monitor", description="d", ws={"url": "wss://example.com"}) is None
     assert claude_verdict(home, "Monitor", description="d", command=RESET) == "deny"
+    assert claude_verdict(home, "PowerShell", command="Remove-Item -Recurse -Force ~/Documents") == "deny"
+    assert claude_verdict(home, "PowerShell", command="$x = (Get-Date).Year") is None
+    assert claude_verdict(home, "Grep", pattern="KEY", glob=".env") == "deny"
+    assert claude_verdict(home, "Grep", pattern="KEY", glob="*.py") is None
 
 
 @pytest.mark.parametrize("odd", ["[" * 2000 + "]" * 2000, "[" * 400 + "]" * 400, "1e999", "oops"], ids=len)
@@ -163,3 +167,11 @@ def test_the_paths_that_gemini_may_choose(home):
     # With no folder to look in, the agents' settings stand in.
     assert ".gemini/settings.json" in paths("settings.json", cwd="/no/such/folder")
     assert paths("app.py", cwd="/no/such/folder") == ["app.py"]
+
+
+def test_an_exit_code_among_the_output_sets_the_status(home):
+    path = home.policy("p", {"tool:post": "return { block = true, reason = event.status }"})
+    outputs = [{"exit_code": 3}, {"contents": [{"exitCode": 3}]}, [{"success": False}], {"exitCode": 0}, "exitCode: 3"]
+    calls = [{"kind": "execute", "status": "completed", "rawOutput": output} for output in outputs]
+    lines = sandhost("run", path, stdin="\n".join(json.dumps({"hook": "tool:post", "event": call}) for call in calls))
+    assert [json.loads(line)["reason"] for line in lines.stdout.splitlines()] == ["failed"] * 3 + ["completed"] * 2

@@ -37,14 +37,9 @@ def _copilot_command_failed(text: str) -> bool:
 
 
 def command_failed(agent: str, output: Any) -> bool:
-    match agent:
-        case "gemini":
-            return _gemini_command_failed(as_object(output))
-        case "copilot":
-            return _copilot_command_failed(as_text(output))
-        case "cursor":
-            return bool(as_object(output).get("exitCode"))
-    return False
+    if agent == "gemini":
+        return _gemini_command_failed(as_object(output))
+    return agent == "copilot" and _copilot_command_failed(as_text(output))
 
 
 def reported_as_failed(event: str, fields: Json) -> bool:

@@ -37,7 +37,7 @@ CLAUDE = by_word(
 CODEX = by_word(
     execute="Bash exec_command write_stdin",
     read="view_image",
-    edit="apply_patch",
+    edit="apply_patch multi_env_copy_file",
     other="""exec wait close_agent followup_task interrupt_agent list_agent_models list_agents resume_agent send_input
         send_message spawn_agent wait_agent create_goal get_goal update_goal update_plan get_context_remaining
         list_mcp_resource_templates list_mcp_resources read_mcp_resource request_permissions request_plugin_install
