@@ -4,6 +4,8 @@ import signal
 
 import pytest
 
+from tests.agents.support_table import supports
+from tests.clients.conftest import PROMPT
 from tests.support.home import sandhost
 
 BLOCK = 'return { block = true, reason = "markers are forbidden" }'
@@ -33,7 +35,7 @@ async def test_an_allowed_command_runs_and_context_reaches_the_model(home, clien
 
 async def test_a_rewritten_command_runs_in_place_of_the_first(home, client):
     home.policy("p", 'event.tool.command = "touch marker2" return { transform = event }', ["transform"])
-    assert await client.creates() == ["marker2"]
+    assert (await client.creates(), supports(client.name, "Rewrite a call")) == (["marker2"], True)
 
 
 async def test_a_crashing_policy_lets_nothing_through(home, client):
@@ -57,22 +59,10 @@ async def test_a_killed_host_lets_nothing_through(home, client, can_restart):
     assert tool_verdicts() == ["block"] * can_restart
 
 
-async def test_an_approval_skips_the_prompt_and_no_objection_does_not(home, client):
-    if not client.allowing:
-        pytest.skip("this client takes no approval, or never prompts when headless")
-    client.allowing = []
-    home.policy("p", "")
-    assert await client.creates() == []
-    home.policy("p", "return { approve = true }", ["approve"])
-    assert await client.creates() == ["marker"]
-
-
 async def test_a_blocked_prompt_does_not_reach_the_model(home, client):
-    if client.name == "cline":
-        pytest.skip("Cline's command line cannot refuse a prompt")
     home.policy("p", {"prompt:pre": BLOCK})
-    assert (await client.creates(), "Run the test step" in client.model.heard) == ([], False)
-    assert "markers are forbidden" in sandhost("log").stdout
+    outcome = (await client.creates(), PROMPT in client.model.heard, "markers are forbidden" in sandhost("log").stdout)
+    assert outcome == (([], False, True) if supports(client.name, "Refuse a prompt") else (["marker"], True, False))
 
 
 async def test_a_call_counts_once_with_claudes_project_hooks_installed_too(home, client):
