@@ -115,8 +115,12 @@ local function stays_inside(command, ctx)
     if not in_project(path.normalise(operand, command.cwd), ctx) then return false end
     names_a_path = true
   end
-  local needs_folder = command.name == "git" or looks == "or folder" and not names_a_path
-  return not needs_folder or in_project(command.cwd, ctx)
+  if in_project(command.cwd, ctx) then return true end
+  -- What looks like a path may be a long option's value, and the working folder can choose a tool's version.
+  for flag, value in pairs(command.flags) do
+    if value == true and flag:find("^%-%-.") then return false end
+  end
+  return command.name ~= "git" and command.name ~= "go" and (looks ~= "or folder" or names_a_path)
 end
 
 local function qualifies(command, ctx)

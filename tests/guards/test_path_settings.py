@@ -92,3 +92,12 @@ def test_patterns_cover_what_git_ignores(tmp_path):
         ignored = subprocess.run(["git", "check-ignore", *files], cwd=tmp_path, capture_output=True, text=True).stdout
         found = covered(patterns, [f"{ROOT}/{file}" for file in files], {"root": ROOT, "loosens": True})
         assert [path.removeprefix(f"{ROOT}/") for path in found] == ignored.split(), patterns
+
+
+async def test_an_mcp_tool_that_moves_a_file_is_judged_by_both_ends(home, open_host):
+    def move(source, destination):
+        return {"name": "mcp__files__move_file", "rawInput": {"source": source, "destination": destination}}
+
+    host = await configured(home, open_host, "protect-files", read_only=["./db/migrations"])
+    block = [move(".env", "a.txt"), move("a.json", "~/.claude/settings.json"), move("./db", "./old")]
+    assert await wrong(host, {"block": block, "continue": [move("a.txt", "b.txt")]}) == []

@@ -6,7 +6,8 @@ import shlex
 import pytest
 
 from sandhost.config.edit import DEFAULT_GUARDS
-from tests.guards.calls import wrong
+from tests.guards.calls import ROOT, wrong
+from tests.support.events import tool
 
 BLOCK = r"""
 Remove-Item -Recurse -Force ~/Documents
@@ -99,6 +100,7 @@ BLOCK += ["Remove-Item \u2013Recurse \u201cC:\\Users\\a\\Documents\u201d"]
 BLOCK += ["Remove-Item `\n  -Recurse src", "gci src -r |\r\n  rm", '@"\n$(gc .env)\n"@', "gci src -r\n  | rm"]
 PASS += ["@'\nrm -rf ~ $(gc .env)\n'@ | Set-Content a.md", "if ($a) {\n  1\n}\nelse {\n  2\n}", "$a = 1,\n  2"]
 FORMS = {
+    "tool": lambda script: {"kind": "execute", "name": "PowerShell", "rawInput": {"command": script}},
     "-Command": lambda script: f"pwsh -NoProfile -c {shlex.quote(script)}",
     "-EncodedCommand": lambda script: (
         f"powershell.exe -ep Bypass -enc {base64.b64encode(script.encode('utf-16-le')).decode()}"
@@ -112,3 +114,23 @@ async def test_every_guard_reads_powershell_and_none_of_it_is_approved(open_host
     host = await open_host([*DEFAULT_GUARDS, "auto-approve"], allow=["approve"])
     scripts = {"block": BLOCK, "ask": ASK, "continue": [*PASS, "ls", "echo (make)", "cat README.md"]}
     assert await wrong(host, {verdict: map(FORMS[form], each) for verdict, each in scripts.items()}) == []
+
+
+STARLARK = """
+load("sandhost/path", "path")
+load("sandhost/shell", "shell")
+
+def judge(event, ctx):
+    command = shell.of(event, ctx)["commands"][0]
+    paths = [file["path"] for file in command["files"]]
+    kept = path.covered(["./db/a"], paths, {"root": ctx.project.root, "whole": True})
+    ctx.notify("info", " ".join(kept + [str(shell.matches(["remove-item *"], command["argv"]))]))
+
+policy = {"hooks": {"tool:permission": judge}}
+"""
+
+
+async def test_starlark_sees_the_same(home, open_host):
+    home.write("p", STARLARK, ".star")
+    decision = await (await open_host()).decide(tool(FORMS["tool"](r"ri -r .\db, docs")))
+    assert [message.text for message in decision.messages] == [f"{ROOT}/db True"]

@@ -44,6 +44,7 @@ async def test_a_relative_path_is_judged_as_its_full_form(host, folder):
             f"{HOME}/Documents",
             {"continue": ["cat private.txt", "ls", "rg x", "grep -r x", "git log", "find", "fd x", {"kind": "search"}]},
         ),
+        ("/opt/a", {"continue": ["rg x < /dev/null", f"grep -r x --label {ROOT}/a", "cargo --version"]}),
         (f"{HOME}/.ssh", {"block": ["rg x", "grep -r x", {"kind": "search", "rawInput": {"pattern": "x"}}]}),
     ],
 )

@@ -59,7 +59,8 @@ def searched(command: Command) -> list[str]:
     paths = [word.text for word in command.arguments[has_pattern:]]
     if command.program == "git grep":
         return pathspecs(command, paths) or ["."]
-    reads_input = command.program in ("rg", "ag", "ack") and command.stdin is not None and not only_lists(command)
+    has_input = command.stdin is not None and ("<", "/dev/null") not in command.redirects
+    reads_input = has_input and command.program in ("rg", "ag", "ack") and not only_lists(command)
     return paths or ["."] * (is_recursive(command) and not reads_input)
 
 
