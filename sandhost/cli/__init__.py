@@ -1,62 +1,31 @@
 """The command line. Commands import what they need when they run, so that `--help` stays quick."""
 
-import os
-import signal
-from pathlib import Path
+import sys
 
-import click
-
-from sandhost import __version__
-from sandhost.cli import author, hosting, judge, log, manage, operate, share, store, wiring
-from sandhost.cli.common import fail
 from sandhost.errors import SandhostError
+from sandhost.text import one_line
 
 
-@click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, message="sandhost %(version)s")
-@click.option("--validate", metavar="PATH", type=Path, help="Check that a policy loads, and exit.")
-@click.pass_context
-def cli(context: click.Context, validate: Path | None) -> None:
-    """Runs hook scripts ("policies") for AI coding agents in a jail.
+def _run() -> None:
+    try:
+        from sandhost.cli.group import cli
 
-    With HYDRA_ACP_TRANSFORMER_NAME set and no command, runs as a hydra-acp transformer.
-    """
-    if validate:
-        context.exit(judge.validate(validate))
-    if context.invoked_subcommand:
-        return
-    if os.environ.get("HYDRA_ACP_TRANSFORMER_NAME"):
-        _run_transformer()
-    else:
-        click.echo(context.get_help())
+        cli(prog_name="sandhost")
+    except (SandhostError, OSError):
+        raise
+    except Exception:
+        from sandhost.cli.rescue import rescue
+        from sandhost.packages import broken_packages
 
-
-def _run_transformer() -> None:
-    # Until the real handler is in place, a reload has nothing to do.
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    from sandhost.adapters.hydra.main import run_transformer
-
-    run_transformer()
-
-
-for _command in (
-    *author.COMMANDS,
-    *hosting.COMMANDS,
-    *judge.COMMANDS,
-    *log.COMMANDS,
-    *manage.COMMANDS,
-    *operate.COMMANDS,
-    *share.COMMANDS,
-    *store.COMMANDS,
-    *wiring.COMMANDS,
-):
-    cli.add_command(_command)
+        if not (broken := list(broken_packages())):
+            raise
+        rescue(sys.argv[1:], broken)
 
 
 def main() -> None:
     try:
-        cli(prog_name="sandhost")
+        _run()
     except SandhostError as error:
-        fail(error)
+        sys.exit(one_line(f"sandhost: {error}"))
     except OSError as error:
-        fail(f"{error.filename}: {error.strerror}" if error.filename else error)
+        sys.exit(one_line(f"sandhost: {error.filename}: {error.strerror}" if error.filename else f"sandhost: {error}"))

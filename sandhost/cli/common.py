@@ -1,8 +1,7 @@
 """What the commands share."""
 
-import sys
 from collections.abc import Coroutine, Iterable, Sequence
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import click
 
@@ -26,17 +25,14 @@ def run_async(work: Coroutine[Any, Any, _Result]) -> _Result:
 def expect_policies() -> None:
     """For a command that will run some, before its imports."""
     from sandhost.jail.launch import launch_ahead
+    from sandhost.packages import check_worker_packages
 
+    check_worker_packages()
     launch_ahead()
 
 
 def say(text: object, error: bool = False) -> None:
     click.echo(one_line(str(text)), err=error)
-
-
-def fail(problem: object) -> NoReturn:
-    say(f"sandhost: {problem}", error=True)
-    sys.exit(1)
 
 
 def verdict_text(verdict: str) -> str:

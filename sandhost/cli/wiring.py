@@ -1,7 +1,6 @@
 """Commands that wire sandhost into an agent."""
 
 import sys
-from pathlib import Path
 
 import click
 
@@ -10,13 +9,11 @@ from sandhost.cli.common import run_async, say
 
 _agent_argument = click.argument("agent", type=click.Choice([*AGENTS, "hydra"]))
 _project_option = click.option("--project", is_flag=True, help="For the project in this folder, not for the user.")
-_RESTART_HYDRA = "Restart the daemon to apply it: hydra daemon restart"
 
 
-def _project_folder(agent: str, project: bool) -> Path | None:
+def _check_scope(agent: str, project: bool) -> None:
     if project and agent == "hydra":
         raise click.UsageError("hydra has no project settings")
-    return Path.cwd() if project else None
 
 
 @click.command()
@@ -24,15 +21,15 @@ def _project_folder(agent: str, project: bool) -> Path | None:
 @_project_option
 @click.option("--server", metavar="URL", help="Also send its hooks to this `sandhost serve`.")
 @click.option("--token", envvar="SANDHOST_TOKEN", show_envvar=True, help="The server's token. Asked for if not given.")
-def install(agent: str, project: bool, server: str | None, token: str | None) -> None:
+@click.option("--force", is_flag=True, help="Also remove the settings that switch its hooks off here.")
+def install(agent: str, project: bool, server: str | None, token: str | None, force: bool) -> None:
     """Wire sandhost into an agent."""
-    from sandhost.adapters.agents.install import SITES, installations
-    from sandhost.adapters.agents.receipts import Receipt, set_receipt
-    from sandhost.adapters.hydra import install as hydra
+    from sandhost.adapters import wiring
     from sandhost.config.edit import enable_default_guards
     from sandhost.home import Home
 
-    home, folder = Home.locate(), _project_folder(agent, project)
+    _check_scope(agent, project)
+    home = Home.locate()
     if server:
         if agent == "hydra":
             raise click.UsageError("--server is for agents with hooks, not for hydra")
@@ -43,23 +40,13 @@ def install(agent: str, project: bool, server: str | None, token: str | None) ->
         remember_server(home, agent, link)
         say(f"Its hooks also go to {link.url}, and are refused while that does not answer.")
     enabled = enable_default_guards(home)
-    if agent == "hydra":
-        changes, advice = {hydra.config_path(): hydra.install()}, _RESTART_HYDRA
-    else:
-        places = installations(agent, folder)
-        for place in places:
-            place.check()
-        changes, advice = {place.path: place.install(home) for place in places}, SITES[agent].advice
-        for place in places:
-            set_receipt(home, place.path, Receipt(agent, place.scope, str(place.path.resolve()), []))
-    home.create()
-    for path, changed in changes.items():
-        say(f"{'Installed' if changed else 'Already installed'} in {path}")
+    for line in wiring.install(home, agent, project, force):
+        say(line)
     if enabled:
         say(f"Enabled the guards {', '.join(enabled)}; `sandhost disable NAME` switches one off.")
     if project:
-        say("The hooks name paths on this machine, so keep them out of version control.")
-    say(advice)
+        say("The hooks can be committed: they do nothing for a teammate who has not run this command.")
+    say(wiring.advice(agent))
     say(f"Your policies go in {home.policies}; `sandhost doctor` checks the whole setup.")
 
 
@@ -68,25 +55,11 @@ def install(agent: str, project: bool, server: str | None, token: str | None) ->
 @_project_option
 def uninstall(agent: str, project: bool) -> None:
     """Take sandhost out of an agent."""
-    from sandhost.adapters.agents.install import installations
-    from sandhost.adapters.agents.receipts import set_receipt
-    from sandhost.adapters.hydra import install as hydra
-    from sandhost.adapters.servers import remember_server
-    from sandhost.home import Home
+    from sandhost.adapters import wiring
 
-    folder = _project_folder(agent, project)
-    if agent == "hydra":
-        changes = {hydra.config_path(): hydra.uninstall()}
-    else:
-        for place in installations(agent, folder):
-            set_receipt(Home.locate(), place.path, None)
-        changes = {place.path: place.uninstall() for place in installations(agent, folder)}
-        if not project:
-            remember_server(Home.locate(), agent, None)
-    for path, changed in changes.items():
-        say(f"Removed from {path}" if changed else f"Not installed in {path}")
-    if agent == "hydra" and any(changes.values()):
-        say(_RESTART_HYDRA)
+    _check_scope(agent, project)
+    for line in wiring.uninstall(agent, project):
+        say(line)
 
 
 @click.command()

@@ -2,16 +2,26 @@
 
 from collections.abc import Iterator
 
-from sandhost.doctor.finding import Finding
+from sandhost.doctor.finding import Finding, fail, note
 from sandhost.home import Home
+from sandhost.packages import BrokenPackage, broken_packages
+
+
+def package_findings(broken: list[BrokenPackage]) -> Iterator[Finding]:
+    for package in broken:
+        yield fail(str(package), package.mend)
+    yield note("nothing else can be checked until then; `sandhost uninstall AGENT` goes on without sandhost")
 
 
 def examine(home: Home) -> Iterator[Finding]:
-    # Imported here, as they need packages that may be what is broken.
+    if broken := list(broken_packages()):
+        yield from package_findings(broken)
+        return
+    # Imported here, as they need those packages.
     from sandhost.doctor.agents import check_agents
     from sandhost.doctor.policies import check_policies
     from sandhost.doctor.store import check_store
 
     policies = yield from check_policies(home)
     yield from check_store(home, policies)
-    yield from check_agents(home, [policy for policy in policies if not policy.problem])
+    yield from check_agents(home, policies)

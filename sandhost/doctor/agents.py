@@ -1,136 +1,70 @@
-"""Checks the hooks in each agent."""
+"""Checks what each agent that has sandhost will do with the policies."""
 
 import asyncio
-import contextlib
-import json
-import os
-import subprocess
-import tomllib
+import shlex
 from collections.abc import Iterator
-from pathlib import Path
 
 from sandhost.adapters.agents import support
-from sandhost.adapters.agents.adapter import PROBE_REASON, PROBE_SESSION
-from sandhost.adapters.agents.dialects import AGENTS, DIALECTS
-from sandhost.adapters.agents.install import SITES, Installation, installations
-from sandhost.adapters.hydra import install as hydra
-from sandhost.adapters.hydra.needs import NEVER_DELIVERED
-from sandhost.adapters.servers import read_servers
+from sandhost.adapters.agents.dialects import AGENTS
+from sandhost.adapters.agents.sites import SITES
+from sandhost.adapters.servers import Link, read_servers
+from sandhost.catalogue import PROMPT_PRE, TOOL_PERMISSION
+from sandhost.config.edit import DEFAULT_GUARDS
 from sandhost.doctor.finding import Finding, fail, note, ok, warn
+from sandhost.doctor.hooks import check_hooks
+from sandhost.doctor.hydra import check_hydra
 from sandhost.engine.policy import Slot
-from sandhost.errors import BadInput, SandhostError
-from sandhost.files import read_text
+from sandhost.errors import SandhostError
 from sandhost.home import Home
-from sandhost.jsonfile import edit_json
-from sandhost.jsonio import as_object
-from sandhost.relay.client import DEADLINE_SECONDS
-
-_PROBE_COMMAND = "echo hello"
+from sandhost.text import edit_command
 
 
 def check_agents(home: Home, policies: list[Slot]) -> Iterator[Finding]:
-    yield from _servers(home)
-    wired = [*_hydra(policies), *(finding for agent in AGENTS for finding in _agent(agent, policies))]
-    yield from wired or [warn("sandhost is installed in no agent; run `sandhost install AGENT`")]
-
-
-def _servers(home: Home) -> Iterator[Finding]:
+    """`policies` includes those that did not load."""
+    links: dict[str, Link] = {}
     try:
-        for agent, link in read_servers(home).items():
-            asyncio.run(link.probe())
-            yield ok(f"{agent}: its hooks also go to {link.url}, which answers")
+        links = read_servers(home)
     except SandhostError as error:
-        yield fail(str(error), "sandhost install AGENT --server URL")
+        yield fail(str(error), edit_command(home.servers))
+    for agent, link in links.items():
+        yield _server(agent, link)
+
+    loaded = [policy for policy in policies if not policy.problem]
+    wired = {"hydra"} if (yield from check_hydra(home, loaded)) else set()
+    for agent in AGENTS:
+        if (yield from check_hooks(home, agent)):
+            wired.add(agent)
+            yield note(f"{agent}: {SITES[agent].advice}")
+            yield from _gaps(agent, loaded)
+    if not wired:
+        yield warn("sandhost is installed in no agent; run `sandhost install AGENT`")
+    elif wired - links.keys():
+        yield from _guards(home, policies)
 
 
-def _hydra(policies: list[Slot]) -> Iterator[Finding]:
+def _server(agent: str, link: Link) -> Finding:
     try:
-        command = hydra.installed_command()
-    except BadInput as error:
-        yield warn(str(error))
-        return
-    if command is None:
-        return
-    try:
-        subprocess.run([*command, "--version"], capture_output=True, check=True, timeout=DEADLINE_SECONDS)
-        yield ok(f"hydra: registered in {hydra.config_path()}, and the command starts")
-    except (OSError, subprocess.SubprocessError) as error:
-        yield fail(f"hydra: its command does not start ({error})", "sandhost install hydra")
-    yield note("hydra: lets everything through while its transformer is down")
-    for policy in policies:
-        for hook in filter(policy.hooks.__contains__, NEVER_DELIVERED):
-            yield note(f"hydra: never sends {hook} ({policy.name})")
+        asyncio.run(link.probe())
+    except SandhostError as error:
+        problem = f"{agent}: {error}, so its hooks refuse everything. To go on without the server"
+        return fail(problem, f"sandhost uninstall {shlex.quote(agent)} && sandhost install {shlex.quote(agent)}")
+    return ok(f"{agent}: its hooks also go to {link.url}, which answers")
 
 
-def _agent(agent: str, policies: list[Slot]) -> Iterator[Finding]:
-    found = False
-    for place in {each.path: each for each in installations(agent, Path.cwd()) + installations(agent, None)}.values():
-        try:
-            commands = place.commands()
-        except BadInput as error:
-            yield warn(str(error))
-            continue
-        if commands:
-            found = True
-            yield from _installation(place, commands)
-    if not found:
-        return
-    yield note(f"{agent}: {SITES[agent].advice}")
-    affected: dict[str, list[str]] = {}
+def _guards(home: Home, policies: list[Slot]) -> Iterator[Finding]:
+    gates = [policy for policy in policies if policy.hooks.keys() & {TOOL_PERMISSION.name, PROMPT_PRE.name}]
+    if not gates:
+        problem = "nothing is guarded, as no active policy judges tool calls or prompts"
+        yield fail(problem, f"sandhost enable {' '.join(DEFAULT_GUARDS)}")
+    elif all(policy.audited for policy in gates):
+        problem = 'nothing is guarded, as each policy that judges tool calls or prompts has mode = "audit"'
+        yield fail(problem, edit_command(home.config))
+
+
+def _gaps(agent: str, policies: list[Slot]) -> Iterator[Finding]:
+    affected: dict[support.Gap, list[str]] = {}
     for policy in policies:
         for gap in support.gaps(agent, policy):
             affected.setdefault(gap, []).append(policy.name)
     for gap, names in affected.items():
-        yield note(f"{agent}: {gap} ({', '.join(names)})")
-
-
-def _installation(place: Installation, commands: dict[str, str]) -> Iterator[Finding]:
-    again = f"sandhost install {place.agent}{' --project' if place.scope == 'project' else ''}"
-    problems = []
-    for name, on in DIALECTS[place.agent].events.items():
-        if on.installed and name not in commands:
-            problems.append(f"the {name} hook is missing")
-        elif on.installed and (problem := _probe(place.agent, name, commands[name])):
-            problems.append(f"the {name} hook {problem}")
-    if switch := _switched_off(place):
-        problems.append(f"all hooks are switched off by {switch}")
-    for problem in problems:
-        yield fail(f"{place.agent}: {problem}", again)
-    if not problems:
-        yield ok(f"{place.agent}: {len(commands)} hooks in {place.path} answer")
-
-
-def _probe(agent: str, event: str, command: str) -> str | None:
-    """Runs the hook as the agent would. The payload has each member under every agent's name for it."""
-    dialect = DIALECTS[agent]
-    on = dialect.events[event]
-    shell = next(name for name, kind in dialect.tools.items() if kind == "execute")
-    arguments = {"command": _PROBE_COMMAND, "file_path": "README.md"}
-    payload = {"hook_event_name": event, "session_id": PROBE_SESSION, "cwd": os.getcwd(), "prompt": "hello"}
-    text = json.dumps(payload | {"tool_name": shell, "tool_input": arguments, **arguments})
-    try:
-        done = subprocess.run(
-            command, shell=True, input=text, capture_output=True, text=True, timeout=2 * DEADLINE_SECONDS
-        )
-        json.loads(done.stdout)
-    except subprocess.TimeoutExpired:
-        return "hangs"
-    except ValueError:
-        return f"gives no answer ({done.stderr.strip()[-200:]})"
-    return f"answers {done.stdout.strip()[:400]}" if on.deny and PROBE_REASON not in done.stdout else None
-
-
-def _switched_off(place: Installation) -> str | None:
-    if place.path.is_dir():
-        return None
-    with contextlib.suppress(BadInput, tomllib.TOMLDecodeError):
-        for path in (place.path, place.path.with_name("settings.local.json")):
-            with edit_json(path) as file:
-                if file.document.get("disableAllHooks"):
-                    return f"disableAllHooks in {path}"
-                if as_object(file.document.get("hooksConfig")).get("enabled") is False:
-                    return f"hooksConfig.enabled in {path}"
-        settings = place.path.with_name("config.toml")
-        if as_object(tomllib.loads(read_text(settings)).get("features")).get("hooks") is False:
-            return f"features.hooks in {settings}"
-    return None
+        yield (warn if gap.is_loss else note)(f"{agent}: {gap.text} ({', '.join(names)})")

@@ -1,6 +1,5 @@
 """One line of the report. Only `fail` makes a failure, and it needs the command that mends."""
 
-import shlex
 from typing import Literal, NamedTuple
 
 
@@ -40,8 +39,3 @@ def warn(text: str) -> Finding:
 
 def fail(problem: str, mend: str) -> Finding:
     return Failure(problem, mend)
-
-
-def edit_command(path: object) -> str:
-    """For a mistake that only the file's author can put right."""
-    return f"${{EDITOR:-vi}} {shlex.quote(str(path))}"

@@ -3,7 +3,8 @@
 This one table feeds `install`, `doctor` and the guard that protects those files.
 """
 
-from collections.abc import Mapping
+import glob
+import os
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -29,11 +30,21 @@ class Layout(NamedTuple):
         hooks = (*self.user_hooks, *filter(None, [self.project_hooks]))
         return (*(path if path.endswith(".json") else f"{path}/**" for path in hooks), *self.layers, *self.others)
 
-    def moved(self, path: str, environment: Mapping[str, str]) -> str:
+    def locate(self, path: str) -> Path:
+        """Where one of the user's or the administrator's paths is, in this environment."""
+        # This one is beside Claude's folder, and goes into it when that is moved.
+        if path == "~/.claude.json" and os.environ.get("CLAUDE_CONFIG_DIR"):
+            path = "~/.claude/.claude.json"
         for variable, usual in self.moved_by:
-            if environment.get(variable) and f"{path}/".startswith(f"{usual}/"):
-                return str(Path(environment[variable]).expanduser().absolute()) + path.removeprefix(usual)
-        return path
+            if (moved := os.environ.get(variable)) and f"{path}/".startswith(f"{usual}/"):
+                return Path(moved + path.removeprefix(usual)).expanduser().absolute()
+        return Path(path).expanduser()
+
+    def moved_paths(self) -> list[str]:
+        """The files and folders that a variable has moved to where `settings_files` would not match."""
+        paths = [path.removesuffix("/**") for path in self.paths if path[0] in "~/"]
+        moved = [str(self.locate(path)) for path in paths if not str(self.locate(path)).endswith(path.lstrip("~"))]
+        return list(dict.fromkeys(found for path in moved for found in (glob.glob(path) if "*" in path else [path])))
 
 
 _MAC = "/Library/Application Support"
@@ -46,10 +57,12 @@ LAYOUTS = {
         ".clinerules/hooks",
         layers=("~/.cline/data/globalState.json",),
         others=(
-            "~/.cline/{hooks,plugins}/**",
+            "~/.cline/hooks/**",
+            "~/.cline/plugins/**",
             "~/.cline/data/settings/global-settings.json",
             "~/Documents/Cline/Plugins/**",
-            ".cline/{hooks,plugins}/**",
+            ".cline/hooks/**",
+            ".cline/plugins/**",
         ),
         moved_by=(("CLINE_DATA_DIR", "~/.cline/data"), ("CLINE_DIR", "~/.cline")),
     ),
@@ -57,6 +70,7 @@ LAYOUTS = {
         ("~/.claude/settings.json",),
         ".claude/settings.json",
         layers=(
+            "~/.claude.json",
             "~/.claude/settings.json",
             ".claude/settings.json",
             ".claude/settings.local.json",
@@ -66,8 +80,7 @@ LAYOUTS = {
             f"{_MAC}/ClaudeCode/managed-settings.d/*.json",
             "~/.claude/remote-settings.json",
         ),
-        # `.claude.json` has folder trust, and an `env` of its own.
-        others=(".claude/settings*.json", "~/.claude.json", "~/.claude/.claude.json"),
+        others=(".claude/settings*.json",),
         moved_by=(("CLAUDE_CONFIG_DIR", "~/.claude"),),
     ),
     "codex": Layout(

@@ -78,8 +78,10 @@ def recover(
         fields = json.loads(payload)
     except (ValueError, RecursionError):
         fields = None
+    # The relay's last argument is its scope.
+    uninstall = f"sandhost uninstall {agent}" + " --project" * (sys.argv[-1] == "project")
     reason = (
         f"sandhost could not judge this, because its host failed: {cause}. The user can run `sandhost stop`, then"
-        f" `sandhost doctor`; or `sandhost uninstall {agent}` to go on without it."
+        f" `sandhost doctor`; or `{uninstall}` to go on without it."
     )
     return json.dumps(refusal(*identify(agent, event, fields, payload), reason)).encode() + b"\n"

@@ -5,7 +5,8 @@ import pytest
 
 from sandhost.adapters.agents.install import installations
 from sandhost.relay import main as relay
-from tests.agents.calls import SHELL_CALLS, is_denial, recorded, send
+from tests.agents.calls import is_denial, send
+from tests.agents.setups import call_installed
 from tests.support.home import lua_policy, sandhost
 
 PLACES = {
@@ -43,14 +44,13 @@ def test_install_guards_and_uninstall_leaves_nothing(home, tmp_path, monkeypatch
     place = installations(agent, project if flags else None)[0]
     assert place.path == folder / PLACES[agent][len(flags)]
 
-    command = place.commands()[SHELL_CALLS[agent].split("/")[1].split("-")[0]]
-    answer = send(command, recorded(SHELL_CALLS[agent]), env={"PATH": "/usr/bin:/bin"})
+    answer = call_installed(agent, project if flags else None, home.user)
     assert (is_denial(answer, agent), "no way" in str(answer)) == (True, True)
     doctor = sandhost("doctor")
     assert (doctor.returncode, f"hooks in {place.path} answer" in doctor.stdout) == (0, True)
 
     assert sandhost("uninstall", agent, *flags).returncode == 0
-    assert files(folder) == {}
+    assert files(folder) == files(home.user) == {}
 
 
 def test_other_settings_and_hooks_stay_as_they_were(home):
@@ -82,7 +82,8 @@ def test_other_settings_and_hooks_stay_as_they_were(home):
 @pytest.mark.parametrize(
     ("agent", "place", "text"),
     [
-        ("gemini", ".gemini/settings.json", '{ // mine\n"theme": "dark" }'),
+        ("claude", ".claude/settings.json", '{ // mine\n"theme": "dark" }'),
+        ("gemini", ".gemini/settings.json", '{ /* mine\n"theme": "dark" }'),
         ("claude", ".claude/settings.json", '{"hooks": {"Stop": {}}}'),
         ("cline", "Documents/Cline/Hooks/PostToolUse", "#!/bin/sh\necho mine"),
         ("sypha", "Documents/Sypha/Hooks/PreToolUse", "#!/bin/sh\necho mine"),
@@ -135,3 +136,19 @@ def test_doctor_reports_what_cannot_work(home):
     failures = [line for line in done.stdout.splitlines() if line.startswith("FAIL")]
     assert (done.returncode, len(failures)) == (1, 3)
     assert all(words in "".join(failures) for words in ("disableAllHooks", "oops", "broken.lua:1"))
+
+
+@pytest.mark.xfail(strict=True, reason="the host does not yet add `moved_settings` to `ctx.hostFolders`")
+@pytest.mark.parametrize(
+    ("agent", "variable", "file"),
+    [("claude", "CLAUDE_CONFIG_DIR", "settings.json"), ("codex", "CODEX_HOME", "config.toml")],
+)
+def test_settings_that_a_variable_has_moved_are_protected(home, monkeypatch, agent, variable, file):
+    moved = home.user / "moved"
+    sandhost("enable", "protect-files")
+    assert sandhost("check", f"echo x > {moved}/{file}").returncode == 0
+    monkeypatch.setenv(variable, str(moved))
+    sandhost("install", agent)
+    monkeypatch.delenv(variable)
+    assert "controls this agent's guards" in sandhost("check", f"echo x > {moved}/{file}").stdout
+    assert sandhost("check", f"echo x > {moved}/notes.md").returncode == 0

@@ -1,8 +1,12 @@
 """What an agent can and cannot honour, read from its dialect."""
 
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from sandhost.adapters.agents.dialect import Moment, On
 from sandhost.adapters.agents.dialects import DIALECTS
-from sandhost.engine.policy import Slot
+from sandhost.engine.policy import Policy, Slot
 
 
 def _events(agent: str, moment: Moment) -> list[On]:
@@ -27,16 +31,38 @@ _GAPS = (
     ("tool:permission", "transform", Moment.BEFORE_TOOL, "rewrite", "cannot rewrite a tool call, so that blocks it"),
     ("prompt:pre", "transform", Moment.PROMPT, "rewrite", "cannot rewrite a prompt, so that blocks it"),
     ("tool:post", None, Moment.AFTER_TOOL, "deny", "cannot be stopped after a tool"),
+    ("session:cancel", "control", Moment.CANCEL, "deny", "cannot refuse a cancellation"),
     ("session:new", None, Moment.START, "deny", "cannot refuse a session"),
 )
 
 
-def gaps(agent: str, policy: Slot) -> list[str]:
-    delivered = delivered_hooks(agent)
-    return [f"never sends {hook}" for hook in policy.hooks if hook not in delivered] + [
-        effect
-        for hook, permission, moment, answer, effect in _GAPS
-        if hook in policy.hooks
-        and (not permission or permission in policy.permissions)
-        and not can(agent, moment, answer)
-    ]
+class Gap(NamedTuple):
+    text: str
+    # Whether something that the policy is for just does not happen. The other gaps err on the safe side.
+    is_loss: bool = False
+
+
+def _names(policy: Slot, member: str) -> bool:
+    """Whether its code names a member of `ctx`. Only running every hook could tell for sure."""
+    sources = [policy.version.source, *policy.version.modules.values()] if isinstance(policy, Policy) else []
+    return any(re.search(rf"\.{member}\b", source) for source in sources)
+
+
+def gaps(agent: str, policy: Slot) -> Iterator[Gap]:
+    delivered, held = delivered_hooks(agent), policy.permissions.held
+    for hook in policy.hooks:
+        if hook not in delivered:
+            yield Gap(f"never sends {hook}", is_loss=delivered.isdisjoint(policy.hooks))
+    for hook, permission, moment, answer, effect in _GAPS:
+        if hook in policy.hooks and (not permission or permission in held) and not can(agent, moment, answer):
+            yield Gap(effect, is_loss=permission == "approve")
+    if _names(policy, "registerCommand"):
+        yield Gap("has no way to run a policy's slash commands", is_loss=True)
+    if not any(can(agent, moment, "tell") for moment in Moment):
+        for member in ("notify", "emit"):
+            if _names(policy, member):
+                yield Gap(f"shows no `{member}`, which goes to the host's log", is_loss=True)
+    if any(permission.startswith(("rpc:", "fetch:/")) for permission in policy.permissions.asked):
+        yield Gap("has no hydra daemon for `rpc` or `fetch` to call", is_loss=True)
+    if "tool:post" in policy.hooks and not DIALECTS[agent].reports_exit_status:
+        yield Gap("gives no exit status, so on tool:post a failed command counts as completed", is_loss=True)

@@ -1,33 +1,30 @@
-"""Registers sandhost in the daemon's `config.json`."""
+"""Registers sandhost in the daemon's `config.json`. Standard library only."""
 
 import os
 import sys
 from pathlib import Path
 
-from sandhost.jsonfile import edit_json, member
-from sandhost.jsonio import as_list, as_object
+from sandhost.jsonfile import LENIENT, STRICT, dig, edit_json, member
+from sandhost.library.agents import LAYOUTS
 
 NAME = "sandhost"
 
 
 def config_path() -> Path:
-    return Path(os.environ.get("HYDRA_ACP_HOME") or "~/.hydra-acp").expanduser() / "config.json"
-
-
-def installed_command() -> list[str] | None:
-    with edit_json(config_path()) as file:
-        entry = as_object(file.document.get("transformers")).get(NAME)
-    return None if entry is None else [str(word) for word in as_list(as_object(entry).get("command"))] or [NAME]
+    layout = LAYOUTS["hydra"]
+    return layout.locate(layout.user_hooks[0])
 
 
 def install() -> bool:
     """Returns whether the file changed."""
-    with edit_json(config_path()) as file:
+    with edit_json(config_path(), STRICT) as file:
         entry = member(member(file.document, "transformers", dict), NAME, dict)
         # -P: the daemon's working folder must not be searched for modules.
         entry.update(command=[sys.executable, "-P", "-m", "sandhost"], enabled=True)
         if home := os.environ.get("SANDHOST_HOME"):
             member(entry, "env", dict)["SANDHOST_HOME"] = str(Path(home).expanduser().absolute())
+        elif dig(entry, "env", "SANDHOST_HOME"):
+            del entry["env"]["SANDHOST_HOME"]
         defaults = member(file.document, "defaultTransformers", list)
         if NAME not in defaults:
             # First, so that no other transformer approves a call before the guards have seen it.
@@ -36,7 +33,7 @@ def install() -> bool:
 
 
 def uninstall() -> bool:
-    with edit_json(config_path()) as file:
+    with edit_json(config_path(), LENIENT) as file:
         document = file.document
         if NAME in member(dict(document), "transformers", dict):
             del document["transformers"][NAME]
