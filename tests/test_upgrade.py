@@ -1,0 +1,134 @@
+"""The first release is installed and used, and then this checkout takes its place under the running host."""
+
+import io
+import json
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tarfile
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.agents.calls import SHELL_CALLS, is_denial
+from tests.agents.setups import call_installed, failures
+from tests.server import conftest as hosting
+from tests.sharing.conftest import Repository
+from tests.support.home import ROOT, lua_policy, sandhost
+
+RELEASE = "bb5356d"
+SHIPPED = ("sandhost", "stdlib_lua", "scripts")
+COUNTS_AND_REFUSES = lua_policy(
+    "ctx.state.n = (ctx.state.n or 0) + 1 return { block = true, reason = 'call ' .. ctx.state.n }"
+)
+
+
+class Environment:
+    """A virtual environment with the layout of a wheel. It borrows this one's libraries."""
+
+    def __init__(self, folder):
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+        (self._packages,) = folder.glob("lib/*/site-packages")
+        (self._packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+        self.program = [str(folder / "bin/python"), "-P", "-m", "sandhost"]
+
+    def install(self, source):
+        package = self._packages / "sandhost"
+        shutil.rmtree(package, ignore_errors=True)
+        for name in SHIPPED:
+            target = package if name == "sandhost" else package / name
+            shutil.copytree(source / name, target, ignore=shutil.ignore_patterns("__pycache__"))
+
+    def __call__(self, *arguments, **options):
+        done = sandhost(*arguments, program=self.program, **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+
+@pytest.fixture
+def released(tmp_path):
+    if subprocess.run(["git", "cat-file", "-e", RELEASE], cwd=ROOT, capture_output=True).returncode:
+        pytest.skip(f"the git history that holds the release {RELEASE} is not installed")
+    archive = subprocess.run(["git", "archive", RELEASE, *SHIPPED], cwd=ROOT, capture_output=True, check=True).stdout
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(tmp_path / "release", filter="data")
+    environment = Environment(tmp_path / "venv")
+    environment.install(tmp_path / "release")
+    return environment
+
+
+def counted(agent, project=None):
+    """The count in the refusal that the agent's hook gives."""
+    # Without its root session, which the first release did not read, a call of Cline's belongs to its task.
+    answer = call_installed(agent, project, Path.home(), sessionContext={})
+    assert is_denial(answer, agent)
+    return int(re.search(r"call (\d+)", json.dumps(answer))[1])
+
+
+def test_hooks_still_guard_and_a_users_data_opens(home, released, tmp_path):
+    pack, project = Repository(tmp_path / "pack"), Repository(tmp_path / "project").folder
+    pack.commit({"shared.lua": lua_policy("", ["context"])})
+    home.write("counter", COUNTS_AND_REFUSES)
+    home.write("approver", lua_policy("", ["approve"]))
+    released("grant", "approver", "approve")
+    released("add", pack.url, "--yes", "--allow", "context")
+    places = [(agent, project if agent in ("codex", "sypha") else None) for agent in SHELL_CALLS]
+    for agent, folder in places:
+        released("install", agent, *["--project"] * bool(folder), cwd=project)
+    assert [counted(*place) for place in places] == [1] * len(places)
+    old_host = psutil.Process(json.loads(released("status", "--json"))["pid"])
+    listed, lock = json.loads(released("list", "--json")), (home.root / "sandhost.lock").read_text()
+
+    released.install(ROOT)
+
+    assert old_host.is_running()
+    assert [counted(*place) for place in places] == [2] * len(places)
+    assert json.loads(released("status", "--json"))["pid"] != old_host.pid
+    report = sandhost("doctor", program=released.program, cwd=project)
+    assert failures(report) == []
+    assert "the ConfigChange hook, which is new, is missing" in report.stdout
+    assert report.stdout.count("name one machine's paths") == 2
+
+    released("stop")
+    records = [json.loads(line) for line in released("log", "--json", "--policy", "counter").splitlines()]
+    logged = [(record["agent"], record["reason"]) for record in records]
+    assert sorted(logged) == sorted((agent, f"call {count}") for agent in SHELL_CALLS for count in (1, 2))
+    now = {policy["name"]: policy for policy in json.loads(released("list", "--json"))}
+    for before in (policy for policy in listed if policy["origin"] != "bundled"):
+        assert now[before["name"]].items() >= before.items()
+    assert {"counter", "approver", "shared"} <= now.keys()
+    assert (home.root / "sandhost.lock").read_text() == lock
+
+    released("install", "codex", "--project", cwd=project)
+    released("uninstall", "sypha", "--project", cwd=project)
+    (left,) = (path for path in project.glob(".[cs]*/**/*") if path.is_file())
+    assert (left.name, str(tmp_path) in left.read_text()) == ("hooks.json", False)
+
+
+async def test_a_tenant_and_the_link_to_its_server_still_work(home, released, tmp_path, monkeypatch):
+    monkeypatch.setattr(hosting, "SANDHOST", released.program)
+    database = ["--database", str(tmp_path / "server.db")]
+    tokens = json.loads(released("tenant", "add", "acme", *database))
+    server = hosting.Server(tmp_path / "old.log", database)
+    try:
+        await server.ready()
+        await hosting.Client(server, tokens).put("counter", COUNTS_AND_REFUSES, grants=["explain"])
+        released("install", "claude", "--server", server.url, "--token", tokens["token"])
+        assert counted("claude") == 1
+        await server.stop()
+
+        released.install(ROOT)
+
+        server = hosting.Server(tmp_path / "new.log", [*database, "--listen", f"127.0.0.1:{server.port}"])
+        await server.ready()
+        assert counted("claude") == 2
+        await server.stop()
+        server = hosting.Server(tmp_path / "again.log", database)
+        await server.ready()
+        records = (await hosting.Client(server, tokens).ok("GET", "/v1/decisions?agent=claude"))["decisions"]
+        assert sorted(record["reason"] for record in records) == ["call 1", "call 2"]
+    finally:
+        await server.stop()
