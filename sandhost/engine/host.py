@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import NamedTuple, Self
 
+from sandhost.adapters.agents.receipts import moved_settings
 from sandhost.broker.fetch import Network
 from sandhost.catalogue import HOOKS, Hook, find_hook
 from sandhost.concurrency.deadlines import Deadlines
@@ -109,7 +110,9 @@ class Host:
         self._services = (
             Services(lent.supervisor, network, self._commands_changed, share=lent.share)
             if lent
-            else Services(Supervisor(), network, self._commands_changed, self.home.folders)
+            else Services(
+                Supervisor(), network, self._commands_changed, (*self.home.folders, *moved_settings(self.home))
+            )
         )
         self._projects = Projects(self.home, self._store, self._services, self._swapped)
         self._has_projects = policies is None

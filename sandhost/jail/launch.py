@@ -7,7 +7,10 @@ import sys
 from pathlib import Path
 
 FORK_SERVER = "sandhost.worker.forkserver"
-_BOOT = "import sys; sys.path[:] = sys.argv[2:]; __import__(sys.argv[1], fromlist=['main']).main()"
+_BOOT = """import sys
+sys.path[:] = sys.argv[2:]
+sys.excepthook = lambda _, error, __: sys.stderr.write(f"sandhost: the jail failed: {error!r}; try sandhost doctor\\n")
+__import__(sys.argv[1], fromlist=["main"]).main()"""
 
 _ahead: list[tuple[subprocess.Popen[bytes], socket.socket]] = []
 

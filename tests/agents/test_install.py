@@ -138,7 +138,6 @@ def test_doctor_reports_what_cannot_work(home):
     assert all(words in "".join(failures) for words in ("disableAllHooks", "oops", "broken.lua:1"))
 
 
-@pytest.mark.xfail(strict=True, reason="the host does not yet add `moved_settings` to `ctx.hostFolders`")
 @pytest.mark.parametrize(
     ("agent", "variable", "file"),
     [("claude", "CLAUDE_CONFIG_DIR", "settings.json"), ("codex", "CODEX_HOME", "config.toml")],
