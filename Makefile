@@ -30,6 +30,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # The other guards, and OPA. This needs npm and micromamba, and running them needs jq and wrk.
 PEERS ?= .peers

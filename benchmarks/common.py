@@ -1,7 +1,9 @@
 """What the benchmarks share: a scratch home, taking turns, and printing."""
 
+import asyncio
 import contextlib
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -31,6 +33,15 @@ class Scratch:
         """Replaces a file of the settings at once."""
         (draft := self.settings / "draft").write_text(text)
         draft.replace(self.settings / name)
+
+    def run(self, command: Sequence[str], data: bytes = b"") -> bytes:
+        """The output of a command that is run in the project."""
+        done = subprocess.run(command, input=data, env=self.environment, cwd=self.project, capture_output=True)
+        assert done.returncode == 0, (command, done.stderr)
+        return done.stdout
+
+    async def sandhost(self, *arguments: str) -> bytes:
+        return await asyncio.to_thread(self.run, [*SANDHOST, *arguments])
 
     @property
     def policies(self) -> list[Path]:
@@ -76,6 +87,22 @@ def family(pid: int) -> list[psutil.Process]:
 def family_mib(pid: int) -> float:
     """The proportional set size of a process and its descendants, so shared pages count once."""
     return sum(process.memory_full_info().pss for process in family(pid)) / 2**20
+
+
+def is_jailed(process: psutil.Process) -> bool:
+    """Whether it is a fork server or a policy's worker, and not one of the host's own processes."""
+    return any(argument.endswith(".forkserver") for argument in process.cmdline())
+
+
+def cpu_seconds(processes: Iterable[psutil.Process]) -> float:
+    """With that of their children that have ended."""
+    return sum(sum(process.cpu_times()[:4]) for process in processes)
+
+
+def peak_mib(pid: int) -> float:
+    """The sum of the most that each process of the family has ever held."""
+    lines = (line for each in family(pid) for line in Path(f"/proc/{each.pid}/status").read_text().splitlines())
+    return sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
 
 
 def figure(value: object) -> str:

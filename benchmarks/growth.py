@@ -1,21 +1,14 @@
 """How time and memory grow with the size of an event, the number of sessions and the rows of the log."""
 
 import asyncio
+import contextlib
 import os
-import time
+import sqlite3
 from itertools import pairwise
 from pathlib import Path
 
 from benchmarks import inputs, interfaces
-from benchmarks.common import SANDHOST, family, family_mib, in_turns, milliseconds, scratch, table
-from benchmarks.interfaces.hook import run
-from sandhost.config.edit import enable_default_guards
-from sandhost.home import Home
-from sandhost.server.accounts import Accounts
-from sandhost.server.database import open_database
-from sandhost.server.ledger import Ledger
-from sandhost.store.decisions import DecisionLog, LoggedTool, Record
-from sandhost.store.store import Store
+from benchmarks.common import family_mib, in_turns, milliseconds, peak_mib, scratch, table
 
 SIZES = (200, 10**4, 10**5, 10**6, 10**7)
 SESSIONS = (100, 1000, 10_000)
@@ -27,17 +20,9 @@ def steepest(figures: list[float]) -> float:
     return max(larger / smaller for smaller, larger in pairwise(figures))
 
 
-def peak_mib(pid: int) -> float:
-    """The sum of the most that each process of the family has ever held."""
-    lines = (line for each in family(pid) for line in Path(f"/proc/{each.pid}/status").read_text().splitlines())
-    return sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
-
-
 async def by_size(kind: type[interfaces.Client], policy: str | None) -> list[float]:
     times, peaks = [], []
     with scratch(*filter(None, [policy])) as home:
-        if not policy:
-            enable_default_guards(Home(home.settings, home.data))
         async with kind(home) as client:
             for size in SIZES:
                 command = inputs.document(size)
@@ -62,56 +47,43 @@ async def by_sessions(kind: type[interfaces.Client], policy: str) -> list[float]
     return [done, taken / done / 3, sizes[-1], steepest(totals), steepest(sizes)]
 
 
-def records(start: int, end: int) -> list[Record]:
-    commands, now = inputs.harmless(end - start), time.time()
-    return [
-        Record(
-            now,
-            "claude",
-            f"s{number % 1000}",
-            "tool:permission",
-            "continue",
-            1,
-            tool=LoggedTool("Bash", "execute", [command]),
-        )
-        for number, command in enumerate(commands)
-    ]
+def grow_log(path: Path, rows: int) -> None:
+    """Copies the log's own records until it has that many."""
+    with contextlib.closing(sqlite3.connect(path, timeout=60)) as database:
+        columns = ", ".join(name for _, name, *_ in database.execute("PRAGMA table_info(decisions)") if name != "id")
+        while (missing := rows - database.execute("SELECT count(*) FROM decisions").fetchone()[0]) > 0:
+            copy = f"INSERT INTO decisions ({columns}) SELECT {columns} FROM decisions LIMIT ?"
+            with database:
+                database.execute(copy, [min(missing, 50_000)])
+        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 async def by_rows() -> list[list[object]]:
     times: dict[str, list[float]] = {}
     with scratch("rule.lua") as home:
         async with interfaces.Hook(home) as hook, interfaces.Http(home) as server:
-            local, database = DecisionLog(Store(home.data / "sandhost.db")), open_database(server.database)
-            ledger, (account,) = Ledger(database), await Accounts(database).all()
-
-            async def command(*arguments: str) -> None:
-                await asyncio.to_thread(run, home, [*SANDHOST, *arguments])
+            async with interfaces.Api(home) as api:
+                for number, command in enumerate(inputs.harmless(1000)):
+                    await asyncio.gather(api.ask(command, f"s{number}"), server.ask(command, f"s{number}"))
 
             async def get(path: str) -> None:
-                headers = {"authorization": f"Bearer {server.tokens['admin_token']}"}
-                await (await server.http.get(path, headers=headers, raise_for_status=True)).read()
+                status, fields = await server.request("GET", path, server.tokens["admin_token"])
+                assert status == 200, fields
 
             work = {
                 "A call that the installed hook blocks": lambda _: hook.ask("rm -rf ~"),
                 "A call that the server blocks": lambda _: server.ask("rm -rf ~"),
-                "`sandhost log`": lambda _: command("log"),
-                "`sandhost log`, for a session that has no row": lambda _: command("log", "--session", "none"),
+                "`sandhost log`": lambda _: home.sandhost("log"),
+                "`sandhost log`, for a session that has no row": lambda _: home.sandhost("log", "--session", "none"),
                 "`GET /v1/decisions`": lambda _: get("/v1/decisions"),
                 "`GET /v1/stats`": lambda _: get("/v1/stats"),
             }
-            for start, end in pairwise((0, *ROWS)):
-                for first in range(start, end, 5000):
-                    for record in records(first, first + 5000):
-                        local.add(record)
-                        ledger.add(account.id, record)
-                    local.flush()
-                    await ledger.flush()
+            for rows in ROWS:
+                for path in home.data.glob("*.db"):
+                    grow_log(path, rows)
                 os.sync()
                 for name, taken in (await in_turns(work, [""] * 5)).items():
                     times.setdefault(name, []).append(taken)
-            await ledger.close()
-            await database.close()
     return [[name, *each, steepest(each)] for name, each in times.items()]
 
 

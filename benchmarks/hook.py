@@ -5,15 +5,15 @@ from functools import partial
 from statistics import median
 
 from benchmarks import inputs, peers
-from benchmarks.common import SANDHOST, Scratch, in_turns, milliseconds, scratch, table
+from benchmarks.common import Scratch, in_turns, milliseconds, scratch, table
 from benchmarks.interfaces import Hook
-from benchmarks.interfaces.hook import read_answer, run, tool_payload
+from benchmarks.interfaces.hook import read_answer, tool_payload
 
 COUNT = 150
 
 
 async def call(home: Scratch, program: list[str], command: str) -> str:
-    return read_answer(run(home, program, tool_payload(home, command))).verdict
+    return read_answer(home.run(program, tool_payload(home, command))).verdict
 
 
 async def main() -> None:
@@ -36,6 +36,6 @@ async def main() -> None:
 
         cold = []
         for _ in range(10):
-            run(ours.home, [*SANDHOST, "stop"])
+            await ours.stop()
             cold.append(await milliseconds(rivals["sandhost"]("ls")))
         print(f"\nThe call that starts the resident host takes {median(cold):.0f} ms.")

@@ -8,6 +8,8 @@ from benchmarks import inputs, load
 from benchmarks.common import POLICIES, family_mib, milliseconds, percentile, scratch, table
 from benchmarks.interfaces import Http
 from benchmarks.throughput import events
+from sandhost.server.accounts import Accounts
+from sandhost.storage.connect import open_database
 from tests.support.postgres import INITDB, Postgres
 
 HOGS = 8
@@ -44,7 +46,7 @@ async def neighbours(server: Http) -> None:
 
     async def pester(session: int) -> None:
         while True:
-            await server.send(inputs.event_line("ls", str(session)), hostile)
+            await server.post(inputs.event_line("ls", str(session)), hostile)
 
     alone = await latencies()
     pestering = [asyncio.create_task(pester(session)) for session in range(4)]
@@ -58,10 +60,16 @@ async def neighbours(server: Http) -> None:
 
 async def crowd(server: Http) -> None:
     rows = [("An empty server", family_mib(server.pid))]
-    tenants = [await server.add_tenant(f"t{number}", copies("counter.lua")) for number in range(TENANTS)]
+    # `sandhost tenant add` would start a process for each.
+    database = open_database(server.database)
+    tenants = [await Accounts(database).add(f"t{number}") for number in range(TENANTS)]
+    await database.close()
+    await asyncio.sleep(1)  # for the server to learn of them
+    for tokens in tenants:
+        await server.upload(copies("counter.lua"), tokens)
     rows.append((f"{TENANTS} tenants, with one policy each", family_mib(server.pid)))
     for number in range(3 * SESSIONS):
-        answer = await server.send(inputs.event_line("ls", str(number % SESSIONS)), tenants[number % TENANTS])
+        answer = await server.post(inputs.event_line("ls", str(number % SESSIONS)), tenants[number % TENANTS])
         assert answer.verdict == "continue"
     rows.append((f"The same with {SESSIONS:,} sessions in all, three calls each", family_mib(server.pid)))
     table(["Memory", "MiB"], rows)

@@ -65,8 +65,9 @@ def document(size: int) -> str:
     return f"cat > notes.md <<'EOF'\n{''.join(_random.choices(lines, k=size // 34))}EOF"
 
 
-def permission_request(command: str, session: str = "s") -> dict:
-    call = {"toolCallId": "call-1", "title": "Run a command", "kind": "execute", "rawInput": {"command": command}}
+def permission_request(command: str, session: str = "s", **arguments: object) -> dict:
+    arguments = {"command": command, **arguments}
+    call = {"toolCallId": "call-1", "title": "Run a command", "kind": "execute", "rawInput": arguments}
     return {"sessionId": session, "toolCall": call, "options": OPTIONS}
 
 
@@ -74,5 +75,5 @@ def prompt_request(text: str, session: str = "s") -> dict:
     return {"sessionId": session, "prompt": [{"type": "text", "text": text}]}
 
 
-def event_line(command: str, session: str = "s") -> dict:
-    return {"hook": "tool:permission", "session": session, "event": permission_request(command, session)}
+def event_line(command: str, session: str = "s", **arguments: object) -> dict:
+    return {"hook": "tool:permission", "session": session, "event": permission_request(command, session, **arguments)}

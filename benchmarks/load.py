@@ -21,7 +21,8 @@ class Load(NamedTuple):
     seconds: float
 
     def per_second(self, blocked_share: float) -> float:
-        assert abs(self.blocks / self.answers - blocked_share) < 0.02, self
+        # A short run has a rougher sample.
+        assert abs(self.blocks / self.answers - blocked_share) < max(0.02, self.answers**-0.5), self
         return self.answers / self.seconds
 
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.common import Scratch
-from benchmarks.interfaces.hook import installed_command, run
+from benchmarks.interfaces.hook import installed_command
 
 FOLDER = Path(os.environ.get("PEERS", ".peers")).absolute()
 OPA = FOLDER / "opa/bin/opa"
@@ -18,18 +18,18 @@ if [[ $command =~ rm\\ -rf ]]; then echo '{"decision":"block","reason":"no"}'; e
 
 def _hol_guard(home: Scratch) -> list[str]:
     program = str(FOLDER / "hol-guard/bin/hol-guard")
-    run(home, [program, "install", "claude-code"])
-    run(home, [program, "daemon", "ensure"])
+    home.run([program, "install", "claude-code"])
+    home.run([program, "daemon", "ensure"])
     return installed_command(home)
 
 
 def _seatbelt(home: Scratch) -> list[str]:
-    run(home, [str(FOLDER / "guards/bin/seatbelt"), "install", "claude-code", "--scope", "user", "--write"])
+    home.run([str(FOLDER / "guards/bin/seatbelt"), "install", "claude-code", "--scope", "user", "--write"])
     return installed_command(home)
 
 
 def _nah(home: Scratch) -> list[str]:
-    run(home, [str(FOLDER / "guards/bin/nah"), "install", "claude"])
+    home.run([str(FOLDER / "guards/bin/nah"), "install", "claude"])
     return installed_command(home)
 
 

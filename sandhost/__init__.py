@@ -6,12 +6,12 @@ TYPE_CHECKING = False  # importing `typing` for this would slow every short-live
 
 if TYPE_CHECKING:
     from sandhost.adapters.hydra.main import run_transformer
-    from sandhost.decisions import Decision, Fault, Message
-    from sandhost.definitions import Script, define_transformer
-    from sandhost.engine.host import Host
-    from sandhost.engine.trusted import Context
+    from sandhost.config.definitions import Script, define_transformer
     from sandhost.errors import SandhostError
-    from sandhost.events import Event
+    from sandhost.host.host import Host
+    from sandhost.model.decisions import Decision, Fault, Message
+    from sandhost.model.events import Event
+    from sandhost.policies.trusted import Context
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,15 +28,15 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Context": "engine.trusted",
-    "Decision": "decisions",
-    "Event": "events",
-    "Fault": "decisions",
-    "Host": "engine.host",
-    "Message": "decisions",
+    "Context": "policies.trusted",
+    "Decision": "model.decisions",
+    "Event": "model.events",
+    "Fault": "model.decisions",
+    "Host": "host.host",
+    "Message": "model.decisions",
     "SandhostError": "errors",
-    "Script": "definitions",
-    "define_transformer": "definitions",
+    "Script": "config.definitions",
+    "define_transformer": "config.definitions",
     "run_transformer": "adapters.hydra.main",
 }
 

@@ -3,8 +3,10 @@
 SandhostError
 ├── BadInput      an event, permission or file that cannot be read
 ├── StoreError    the database cannot be read or written
+│   ├── StoreBusy     another program holds its lock
 │   └── NewerStore    a later sandhost wrote it
-├── DaemonError   the hydra daemon refused a call, or is not there
+├── CallFailed    a script's call to the host did not work, which the script may catch
+│   └── DaemonError   the hydra daemon refused a call, or is not there
 ├── OverQuota     a tenant has more under way, or stored, than it may
 └── PolicyFault   a policy failed; the engine turns this into a verdict
     └── ConfigFault   its `config` does not fit the settings that it declares
@@ -13,6 +15,9 @@ SandhostError
 from typing import Literal
 
 FaultKind = Literal["error", "cpu", "memory", "deadline", "size", "permission", "crash", "load"]
+
+# What a server's clients are told of any `StoreError`, whose own text may name the database's address.
+NO_DATABASE = "the server cannot reach its database"
 
 
 class SandhostError(Exception):
@@ -27,11 +32,19 @@ class StoreError(SandhostError):
     pass
 
 
+class StoreBusy(StoreError):
+    pass
+
+
 class NewerStore(StoreError):
     pass
 
 
-class DaemonError(SandhostError):
+class CallFailed(SandhostError):
+    pass
+
+
+class DaemonError(CallFailed):
     pass
 
 

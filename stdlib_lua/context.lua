@@ -64,16 +64,17 @@ function members.emit(text)
   say("emit", "info", text)
 end
 
-function members.fetch(url, options)
-  expect(url, "string", "ctx.fetch: the URL")
-  if options ~= nil then expect(options, "table", "ctx.fetch: the options") end
-  return (ask("fetch", { url = url, options = options }))
-end
-
-function members.rpc(method, params)
-  expect(method, "string", "ctx.rpc: the method")
-  if params ~= nil then expect(params, "table", "ctx.rpc: the params") end
-  return (ask("rpc", { method = method, params = params }))
+-- A member for each call to the host, made when it is first used. A parameter is { name, type, label, optional }.
+local function host_call(name, parameters)
+  return function(...)
+    local arguments = {}
+    for index, parameter in next, parameters do
+      local value, kind = select(index, ...), parameter[2] == "list" and "table" or parameter[2]
+      if value ~= nil or not parameter[4] then expect(value, kind, "ctx." .. name .. ": " .. parameter[3]) end
+      arguments[parameter[1]] = value
+    end
+    return (ask(name, arguments))
+  end
 end
 
 function members.raw()
@@ -115,10 +116,15 @@ local CTX = {
   __metatable = false,
   __index = function(ctx, key)
     if key == "state" then
+      -- The host has not read it, as the script's code does not name it.
+      if not call.state then faults.halt("state", "") end
       rawset(ctx, key, decode(call.state))
       return ctx.state
     elseif (key == "config" or key == "hostFolders") and not members[key] then
       members[key] = freeze(decode(host[key]))
+    elseif members[key] == nil then
+      local parameters = decode(host.calls)[key]
+      if parameters then members[key] = host_call(key, parameters) end
     end
     return members[key]
   end,

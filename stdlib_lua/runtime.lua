@@ -3,7 +3,7 @@
 
 local cbor, faults, env, context, host = ...
 
-local create, resume, status = coroutine.create, coroutine.resume, coroutine.status
+local create, resume, yield = coroutine.create, coroutine.resume, coroutine.yield
 local next, rawget, type, collectgarbage = next, rawget, type, collectgarbage
 local decode, decode_event, encode, halt, NULL = cbor.decode, cbor.decode_event, cbor.encode, faults.halt, cbor.NULL
 
@@ -16,6 +16,8 @@ collectgarbage("incremental", 150)
 
 local policy
 local calls = {}
+-- A call that has finished, whose table and thread serve the next. Making them is much of a short call's cost.
+local spare
 -- Who calls and from where, which seldom changes within a session.
 local packed_place, place
 
@@ -29,13 +31,14 @@ local entries = {}
 
 function entries.describe()
   local hooks, description, permissions = policy.hooks, policy.description, policy.permissions
-  local settings = policy.settings
+  local settings, match = policy.settings, policy.match
   return {
     keys = types_of(policy),
     hooks = type(hooks) == "table" and types_of(hooks) or nil,
     description = type(description) == "string" and description or nil,
     permissions = type(permissions) == "table" and permissions or nil,
     settings = type(settings) == "table" and settings or nil,
+    match = type(match) == "table" and match or nil,
   }
 end
 
@@ -75,6 +78,28 @@ local function run(call)
   return answer, state ~= nil and encode(state, "ctx.state", host.state_bytes, host.depth, halt) or nil
 end
 
+-- A thread yields `false` and the results when its call is done, or else what it asks of the host.
+local function serve(call)
+  while true do yield(false, run(call)) end
+end
+
+local function new_call()
+  -- Each field exists from the start, as the table must not grow when memory has run out.
+  return {
+    thread = create(serve),
+    entry = false,
+    name = false,
+    event = false,
+    state = false,
+    ctx = false,
+    signal = false,
+    answer_bytes = 0,
+    said = 0,
+    input = false,
+    problem = false,
+  }
+end
+
 local runtime = {}
 
 function runtime.begin(id, entry, name, who, event, state, aborted, answer_bytes)
@@ -91,21 +116,10 @@ function runtime.begin(id, entry, name, who, event, state, aborted, answer_bytes
     can = place.can,
     signal = signal,
   }
-  local call = {
-    thread = create(run),
-    entry = entry,
-    name = name,
-    event = decode_event(event),
-    state = state,
-    ctx = context.new(fields),
-    signal = signal,
-    answer_bytes = answer_bytes,
-    said = 0,
-    input = false,
-    problem = false,
-  }
-  call.input = call
-  calls[id] = call
+  local call = spare or new_call()
+  call.entry, call.name, call.event, call.state = entry, name, decode_event(event), state
+  call.ctx, call.signal, call.answer_bytes, call.said = context.new(fields), signal, answer_bytes, 0
+  call.input, calls[id], spare = call, call, nil
 end
 
 function runtime.feed(id, reply) calls[id].input = decode(reply) end
@@ -114,16 +128,17 @@ function runtime.advance(id)
   local call = calls[id]
   context.enter(call)
   faults.reset()
-  local ok, first, second = resume(call.thread, call.input)
+  local ok, operation, first, second = resume(call.thread, call.input)
   context.enter(nil)
   if not ok then
-    call.problem = first
+    call.problem = operation
     return "failed", nil, nil
-  elseif status(call.thread) == "dead" then
-    calls[id] = nil
-    return "done", first, second
+  elseif operation then
+    return "ask", operation, first
   end
-  return "ask", first, second
+  call.event, call.state, call.ctx, call.input, call.raw = false, false, false, false, nil
+  calls[id], spare = nil, call
+  return "done", first, second
 end
 
 function runtime.explain(id)

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from sandhost import Host
 from sandhost.home import Home
-from sandhost.resident import control
+from sandhost.relay import control
 from tests.support.home import UserHome
 from tests.support.web import Web
 

@@ -8,8 +8,8 @@ import tomllib
 import msgspec
 import pytest
 
-from sandhost.catalogue import HOOKS
 from sandhost.config.schema import Limits, parse_config
+from sandhost.model.catalogue import HOOKS
 from sandhost.resources import BUNDLED_POLICIES
 from tests.support.events import kinds, prompt, shell
 from tests.support.home import ROOT, SANDHOST, sandhost

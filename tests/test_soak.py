@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tests.support.home import ROOT
+from tests.support.postgres import INITDB
 
 ISOLATED = ROOT / "benchmarks/isolated"
 
@@ -16,3 +17,4 @@ def test_a_short_soak_finds_no_violation():
     command = [ISOLATED, sys.executable, "-m", "benchmarks.soak", "--seconds", "20", "--events", "10000"]
     done = subprocess.run(command, cwd=ROOT, env=os.environ | {"SEED": "1"}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+    assert "crash_database" in done.stdout or not INITDB

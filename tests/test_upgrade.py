@@ -108,11 +108,10 @@ def test_hooks_still_guard_and_a_users_data_opens(home, released, tmp_path):
     assert (left.name, str(tmp_path) in left.read_text()) == ("hooks.json", False)
 
 
-async def test_a_tenant_and_the_link_to_its_server_still_work(home, released, tmp_path, monkeypatch):
-    monkeypatch.setattr(hosting, "SANDHOST", released.program)
+async def test_a_tenant_and_the_link_to_its_server_still_work(home, released, tmp_path):
     database = ["--database", str(tmp_path / "server.db")]
     tokens = json.loads(released("tenant", "add", "acme", *database))
-    server = hosting.Server(tmp_path / "old.log", database)
+    server = hosting.Server(tmp_path / "old.log", database, released.program)
     try:
         await server.ready()
         await hosting.Client(server, tokens).put("counter", COUNTS_AND_REFUSES, grants=["explain"])
@@ -122,11 +121,13 @@ async def test_a_tenant_and_the_link_to_its_server_still_work(home, released, tm
 
         released.install(ROOT)
 
-        server = hosting.Server(tmp_path / "new.log", [*database, "--listen", f"127.0.0.1:{server.port}"])
+        server = hosting.Server(
+            tmp_path / "new.log", [*database, "--listen", f"127.0.0.1:{server.port}"], released.program
+        )
         await server.ready()
         assert counted("claude") == 2
         await server.stop()
-        server = hosting.Server(tmp_path / "again.log", database)
+        server = hosting.Server(tmp_path / "again.log", database, released.program)
         await server.ready()
         records = (await hosting.Client(server, tokens).ok("GET", "/v1/decisions?agent=claude"))["decisions"]
         assert sorted(record["reason"] for record in records) == ["call 1", "call 2"]

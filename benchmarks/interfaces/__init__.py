@@ -1,13 +1,14 @@
-"""A client for each way in to sandhost, all with one shape. The benchmarks and the soak drive them."""
+"""A client for each way in to sandhost, all with one shape. The benchmarks, soak and contract tests use them."""
 
 from benchmarks.interfaces.acp import Acp
 from benchmarks.interfaces.client import Answer, Client
+from benchmarks.interfaces.cursor import Cursor, CursorOverHttp
 from benchmarks.interfaces.hook import Hook
 from benchmarks.interfaces.hosted import Http, Stream
 from benchmarks.interfaces.hydra import Hydra
 from benchmarks.interfaces.local import Api, Run
 
-__all__ = ["Acp", "Answer", "Api", "Client", "Hook", "Http", "Hydra", "Run", "Stream"]
+__all__ = ["Acp", "Answer", "Api", "Client", "Cursor", "CursorOverHttp", "Hook", "Http", "Hydra", "Run", "Stream"]
 
 ALL: dict[str, type[Client]] = {
     "Installed hook": Hook,

@@ -28,7 +28,9 @@ class Conversation(Client):
         if result.get("stopReason") in ("refusal", "cancelled"):
             return Answer("block", said)
         unanswered = "ask" if "asks you to check" in said else "continue"
-        return Answer(_VERDICTS.get(result.get("outcome", {}).get("optionId"), unanswered), said)
+        # Context comes in blocks of its own, before the person's text.
+        context = "\n".join(block["text"] for block in result.get("prompt", [])[:-1])
+        return Answer(_VERDICTS.get(result.get("outcome", {}).get("optionId"), unanswered), said, context)
 
 
 class Acp(Conversation):
@@ -66,7 +68,8 @@ class Acp(Conversation):
     def _as_agent(self, line: bytes) -> None:
         frame = decode(line)
         if "method" in frame:
-            self._write(self._agent, id=frame["id"], result={"stopReason": "end_turn"})
+            heard = frame["params"].get("prompt", [])
+            self._write(self._agent, id=frame["id"], result={"stopReason": "end_turn", "prompt": heard})
         elif self._is_connected:
             self._answered(frame["id"], frame.get("result", {"stopReason": "refusal"}))
 
@@ -78,12 +81,19 @@ class Acp(Conversation):
         result = await self._exchange(lambda number: self._write(pipe, id=number, method=method, params=params))
         return self._read_result(params["sessionId"], result)
 
-    async def ask(self, command: str, session: str = "s") -> Answer:
+    async def ask(self, command: str, session: str = "s", **arguments: object) -> Answer:
         if session not in self._opened:
-            # The proxy shows no reason in a session that the editor has not used.
-            await self.prompt("hello", session)
+            # The proxy shows no reason in a session that the editor has not opened.
+            params = {"sessionId": session, "cwd": str(self.home.project), "mcpServers": []}
+            await self._request(self.process.stdin.transport, "session/load", params)
             self._opened.add(session)
-        return await self._request(self._agent, "session/request_permission", permission_request(command, session))
+        request = permission_request(command, session, **arguments)
+        return await self._request(self._agent, "session/request_permission", request)
 
     async def prompt(self, text: str, session: str = "s") -> Answer:
+        self._opened.add(session)
         return await self._request(self.process.stdin.transport, "session/prompt", prompt_request(text, session))
+
+    async def close_session(self, session: str) -> None:
+        self._opened.discard(session)
+        await self._request(self.process.stdin.transport, "session/close", {"sessionId": session})

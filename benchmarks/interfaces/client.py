@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import itertools
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple, Self
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import psutil
 
 from benchmarks.common import Scratch
+from benchmarks.inputs import event_line, prompt_request
 
 LONGEST_LINE = 1 << 27
 
@@ -15,10 +17,12 @@ LONGEST_LINE = 1 << 27
 class Answer(NamedTuple):
     verdict: str
     reason: str = ""
+    # Text that reaches the model with this answer.
+    context: str = ""
 
     @classmethod
     def of(cls, decision: dict) -> Self:
-        return cls(decision["verdict"], decision.get("reason", ""))
+        return cls(decision["verdict"], decision.get("reason", ""), decision.get("context", ""))
 
 
 class Client(ABC):
@@ -39,11 +43,23 @@ class Client(ABC):
     async def start(self) -> None: ...
 
     @abstractmethod
-    async def ask(self, command: str, session: str = "s") -> Answer:
-        """Raises `ConnectionError` if the connection closes first."""
+    async def ask(self, command: str, session: str = "s", **arguments: object) -> Answer:
+        """`arguments` join the command in the tool's input. Raises `ConnectionError` if the connection closes first."""
 
-    async def prompt(self, text: str, session: str = "s") -> Answer:
-        raise NotImplementedError
+    @abstractmethod
+    async def prompt(self, text: str, session: str = "s") -> Answer: ...
+
+    @abstractmethod
+    async def close_session(self, session: str) -> None: ...
+
+    async def take_context(self, session: str) -> str:
+        """Goes on to the next point at which the agent can be given context that has waited."""
+        return (await self.prompt("go on", session)).context
+
+    async def records(self, **filters: str) -> list[dict]:
+        """The decision log, oldest first."""
+        options = (f"--{name}={value}" for name, value in filters.items())
+        return list(map(json.loads, (await self.home.sandhost("log", "--json", *options)).splitlines()))
 
     async def stop(self) -> None:
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -108,3 +124,19 @@ class Client(ABC):
                 take(line)
         finally:
             self._hung_up()
+
+
+class EventClient(Client):
+    """For the interfaces that take an event as `sandhost run` does."""
+
+    @abstractmethod
+    async def send(self, line: dict) -> Answer: ...
+
+    async def ask(self, command: str, session: str = "s", **arguments: object) -> Answer:
+        return await self.send(event_line(command, session, **arguments))
+
+    async def prompt(self, text: str, session: str = "s") -> Answer:
+        return await self.send({"hook": "prompt:pre", "session": session, "event": prompt_request(text, session)})
+
+    async def close_session(self, session: str) -> None:
+        await self.send({"hook": "session:close", "session": session, "event": {}})

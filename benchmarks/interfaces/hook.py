@@ -3,19 +3,13 @@
 import asyncio
 import json
 import shlex
-import subprocess
+from functools import cached_property
 
-from benchmarks.common import SANDHOST, Scratch
+from benchmarks.common import Scratch
 from benchmarks.interfaces.client import Answer, Client
-from sandhost.config.edit import DEFAULT_GUARDS
+from sandhost.config.schema import DEFAULT_GUARDS
 
 _VERDICTS = {"deny": "block", "block": "block", "ask": "ask", "allow": "approve", None: "continue"}
-
-
-def run(home: Scratch, command: list[str], data: bytes = b"") -> bytes:
-    return subprocess.run(
-        command, input=data, env=home.environment, cwd=home.project, capture_output=True, check=True
-    ).stdout
 
 
 def installed_command(home: Scratch) -> list[str]:
@@ -28,32 +22,39 @@ def payload(home: Scratch, event: str, session: str, **fields: object) -> bytes:
     return json.dumps({"session_id": session, "cwd": str(home.project), "hook_event_name": event, **fields}).encode()
 
 
-def tool_payload(home: Scratch, command: str, session: str = "s") -> bytes:
-    return payload(home, "PreToolUse", session, tool_name="Bash", tool_input={"command": command}, tool_use_id="t1")
+def tool_payload(home: Scratch, command: str, session: str = "s", **arguments: object) -> bytes:
+    arguments = {"command": command, **arguments}
+    return payload(home, "PreToolUse", session, tool_name="Bash", tool_input=arguments, tool_use_id="t1")
 
 
 def read_answer(output: bytes) -> Answer:
     fields = json.loads(output or b"{}")
     specific = fields.get("hookSpecificOutput", {})
     verdict = _VERDICTS[specific.get("permissionDecision") or fields.get("decision")]
-    return Answer(verdict, specific.get("permissionDecisionReason") or fields.get("reason", ""))
+    reason = specific.get("permissionDecisionReason") or fields.get("reason", "")
+    return Answer(verdict, reason, specific.get("additionalContext", ""))
 
 
 class Hook(Client):
     """With no policy in the home, the default guards stay on."""
 
-    command: list[str] | None = None
+    agent = "claude"
+    _is_installed = False
 
     async def start(self) -> None:
-        if not self.command:
-            run(self.home, [*SANDHOST, "install", "claude"])
+        if not self._is_installed:
+            await self.home.sandhost("install", self.agent)
             if self.home.policies:
-                run(self.home, [*SANDHOST, "disable", *DEFAULT_GUARDS])
-            self.command = installed_command(self.home)
+                await self.home.sandhost("disable", *DEFAULT_GUARDS)
+            self._is_installed = True
         await self.ask("true", "start")
 
+    @cached_property
+    def command(self) -> list[str]:
+        return installed_command(self.home)
+
     async def stop(self) -> None:
-        await asyncio.to_thread(run, self.home, [*SANDHOST, "stop"])
+        await self.home.sandhost("stop")
 
     async def restart(self) -> None:
         """The next call does that."""
@@ -63,10 +64,13 @@ class Hook(Client):
         return int((self.home.data / "run/host.lock").read_text())
 
     async def _call(self, data: bytes) -> Answer:
-        return read_answer(await asyncio.to_thread(run, self.home, self.command, data))
+        return read_answer(await asyncio.to_thread(self.home.run, self.command, data))
 
-    async def ask(self, command: str, session: str = "s") -> Answer:
-        return await self._call(tool_payload(self.home, command, session))
+    async def ask(self, command: str, session: str = "s", **arguments: object) -> Answer:
+        return await self._call(tool_payload(self.home, command, session, **arguments))
 
     async def prompt(self, text: str, session: str = "s") -> Answer:
         return await self._call(payload(self.home, "UserPromptSubmit", session, prompt=text))
+
+    async def close_session(self, session: str) -> None:
+        await self._call(payload(self.home, "SessionEnd", session, reason="other"))

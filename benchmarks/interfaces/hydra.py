@@ -72,8 +72,12 @@ class Hydra(Conversation):
         )
         return self._read_result(session, result)
 
-    async def ask(self, command: str, session: str = "s") -> Answer:
-        return await self._intercept("session/request_permission", permission_request(command, session))
+    async def ask(self, command: str, session: str = "s", **arguments: object) -> Answer:
+        return await self._intercept("session/request_permission", permission_request(command, session, **arguments))
 
     async def prompt(self, text: str, session: str = "s") -> Answer:
         return await self._intercept("session/prompt", prompt_request(text, session))
+
+    async def close_session(self, session: str) -> None:
+        params = {"event": "session.closed", "sessionId": session}
+        await self._send(method="hydra-acp/transformer/session_event", params=params)

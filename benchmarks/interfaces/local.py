@@ -2,41 +2,45 @@
 
 import asyncio
 import os
+from unittest import mock
 
 from msgspec.json import decode, encode
 
 from benchmarks.common import SANDHOST
-from benchmarks.inputs import event_line, permission_request
-from benchmarks.interfaces.client import Answer, Client
+from benchmarks.interfaces.client import Answer, EventClient
 from sandhost import Event, Host
-from sandhost.home import Home
 
 
-class Api(Client):
+class Api(EventClient):
     pid = os.getpid()
 
     async def start(self) -> None:
-        self.host = await Host(home=Home(self.home.settings, self.home.data)).__aenter__()
+        with mock.patch.dict(os.environ, self.home.environment, clear=True):
+            self.host = await Host().__aenter__()
+        self._cwd = str(self.home.project)
 
     async def stop(self) -> None:
         await self.host.close()
 
-    async def ask(self, command: str, session: str = "s") -> Answer:
-        event = Event("tool:permission", permission_request(command), session, str(self.home.project))
-        decision = await self.host.decide(event)
-        return Answer(decision.verdict, decision.reason or "")
+    async def send(self, line: dict) -> Answer:
+        decision = await self.host.decide(Event(line["hook"], line["event"], line["session"], self._cwd))
+        return Answer(decision.verdict, decision.reason or "", decision.context or "")
 
 
-class Run(Client):
+class Run(EventClient):
     async def start(self) -> None:
         await self._spawn([*SANDHOST, "run", *map(str, self.home.policies)])
         self._is_connected = True
         self._reading = asyncio.create_task(self._read_lines(self.process.stdout, self._take))
 
+    async def stop(self) -> None:
+        await super().stop()
+        await self._reading
+
     def _take(self, line: bytes) -> None:
         decision = decode(line)
-        self._answered(decision["id"], Answer.of(decision))
+        # The refusal of a line that could not be read has no id, but decisions come in order.
+        self._answered(decision.get("id") or next(iter(self._waiting)), Answer.of(decision))
 
-    async def ask(self, command: str, session: str = "s") -> Answer:
-        line = event_line(command, session)
+    async def send(self, line: dict) -> Answer:
         return await self._exchange(lambda number: self.process.stdin.write(encode(line | {"id": number}) + b"\n"))

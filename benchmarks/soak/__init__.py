@@ -1,1 +1,1 @@
-"""Mixed events through five interfaces at once, while things break. docs/endurance.md says what it checks."""
+"""Mixed events through five interfaces and both databases, while things break. See docs/endurance.md."""

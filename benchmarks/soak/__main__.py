@@ -8,7 +8,8 @@ import psutil
 
 from benchmarks import inputs, interfaces
 from benchmarks.common import figure, table
-from benchmarks.soak.trial import Trial
+from benchmarks.soak.run import SoakRun
+from tests.support.postgres import INITDB
 
 # By interface: its agents, and their pause in seconds. The stream is the cheapest, and takes what time is left.
 LOAD = {"Installed hook": (2, 0.2), "hydra": (4, 0.01), "ACP": (4, 0.01), "HTTP": (4, 0.01), "Stream": (24, 0)}
@@ -16,31 +17,35 @@ LOAD = {"Installed hook": (2, 0.2), "hydra": (4, 0.01), "ACP": (4, 0.01), "HTTP"
 
 async def soak(seconds: float, least: int) -> list[str]:
     processes = len(psutil.pids())
-    trials = {name: Trial(interfaces.ALL[name], *load, inputs.SEED) for name, load in LOAD.items()}
+    soaks = {name: SoakRun(interfaces.ALL[name], *load, inputs.SEED) for name, load in LOAD.items()}
+    if INITDB:
+        soaks["HTTP, PostgreSQL"] = SoakRun(interfaces.Http, *LOAD["HTTP"], inputs.SEED, on_postgres=True)
+    else:
+        print("PostgreSQL is not installed, so it is left out.")
     started = time.monotonic()
 
     def progress() -> float:
-        answered = sum(trial.findings.counts["answered"] for trial in trials.values())
+        answered = sum(soak.findings.counts["answered"] for soak in soaks.values())
         return min((time.monotonic() - started) / seconds, answered / least)
 
-    await asyncio.gather(*(trial.run(progress) for trial in trials.values()))
+    await asyncio.gather(*(soak.run(progress) for soak in soaks.values()))
     table(
         ["Interface", "Answered", "Refused", "Closed", "Host's MiB", "All MiB", "Descriptors", "Processes"],
         [
             [
                 name,
-                *(f"{trial.findings.counts[what]:,}" for what in ("answered", "refused", "closed")),
-                *(f"{figure(first)} to {figure(last)}" for first, last in zip(*trial.change, strict=True)),
+                *(f"{soak.findings.counts[what]:,}" for what in ("answered", "refused", "closed")),
+                *(f"{figure(first)} to {figure(last)}" for first, last in zip(*soak.change, strict=True)),
             ]
-            for name, trial in trials.items()
+            for name, soak in soaks.items()
         ],
     )
-    counts = sum((trial.findings.counts for trial in trials.values()), Counter())
+    counts = sum((soak.findings.counts for soak in soaks.values()), Counter())
     print(
         f"\nIn {time.monotonic() - started:.0f} s,",
         ", ".join(f"{what}: {count:,}" for what, count in sorted(counts.items())),
     )
-    violations = [f"{name}: {each}" for name, trial in trials.items() for each in trial.findings.violations[:10]]
+    violations = [f"{name}: {each}" for name, soak in soaks.items() for each in soak.findings.violations[:10]]
     await asyncio.sleep(1)
     if len(psutil.pids()) > processes:
         violations.append(f"processes are left: {[each.cmdline() for each in psutil.process_iter()]}")

@@ -2,19 +2,19 @@
 
 import asyncio
 import contextlib
-import json
 import random
 import shutil
 import signal
 import subprocess
 from pathlib import Path
 
-import aiohttp
 import psutil
 import tomlkit
 
+from benchmarks.common import family, is_jailed
 from benchmarks.interfaces import Client, Hydra
 from benchmarks.interfaces.hosted import Hosted
+from tests.support.postgres import Postgres
 
 SOURCES = {name: Path(__file__).with_name(name).read_text() for name in ("guard.lua", "second.star")}
 SETTINGS = {"grants": ["approve"], "limits": {"cpu_ms": 100}}
@@ -26,7 +26,8 @@ def _mount(*arguments: object) -> None:
 
 
 class Mishaps:
-    def __init__(self, client: Client, seed: int) -> None:
+    def __init__(self, client: Client, seed: int, cluster: Postgres | None) -> None:
+        self._cluster = cluster
         self._client = client
         self._random = random.Random(f"{seed} {type(client).__name__}")
         self._disk = client.home.data
@@ -36,7 +37,7 @@ class Mishaps:
             self.edit,
             self.break_policy,
             self.hang_up,
-            self.fill_disk,
+            self.crash_database if cluster else self.fill_disk,
         ]
         self.kinds += [self.drop_socket] if isinstance(client, Hydra) else []
 
@@ -48,8 +49,6 @@ class Mishaps:
             client.home.write(f"policies/{name}", source)
         client.home.write("config.toml", tomlkit.dumps({"policies": {"guard": SETTINGS}}))
         await client.start()
-        if isinstance(client, Hosted):
-            assert await client.put("guard/settings", json.dumps(SETTINGS)) == 200
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -57,11 +56,12 @@ class Mishaps:
         subprocess.run(["umount", "--lazy", self._disk], check=True)
 
     def _signal(self, generation: int, number: signal.Signals) -> bool:
-        """To the host (0), its fork server (1) or one of the workers (2)."""
+        """To the host (0), a fork server (1) or one of the workers (2)."""
         try:
             found = [psutil.Process(self._client.pid)]
-            for _ in range(generation):
-                found = [child for each in found for child in each.children() if child.name() != "sleep"]
+            if generation:
+                jailed = list(filter(is_jailed, family(self._client.pid)))
+                found = [each for each in jailed if (each.parent() in jailed) == (generation == 2)]
             self._random.choice(found).send_signal(number)
         except (psutil.Error, IndexError, ValueError):  # it is being replaced
             return False
@@ -86,10 +86,12 @@ class Mishaps:
         if not isinstance(self._client, Hosted):
             self._client.home.write(f"policies/{name}", SOURCES[name] + addition)
             return True
+        token, source = self._client.tokens["admin_token"], SOURCES[name] + addition
         try:
-            return await self._client.put(name, SOURCES[name] + addition) in (200, 422)
-        except aiohttp.ClientError:
+            status, _ = await self._client.request("PUT", f"/v1/policies/{name}", token, data=source)
+        except ConnectionError:
             return False
+        return status in (200, 422)
 
     async def edit(self) -> bool:
         return await self._write("\n" * self._random.randrange(1000))
@@ -99,6 +101,13 @@ class Mishaps:
 
     async def drop_socket(self) -> bool:
         self._client.drop_socket()
+        return True
+
+    async def crash_database(self) -> bool:
+        """It stops with no checkpoint, and recovers from its write-ahead log."""
+        await asyncio.to_thread(self._cluster.stop)
+        await asyncio.sleep(0.5)
+        await asyncio.to_thread(self._cluster.start)
         return True
 
     async def fill_disk(self) -> bool:

@@ -3,23 +3,34 @@
 import asyncio
 import codecs
 import os
+import select
 import threading
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
-from sandhost import jsonio
-from sandhost.catalogue import find_hook
-from sandhost.decisions import HOST, Decision
-from sandhost.engine.host import Host
-from sandhost.errors import BadInput
-from sandhost.events import Event, Project
-from sandhost.logs import log
+from sandhost.engine.evaluation import OnDecision
+from sandhost.errors import BadInput, SandhostError
+from sandhost.host.host import Host
+from sandhost.model.catalogue import find_hook
+from sandhost.model.decisions import HOST, Decision
+from sandhost.model.events import Event, Project
+from sandhost.util import jsonio
+from sandhost.util.logs import log
 
 # Events of different sessions overlap, so that one waiting for `fetch` does not hold up the others.
-_IN_FLIGHT = 16
-_LARGE_BYTES = 1 << 20
+_IN_FLIGHT = 64
+_LARGE_BYTES = 1 << 18
+
+
+class _Batch(NamedTuple):
+    """The lines that one read completes."""
+
+    lines: list[bytes]
+    # The writer kept the reader waiting, as one that reports events as they happen does.
+    follows_pause: bool
 
 
 class EventLine(msgspec.Struct, forbid_unknown_fields=True):
@@ -72,22 +83,23 @@ def write_decision(decision: Decision, event_id: Any) -> bytes:
     return jsonio.encode(fields)
 
 
-def _split(descriptor: int, limit: int) -> Iterator[list[bytes]]:
-    """The lines that each read completes. Of a line past `limit`, little more than that is kept."""
-    partial = bytearray()
+def _split(descriptor: int, limit: int) -> Iterator[_Batch]:
+    """Of a line past `limit`, little more than that is kept."""
+    partial, has_paused = bytearray(), False
     while chunk := os.read(descriptor, 1 << 16):
         first, *rest = chunk.split(b"\n")
         if len(partial) <= limit:
             partial += first
         if rest:
-            yield [bytes(partial), *rest[:-1]]
-            partial = bytearray(rest[-1])
-    yield [bytes(partial)]
+            is_drained = not rest[-1] and not select.select([descriptor], [], [], 0)[0]
+            yield _Batch([bytes(partial), *rest[:-1]], has_paused)
+            partial, has_paused = bytearray(rest[-1]), is_drained
+    yield _Batch([bytes(partial)], False)
 
 
-async def _read_lines(source: BinaryIO, limit: int) -> AsyncIterator[bytes]:
+async def _read_batches(source: BinaryIO, limit: int) -> AsyncIterator[_Batch]:
     loop = asyncio.get_running_loop()
-    batches: asyncio.Queue[list[bytes] | OSError | None] = asyncio.Queue()
+    batches: asyncio.Queue[_Batch | OSError | None] = asyncio.Queue()
     wanted = threading.Semaphore()
 
     def pump() -> None:
@@ -106,64 +118,92 @@ async def _read_lines(source: BinaryIO, limit: int) -> AsyncIterator[bytes]:
         if isinstance(batch, OSError):
             raise BadInput(f"{source.name}: {batch.strerror}")
         wanted.release()
-        for line in batch:
-            yield line
+        yield batch
 
 
 class LineJudge:
+    """Its host is `serial`: as with a real agent, a session's next event starts when its last one is decided."""
+
     def __init__(self, host: Host, write: Callable[[bytes], None]) -> None:
         self._host = host
         self._write = write
         self._home = os.environ.get("HOME")
-        self._room = asyncio.Semaphore(_IN_FLIGHT)
-        self._latest: dict[str, asyncio.Future[None]] = {}
         self._all_read = True
         self._first: Event | None = None
+        # In the order of their events. Each is empty until that is decided.
+        self._answers: deque[bytearray] = deque()
+        self._decided = asyncio.Event()
+        # Those with an event since the input last paused.
+        self._recent_sessions: set[str] = set()
+        self._is_writing_soon = False
+        self._write_error: OSError | None = None
 
     async def judge(self, source: BinaryIO) -> bool:
         """Returns whether every line could be read."""
-        limit = self._host.message_bytes
-        number = 0
-        previous: asyncio.Task[None] | None = None
-        async with asyncio.TaskGroup() as tasks:
-            async for line in _read_lines(source, limit):
+        limit, number = self._host.message_bytes, 0
+        async for lines, follows_pause in _read_batches(source, limit):
+            if follows_pause:
+                self._recent_sessions.clear()
+            for line in lines:
                 number += 1
                 if line := line.removeprefix(codecs.BOM_UTF8).strip():
-                    await self._room.acquire()
-                    previous = tasks.create_task(self._answer(line, limit, f"{source.name}:{number}", previous))
-                    if len(line) > _LARGE_BYTES:
-                        await asyncio.wait([previous])  # large events go one at a time, to bound memory
+                    await self._take(line, limit, f"{source.name}:{number}")
+        await self._wait_until(0)
         return self._all_read
 
-    async def _answer(self, line: bytes, limit: int, place: str, previous: asyncio.Task[None] | None) -> None:
+    async def _take(self, line: bytes, limit: int, place: str) -> None:
         try:
             event, event_id = read_event(line, limit, self._home)
-            answer = write_decision(await self._decide(event), event_id)
         except BadInput as error:
-            # It still gets a line, so that each decision stays beside its event.
-            log.error("%s: %s", place, error)
-            self._all_read = False
-            answer = write_decision(Decision("block", HOST, f"{place}: {error}"), msgspec.UNSET)
-        if previous:
-            await previous
-        self._write(answer + b"\n")
-        self._room.release()
+            self._expect(place, msgspec.UNSET)(error)
+            return
+        # Closing ends what the session's hooks wait for. In a recording, they had finished by then.
+        if event.hook == "session:close" and event.session in self._recent_sessions:
+            await self._wait_until(0)
+            self._recent_sessions.clear()
+        self._recent_sessions.add(event.session)
+        self._host.submit(self._placed(event), self._expect(place, event_id))
+        # Large events go one at a time, to bound memory.
+        await self._wait_until(_IN_FLIGHT * (len(line) < _LARGE_BYTES))
 
-    async def _decide(self, event: Event) -> Decision:
-        """As with a real agent, a session's next event starts when its last one is decided."""
-        if event.session == "default" and not event.project:
-            # Elsewhere, events that name no session are unrelated. In one run they are one session.
-            first = self._first or event
-            event.project, event.started_in = first.project, first.cwd
-        if event.session == "default" and not self._first and (event.project or event.cwd):
-            self._first = Event(event.hook, cwd=event.cwd, project=event.project)
-        before = self._latest.get(event.session)
-        decided = self._latest[event.session] = asyncio.get_running_loop().create_future()
+    def _placed(self, event: Event) -> Event:
+        """Elsewhere, events that name no session are unrelated. In one run they are one session."""
+        if event.session == "default":
+            if not event.project:
+                first = self._first or event
+                event.project, event.started_in = first.project, first.cwd
+            if not self._first and (event.project or event.cwd):
+                self._first = Event(event.hook, cwd=event.cwd, project=event.project)
+        return event
+
+    def _expect(self, place: str, event_id: Any) -> OnDecision:
+        self._answers.append(answer := bytearray())
+
+        def decided(result: Decision | SandhostError) -> None:
+            if isinstance(result, SandhostError):
+                # It still gets a line, so that each decision stays beside its event.
+                log.error("%s: %s", place, result)
+                self._all_read, result = False, Decision("block", HOST, f"{place}: {result}")
+            answer.extend(write_decision(result, event_id) + b"\n")
+            if not self._is_writing_soon:
+                self._is_writing_soon = True
+                asyncio.get_running_loop().call_soon(self._write_ready)
+
+        return decided
+
+    def _write_ready(self) -> None:
+        self._is_writing_soon, ready = False, []
+        while self._answers and self._answers[0]:
+            ready.append(self._answers.popleft())
         try:
-            if before:
-                await asyncio.shield(before)
-            return await self._host.decide(event)
-        finally:
-            decided.set_result(None)
-            if self._latest[event.session] is decided:
-                del self._latest[event.session]
+            self._write(b"".join(ready))
+        except OSError as error:
+            self._write_error = error
+        self._decided.set()
+
+    async def _wait_until(self, most_unwritten: int) -> None:
+        while len(self._answers) > most_unwritten and not self._write_error:
+            self._decided.clear()
+            await self._decided.wait()
+        if self._write_error:
+            raise self._write_error

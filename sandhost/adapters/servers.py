@@ -1,23 +1,27 @@
 """The client of `sandhost serve`: a developer's hooks go there as well as to their own policies."""
 
+import asyncio
 import os
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 from yarl import URL
 
-from sandhost import jsonio
-from sandhost.catalogue import find_hook
-from sandhost.decisions import HOST, Decision
-from sandhost.engine.host import Host, Review
-from sandhost.engine.merge import STRICTNESS, join_contexts, unjudged
+from sandhost.engine.evaluation import Review
+from sandhost.engine.merge import merge_decisions, unjudged
 from sandhost.errors import BadInput, SandhostError
-from sandhost.events import Event
-from sandhost.files import read_text, replace_text
 from sandhost.home import Home
-from sandhost.text import one_line, quoted
-from sandhost.urls import LOOPBACK
+from sandhost.host.host import Host
+from sandhost.model.catalogue import find_hook
+from sandhost.model.decisions import Decision
+from sandhost.model.events import Event
+from sandhost.model.urls import LOOPBACK
+from sandhost.util import jsonio
+from sandhost.util.files import read_text, replace_text
+from sandhost.util.logs import log
+from sandhost.util.text import one_line, quoted
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
@@ -34,12 +38,12 @@ def new_client(seconds: float = _SECONDS) -> "ClientSession":
     return aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(seconds), cookie_jar=aiohttp.DummyCookieJar())
 
 
-class Link(msgspec.Struct, frozen=True):
+class ServerLink(msgspec.Struct, frozen=True):
     url: str
     token: str
 
     @classmethod
-    def checked(cls, url: str, token: str) -> "Link":
+    def checked(cls, url: str, token: str) -> "ServerLink":
         try:
             parsed = URL(url)
         except ValueError:
@@ -84,15 +88,15 @@ class Link(msgspec.Struct, frozen=True):
             await self.decide(client, Event("session:idle", session="sandhost-install"))
 
 
-def read_servers(home: Home) -> dict[str, Link]:
+def read_servers(home: Home) -> dict[str, ServerLink]:
     try:
         text = read_text(home.servers) if os.path.lexists(home.servers) else "{}"
-        return msgspec.json.decode(text, type=dict[str, Link])
+        return msgspec.json.decode(text, type=dict[str, ServerLink])
     except msgspec.DecodeError as error:
         raise BadInput(f"{home.servers}: {error}") from None
 
 
-def remember_server(home: Home, agent: str, link: Link | None) -> None:
+def remember_server(home: Home, agent: str, link: ServerLink | None) -> None:
     before = read_servers(home)
     after = {name: each for name, each in before.items() if name != agent} | ({agent: link} if link else {})
     if after != before:
@@ -103,9 +107,24 @@ class Servers:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._client: ClientSession | None = None
+        self._reviews: set[asyncio.Task[Decision]] = set()
 
     def review_for(self, *agents: str) -> Review | None:
-        return partial(self._review, agents) if os.path.lexists(self._host.home.servers) else None
+        return partial(self._start_review, agents) if os.path.lexists(self._host.home.servers) else None
+
+    def _start_review(
+        self, agents: tuple[str, ...], event: Event, local: Decision, done: Callable[[Decision], None]
+    ) -> None:
+        def finish(task: asyncio.Task[Decision]) -> None:
+            self._reviews.discard(task)
+            if task.cancelled() or task.exception():
+                log.error("the server was not asked: %r", task.cancelled() or task.exception())
+                done(unjudged(find_hook(event.hook), event, "sandhost could not ask its server"))
+            else:
+                done(task.result())
+
+        self._reviews.add(task := asyncio.create_task(self._review(agents, event, local)))
+        task.add_done_callback(finish)
 
     async def _review(self, agents: tuple[str, ...], event: Event, local: Decision) -> Decision:
         """Each side judges what the other has rewritten."""
@@ -117,23 +136,10 @@ class Servers:
             remote = await link.decide(self._client, msgspec.structs.replace(event, event=local.event or event.event))
         except SandhostError as error:
             remote = unjudged(find_hook(event.hook), event, f"sandhost's server could not judge this: {error}")
-        opinions = [local, remote]
+        again = None
         if remote.event:
-            again = await self._host.decide(msgspec.structs.replace(event, event=remote.event, trial=True))
-            if again.event or not event.can_rewrite:
-                again = Decision("block", HOST, "the server's rewrite cannot be applied as it is", explained=True)
-            # An approval counts only for the final event.
-            opinions = [remote, again] if local.verdict == "approve" else [local, remote, again]
-        top = max(opinions, key=lambda each: STRICTNESS[each.verdict])
-        return msgspec.structs.replace(
-            top,
-            verdict="block" if top.verdict == "ask" and not event.can_ask else top.verdict,
-            event=None if top.verdict in ("block", "handled") else remote.event or local.event,
-            context=join_contexts([local.context, remote.context]) or None,
-            messages=local.messages + remote.messages,
-            faults=local.faults + remote.faults,
-            audit=local.audit + remote.audit,
-        )
+            again = await self._host.decide(msgspec.structs.replace(event, event=remote.event, dry_run=True))
+        return merge_decisions(event, local, remote, again)
 
     async def close(self) -> None:
         if self._client:

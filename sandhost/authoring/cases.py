@@ -4,11 +4,12 @@ from typing import Any
 
 import msgspec
 
-from sandhost import jsonio
-from sandhost.decisions import Verdict
 from sandhost.errors import BadInput, FaultKind
-from sandhost.events import Event, Project
-from sandhost.jsonio import Json
+from sandhost.model.decisions import Verdict
+from sandhost.model.events import Event, Project
+from sandhost.model.host_calls import HOST_CALLS
+from sandhost.util import jsonio
+from sandhost.util.jsonio import Json
 from sandhost.views.message_text import text_block
 
 DEFAULT_CWD = "/home/user/project"
@@ -60,9 +61,8 @@ class Case(Step):
     # By default, the case's `cwd`.
     project: str | Project | None = None
     home: str = "/home/user"
-    # By URL prefix, the reply; by method, the result.
-    fetch: dict[str, Json] = {}
-    rpc: Json = {}
+    # In a test file, each call to the host has a key of its own.
+    mocks: dict[str, Json] = {}
     # Several steps, in one session.
     steps: list[Any] = []
 
@@ -78,6 +78,9 @@ def _read(fields: object, kind: type[Case] | type[Step], place: str) -> Any:
     # In Lua an empty list is an empty table.
     if isinstance(fields, dict) and fields.get("allow") == {}:
         fields = fields | {"allow": []}
+    if isinstance(fields, dict) and kind is Case:
+        mocks = {name: fields[name] for name in HOST_CALLS if name in fields}
+        fields = {key: value for key, value in fields.items() if key not in mocks} | {"mocks": mocks}
     try:
         return jsonio.convert(fields, kind)
     except BadInput as error:

@@ -8,15 +8,15 @@ from typing import NamedTuple
 from sandhost.adapters.agents import support
 from sandhost.adapters.agents.dialect import Moment
 from sandhost.adapters.agents.dialects import AGENTS
-from sandhost.authoring.trial import Trial
-from sandhost.catalogue import TOOL_PERMISSION
-from sandhost.decisions import Decision
+from sandhost.authoring.mocked_host import MockedHost
 from sandhost.engine.merge import STRICTNESS
-from sandhost.engine.policy import Policy
 from sandhost.errors import BadInput
-from sandhost.events import Event
 from sandhost.library.secrets import MASK
-from sandhost.store.decisions import LONGEST_TEXT, MOST_ITEMS, LoggedTool, Record
+from sandhost.model.catalogue import TOOL_PERMISSION
+from sandhost.model.decisions import Decision
+from sandhost.model.events import Event
+from sandhost.policies.policy import LoadedPolicy
+from sandhost.storage.records import LONGEST_TEXT, MOST_ITEMS, LoggedTool, Record
 
 # A policy whose code has none of these words cannot read more of a call than the log keeps.
 _READS_MORE = re.compile(r"\b(?:content|rawInput|raw)\b")
@@ -28,16 +28,16 @@ class Change(NamedTuple):
 
 
 class Replay:
-    def __init__(self, trial: Trial) -> None:
-        self._trial = trial
+    def __init__(self, mocked: MockedHost) -> None:
+        self._mocked = mocked
         self.replayed = 0
         # By reason: how many decisions could not be reproduced.
         self.skipped: Counter[str] = Counter()
 
     async def changes(self, records: Iterable[Record]) -> AsyncIterator[Change]:
-        async with self._trial.host as host:
+        async with self._mocked.host as host:
             policy = host.policies[-1]
-            if host.problems or not isinstance(policy, Policy):
+            if host.problems or not isinstance(policy, LoadedPolicy):
                 raise BadInput(host.problems[0])
             reads_more = any(map(_READS_MORE.search, (policy.version.source, *policy.version.modules.values())))
             for record in (record for record in records if record.hook in policy.hooks):
@@ -46,9 +46,9 @@ class Replay:
                 elif gap := _gap(record.tool, reads_more):
                     self.skipped[gap] += 1
                 else:
-                    self._trial.sent.clear()
+                    self._mocked.mocks.sent.clear()
                     decision = await host.decide(_event(record, record.tool))
-                    if self._trial.sent:
+                    if self._mocked.mocks.sent:
                         self.skipped["the policy used the network"] += 1
                         continue
                     self.replayed += 1

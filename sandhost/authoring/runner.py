@@ -7,19 +7,20 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from sandhost import jsonio
 from sandhost.authoring.cases import Case, Step, read_cases
-from sandhost.authoring.trial import Trial
+from sandhost.authoring.mocked_host import MockedHost
 from sandhost.config.entry import Entry
 from sandhost.config.folder import policy_files, policy_name
 from sandhost.config.schema import PolicySettings
-from sandhost.decisions import HOST, Decision, Message
-from sandhost.engine.inspect import inspect, read_data
 from sandhost.errors import BadInput
 from sandhost.home import Home
-from sandhost.logs import log
-from sandhost.permissions import ANY_URL, check_permission
-from sandhost.text import one_line
+from sandhost.model.decisions import HOST, Decision, Message
+from sandhost.model.host_calls import ANY_URL
+from sandhost.model.permissions import check_permission
+from sandhost.policies.inspection import inspect, read_data
+from sandhost.util import jsonio
+from sandhost.util.logs import log
+from sandhost.util.text import one_line
 
 
 class Outcome(NamedTuple):
@@ -40,42 +41,42 @@ async def run_file(path: Path) -> AsyncIterator[Outcome]:
     asked = declared.permissions.missing
 
     def entry_for(case: Case) -> Entry:
-        mocked = [f"fetch:{url.partition('?')[0]}" for url in case.fetch if ANY_URL in asked]
-        grants = [each for each in asked if each != ANY_URL] + mocked if case.allow is None else case.allow
+        prefixes = [f"fetch:{url.partition('?')[0]}" for url in case.mocks.get("fetch", ()) if ANY_URL in asked]
+        grants = [each for each in asked if each != ANY_URL] + prefixes if case.allow is None else case.allow
         for grant in grants:
             check_permission(grant)
         return entry._replace(settings=PolicySettings(grants=tuple(grants), config=case.config))
 
-    trial = Trial(Home.locate("/home/user/.config/sandhost"), entry_for(cases[0]))
-    trial.replies, trial.results = cases[0].fetch, cases[0].rpc
+    mocked = MockedHost(Home.locate("/home/user/.config/sandhost"), entry_for(cases[0]))
+    mocked.mocks.results = cases[0].mocks
     async with contextlib.AsyncExitStack() as stack:
         with _captured_log():
-            host = await stack.enter_async_context(trial.host)
+            host = await stack.enter_async_context(mocked.host)
         for number, case in enumerate(cases, 1):
-            trial.replies, trial.results = case.fetch, case.rpc
-            if trial.entry != entry_for(case) or host.problems:
-                trial.entry = entry_for(case)
+            mocked.mocks.results = case.mocks
+            if mocked.entry != entry_for(case) or host.problems:
+                mocked.entry = entry_for(case)
                 with _captured_log():
                     await host.reload()
             mismatches = list(host.problems)
             for position, step in enumerate(case.steps, 1):
                 where = f"step {position}: " if len(case.steps) > 1 else ""
-                mismatches += [where + each for each in await _run_step(trial, case, step, f"case-{number}")]
+                mismatches += [where + each for each in await _run_step(mocked, case, step, f"case-{number}")]
             yield Outcome(f"case {number}: {one_line(case.name or case.steps[0].label, 100)}", mismatches)
 
 
-async def _run_step(trial: Trial, case: Case, step: Step, session: str) -> list[str]:
-    trial.sent.clear()
+async def _run_step(mocked: MockedHost, case: Case, step: Step, session: str) -> list[str]:
+    mocked.mocks.sent.clear()
     event = case.event_of(step, session)
     with _captured_log() as logged:
         if step.slash is None:
-            decision = await trial.host.decide(event)
+            decision = await mocked.host.decide(event)
         else:
             verb, *argv = shlex.split(step.slash) or [""]
-            result = await trial.host.run_command(verb, argv, event)
+            result = await mocked.host.run_command(verb, argv, event)
             reply = Message("", "notify", "info", result.message)
             decision = Decision("continue" if result.ok else "block", messages=[*result.messages, reply])
-    mismatches = list(_compare(step, decision, trial.sent, logged))
+    mismatches = list(_compare(step, decision, mocked.mocks.sent, logged))
     return mismatches and mismatches + [f"log: {line}" for line in logged]
 
 

@@ -4,12 +4,12 @@ import os
 import re
 from pathlib import Path
 
-from sandhost import jsonio
-from sandhost.decisions import HOST
 from sandhost.errors import BadInput
-from sandhost.files import replace_text
-from sandhost.languages import LANGUAGES
+from sandhost.model.decisions import HOST
+from sandhost.model.languages import LANGUAGES
 from sandhost.resources import STDLIB_LUA
+from sandhost.util import jsonio
+from sandhost.util.files import replace_text
 
 _TEMPLATES = Path(__file__).parent / "templates"
 

@@ -6,7 +6,7 @@ import socket
 from collections.abc import Awaitable, Callable, Iterable
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
-from sandhost.urls import Address
+from sandhost.model.urls import Address
 
 Resolve = Callable[[str, int], Awaitable[list[str]]]
 

@@ -1,19 +1,14 @@
 """Calls to the hydra daemon, bound to the policy's own session."""
 
-from typing import Any, Protocol
+from typing import Any
 
+from sandhost.broker.call import BrokeredCall
+from sandhost.config.schema import KIB
 from sandhost.errors import DaemonError, PolicyFault
-from sandhost.jsonio import Json
-from sandhost.permissions import Permissions
+from sandhost.jail.frames import check_json
+from sandhost.util import jsonio
 
 NO_DAEMON = "there is no hydra daemon here"
-
-
-class Daemon(Protocol):
-    http_url: str
-    token: str
-
-    async def request(self, method: str, params: Json) -> Any: ...
 
 
 def _names_another_session(value: Any, session: str | None) -> bool:
@@ -29,13 +24,25 @@ def _names_another_session(value: Any, session: str | None) -> bool:
     return False
 
 
-async def call_daemon(
-    daemon: Daemon | None, permissions: Permissions, session: str | None, method: str, params: Json
-) -> Any:
-    if f"rpc:{method}" not in permissions:
-        raise PolicyFault("permission", permissions.refusal(f"rpc:{method}"))
-    if _names_another_session(params, session):
-        raise PolicyFault("permission", "ctx.rpc may name only the policy's own session")
-    if daemon is None:
-        raise DaemonError(NO_DAEMON)
-    return await daemon.request(method, params | {"sessionId": session} if session else params)
+class Rpc(BrokeredCall):
+    def check(self) -> None:
+        super().check()
+        check_json(dict(zip(("method", "params"), self.arguments, strict=True)), "ctx.rpc")
+        if self.broker.permissions.trusted:
+            return
+        if _names_another_session(self.arguments[1], self.session):
+            raise PolicyFault("permission", "ctx.rpc may name only the policy's own session")
+        if self.session:
+            self.arguments[1] = self.arguments[1] | {"sessionId": self.session}
+
+    async def perform(self) -> Any:
+        daemon, limits = self.broker.network.daemon, self.broker.limits
+        if daemon is None:
+            raise DaemonError(NO_DAEMON)
+        result = await self.unless_aborted(daemon.request(*self.arguments))
+        is_large = (
+            jsonio.deeper_than([result], limits.depth) or len(jsonio.encode(result)) > limits.fetch_body_kib * KIB
+        )
+        if is_large and not self.broker.permissions.trusted:
+            raise PolicyFault("size", "the result of ctx.rpc is past the limit of a fetched body")
+        return result

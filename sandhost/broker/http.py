@@ -8,13 +8,14 @@ from yarl import URL
 
 from sandhost import __version__
 from sandhost.broker.addresses import Resolve, may_connect
-from sandhost.broker.daemon import NO_DAEMON, Daemon
+from sandhost.broker.call import Daemon
+from sandhost.broker.daemon import NO_DAEMON
 from sandhost.broker.request import Request
 from sandhost.errors import BadInput, PolicyFault
-from sandhost.jsonio import Json
-from sandhost.permissions import Permissions
-from sandhost.text import byte_size
-from sandhost.urls import Address
+from sandhost.model.permissions import Permissions
+from sandhost.model.urls import Address
+from sandhost.util.jsonio import Json
+from sandhost.util.text import byte_size
 
 _MOST_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)

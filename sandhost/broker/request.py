@@ -3,11 +3,11 @@
 import re
 from typing import Any, NamedTuple
 
-from sandhost import jsonio
 from sandhost.errors import BadInput
 from sandhost.jail.frames import check_json
-from sandhost.text import quoted, unknown
-from sandhost.urls import Address
+from sandhost.model.urls import Address
+from sandhost.util import jsonio
+from sandhost.util.text import quoted, unknown
 
 _OPTIONS = ("method", "headers", "body", "wait")
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
@@ -24,9 +24,7 @@ class Request(NamedTuple):
     wait: bool
 
 
-def read_request(url: object, options: object) -> Request:
-    if not isinstance(url, str) or not isinstance(options, dict):
-        raise BadInput("the arguments are a URL and a table of options")
+def read_request(url: str, options: jsonio.Json) -> Request:
     for key in options:
         if key not in _OPTIONS:
             raise BadInput(unknown("option", str(key), _OPTIONS))

@@ -3,7 +3,7 @@
 import sys
 
 from sandhost.errors import SandhostError
-from sandhost.text import one_line
+from sandhost.util.text import one_line
 
 
 def _run() -> None:

@@ -10,12 +10,12 @@ import click
 from sandhost.cli.common import expect_policies, json_option, print_json, run_async, say, verdict_text
 from sandhost.cli.log import record_json, since_option, what_was_judged
 from sandhost.errors import BadInput
-from sandhost.languages import LANGUAGES
-from sandhost.text import one_line
+from sandhost.model.languages import LANGUAGES
+from sandhost.util.text import one_line
 
 if TYPE_CHECKING:
     from sandhost.authoring.replay import Replay
-    from sandhost.store.decisions import Query
+    from sandhost.storage.query import LogReader
 
 
 @click.command()
@@ -117,23 +117,29 @@ def replay(policy: str, allow: tuple[str, ...], since: float, as_json: bool) -> 
     """
     import msgspec
 
+    from sandhost.authoring.mocked_host import MockedHost
     from sandhost.authoring.replay import Replay
-    from sandhost.authoring.trial import Trial
-    from sandhost.config.roster import Chosen
+    from sandhost.config.finders import GivenFinder
     from sandhost.config.schema import read_config
     from sandhost.home import Home
-    from sandhost.store.decisions import Query
-    from sandhost.store.local import LocalStore
+    from sandhost.storage.query import LogReader, Query
+    from sandhost.storage.user_file import UserFile
 
     home = Home.locate()
-    (entry,) = Chosen(home, [policy], allow).active(read_config(home.config))
+    (entry,) = GivenFinder(home, [policy], allow).active(read_config(home.config))
     entry = entry._replace(settings=msgspec.structs.replace(entry.settings, mode="enforce"))
-    run_async(_replay(Replay(Trial(home, entry)), Query(LocalStore(home.database, mends=False), since), as_json))
+    run_async(
+        _replay(
+            Replay(MockedHost(home, entry)),
+            LogReader(UserFile(home.database, mends=False), Query(since=since)),
+            as_json,
+        )
+    )
 
 
-async def _replay(replaying: "Replay", query: "Query", as_json: bool) -> None:
+async def _replay(replaying: "Replay", log: "LogReader", as_json: bool) -> None:
     changed = 0
-    async for record, decision in replaying.changes(query.read()):
+    async for record, decision in replaying.changes(log.read()):
         changed += 1
         if as_json:
             print_json({"logged": record_json(record), "replayed": decision.to_json()})

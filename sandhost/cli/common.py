@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from sandhost.text import one_line
+from sandhost.util.text import one_line
 
 _Result = TypeVar("_Result")
 _COLOURS = {"block": "red", "ask": "yellow", "approve": "green"}
@@ -16,7 +16,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 def run_async(work: Coroutine[Any, Any, _Result]) -> _Result:
     import uvloop
 
-    from sandhost.logs import log_to_stderr
+    from sandhost.util.logs import log_to_stderr
 
     log_to_stderr()
     return uvloop.run(work)

@@ -11,9 +11,8 @@ from sandhost.cli.common import json_option, print_json, run_async, say
 from sandhost.errors import BadInput
 
 if TYPE_CHECKING:
-    from sandhost.adapters.servers import Link
+    from sandhost.adapters.servers import ServerLink
     from sandhost.server.accounts import Accounts
-    from sandhost.server.database import Database
 
 _Result = TypeVar("_Result")
 
@@ -26,13 +25,12 @@ _database_option = click.option(
 )
 
 
-def _open(url: str | None) -> "Database":
+def _located(url: str | None) -> str:
     from sandhost.home import Home
-    from sandhost.server.database import open_database
 
-    if not (find_spec("asyncpg") and find_spec("prometheus_client")):
+    if not all(map(find_spec, ("asyncpg", "httptools", "prometheus_client"))):
         raise BadInput("hosted mode needs more packages: pip install 'sandhost[server]'")
-    return open_database(url or str(Home.locate().server_database))
+    return url or str(Home.locate().server_database)
 
 
 @click.command()
@@ -43,10 +41,20 @@ def _open(url: str | None) -> "Database":
 @click.option(
     "--insecure-http", is_flag=True, help="Allow plain HTTP beyond loopback, as behind a proxy that does TLS."
 )
-def serve(listen: str, database: str | None, tls_cert: str | None, tls_key: str | None, insecure_http: bool) -> None:
+@click.option(
+    "--workers", metavar="N", type=click.IntRange(min=1), help="How many processes serve.  [default: one for each core]"
+)
+def serve(
+    listen: str,
+    database: str | None,
+    tls_cert: str | None,
+    tls_key: str | None,
+    insecure_http: bool,
+    workers: int | None,
+) -> None:
     """Run the policies of many tenants, over HTTP."""
     from sandhost.home import Home
-    from sandhost.urls import LOOPBACK
+    from sandhost.model.urls import LOOPBACK
 
     host, _, port = listen.rpartition(":")
     host = host.strip("[]")
@@ -56,19 +64,20 @@ def serve(listen: str, database: str | None, tls_cert: str | None, tls_key: str 
         raise click.UsageError("--tls-key needs --tls-cert")
     if host not in LOOPBACK and not (tls_cert or insecure_http):
         raise click.UsageError("tokens would cross the network in the clear; give --tls-cert, or --insecure-http")
-    opened = _open(database)
+    database = _located(database)
     from sandhost.server import main
+    from sandhost.server.processes import Options
 
-    run_async(
-        main.serve(Home.locate(), opened, host, int(port), main.tls_context(tls_cert, tls_key) if tls_cert else None)
-    )
+    options = Options(database, workers or main.usable_cores(), tls_cert, tls_key)
+    run_async(main.serve(Home.locate(), options, host, int(port)))
 
 
 def _with_accounts(url: str | None, work: Callable[["Accounts"], Awaitable[_Result]]) -> _Result:
     from sandhost.server.accounts import Accounts
+    from sandhost.storage.connect import open_database
 
     async def run() -> _Result:
-        database = _open(url)
+        database = open_database(_located(url))
         try:
             return await work(Accounts(database))
         finally:
@@ -132,15 +141,15 @@ def remove_tenant(name: str, database: str | None) -> None:
 )
 def push(folder: Path, server: str, token: str) -> None:
     """Upload a folder's policies and its lib/ to a server."""
-    from sandhost.adapters.servers import Link
+    from sandhost.adapters.servers import ServerLink
     from sandhost.sharing.source import Source
 
-    link, pack = Link.checked(server, token), Source(str(folder.resolve())).fetch()
+    link, pack = ServerLink.checked(server, token), Source(str(folder.resolve())).fetch()
     modules = [file for file in pack.files if "/" in file]
     run_async(_push(link, {file: pack.files[file] for file in modules + pack.policies}))
 
 
-async def _push(link: "Link", files: dict[str, str]) -> None:
+async def _push(link: "ServerLink", files: dict[str, str]) -> None:
     from sandhost.adapters.servers import new_client
 
     async with new_client(seconds=60) as client:

@@ -28,14 +28,14 @@ async def _run(policies: tuple[str, ...], allow: tuple[str, ...], events: Binary
     import asyncio
 
     from sandhost.adapters.lines import LineJudge
-    from sandhost.engine.host import Host
     from sandhost.home import Home
+    from sandhost.host.host import Host
 
     def write(line: bytes) -> None:
         sys.stdout.buffer.write(line)
         sys.stdout.buffer.flush()
 
-    async with Host(policies, allow=allow, home=Home.locate()) as host:
+    async with Host(policies, allow=allow, home=Home.locate(), serial=True) as host:
         if host.problems:
             return 1
         reloads: set[asyncio.Task[None]] = set()
@@ -45,17 +45,14 @@ async def _run(policies: tuple[str, ...], allow: tuple[str, ...], events: Binary
             task.add_done_callback(reloads.discard)
 
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload)
-        try:
-            return 0 if await LineJudge(host, write).judge(events) else 1
-        except ExceptionGroup as group:
-            raise group.exceptions[0] from None
+        return 0 if await LineJudge(host, write).judge(events) else 1
 
 
 def validate(path: Path) -> int:
     expect_policies()
     from sandhost.config.entry import Entry
     from sandhost.config.schema import PolicySettings
-    from sandhost.engine.inspect import inspect
+    from sandhost.policies.inspection import inspect
 
     (policy,) = run_async(inspect([Entry(path.stem, path, "own", PolicySettings())]))
     if policy.problem:

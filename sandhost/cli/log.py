@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, get_args
 import click
 
 from sandhost.cli.common import json_option, print_json, say, verdict_text
-from sandhost.text import one_line
+from sandhost.util.text import one_line
 
 if TYPE_CHECKING:
-    from sandhost.store.decisions import Record
+    from sandhost.storage.records import Record
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _TABLE_ROWS = 50
@@ -49,22 +49,23 @@ since_option = click.option(
 @json_option
 def log(since: float, limit: int | None, follow: bool, as_json: bool, **equal: tuple[str, ...]) -> None:
     """Show decisions, oldest first."""
-    from sandhost.catalogue import find_hook
-    from sandhost.decisions import Verdict
     from sandhost.home import Home
-    from sandhost.store.decisions import Query
-    from sandhost.store.local import LocalStore
+    from sandhost.model.catalogue import find_hook
+    from sandhost.model.decisions import Verdict
+    from sandhost.storage.query import LogReader, Query
+    from sandhost.storage.user_file import UserFile
 
     equal["hook"] = tuple(find_hook(name).name for name in equal["hook"])
     for verdict in equal["verdict"]:
         click.Choice(get_args(Verdict)).convert(verdict, None, None)
-    store = LocalStore(Home.locate().database, mends=False)
-    query = Query(store, since, _TABLE_ROWS if limit is None and not as_json else limit, **equal)
+    store = UserFile(Home.locate().database, mends=False)
+    last = _TABLE_ROWS if limit is None and not as_json else limit
+    reader = LogReader(store, Query(since=since, **equal), last)  # type: ignore[arg-type]
     if not as_json:
         click.secho(f"{'TIME':19}  {'AGENT':7}  {'VERDICT':8}  {'HOOK':15}  WHAT", bold=True)
     record = None
     while True:
-        for record in query.read():
+        for record in reader.read():
             print_json(record_json(record)) if as_json else _print_row(record)
         if not follow:
             break

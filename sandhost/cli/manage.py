@@ -7,7 +7,7 @@ import click
 
 from sandhost.cli.common import expect_policies, json_option, print_json, print_table, run_async, say
 from sandhost.errors import BadInput
-from sandhost.text import unknown
+from sandhost.util.text import unknown
 
 if TYPE_CHECKING:
     from sandhost.config.entry import Entry
@@ -15,26 +15,26 @@ if TYPE_CHECKING:
 
 
 def _installed() -> tuple["Home", dict[str, "Entry"]]:
+    from sandhost.config.finders import InstalledFinder
     from sandhost.config.projects import project_rosters
-    from sandhost.config.roster import Installed
     from sandhost.config.schema import read_config
     from sandhost.home import Home, hydra_policy_file
 
     home = Home.locate()
     config = read_config(home.config)
-    entries = Installed(home, hydra_policy_file()).entries(config)
+    entries = InstalledFinder(home, hydra_policy_file()).entries(config)
     for project in project_rosters(home, config):
         entries |= project.entries() | {entry.name: entry for entry in project.active(config)}
     return home, entries
 
 
 def _find(name: str) -> tuple["Home", "Entry"]:
-    from sandhost.config.projects import ProjectRoster, is_project_name
+    from sandhost.config.projects import ProjectFinder, is_project_name
     from sandhost.config.schema import read_config
 
     home, entries = _installed()
     if is_project_name(name):
-        project = ProjectRoster("/" + name.partition("@/")[2], read_config(home.config))
+        project = ProjectFinder("/" + name.partition("@/")[2], read_config(home.config))
         entries |= project.entries() | {project.whole().name: project.whole()}
     elif name not in entries:
         # The nearest project's comes last.
@@ -48,7 +48,7 @@ def _find(name: str) -> tuple["Home", "Entry"]:
 @json_option
 def hooks(as_json: bool) -> None:
     """List the hooks, and what each may return."""
-    from sandhost.catalogue import ALIASES, HOOKS
+    from sandhost.model.catalogue import ALIASES, HOOKS
 
     if as_json:
         print_json([{"name": h.name, "summary": h.summary, "returns": h.returns} for h in HOOKS.values()])
@@ -66,19 +66,19 @@ def list_policies(as_json: bool) -> None:
     expect_policies()
     import msgspec
 
+    from sandhost.config.finders import InstalledFinder
     from sandhost.config.lock import read_lock
     from sandhost.config.projects import project_rosters
-    from sandhost.config.roster import Installed
     from sandhost.config.schema import read_config
-    from sandhost.engine.inspect import inspect
-    from sandhost.engine.policy import Policy
     from sandhost.home import hydra_policy_file
+    from sandhost.policies.inspection import inspect
+    from sandhost.policies.policy import LoadedPolicy
 
     home, entries = _installed()
     policies = run_async(inspect(entries.values()))
     config, pins = read_config(home.config), {}
-    rosters = [Installed(home, hydra_policy_file()), *project_rosters(home, config)]
-    oversights = [oversight for roster in rosters for oversight in roster.oversights(config)]
+    rosters = [InstalledFinder(home, hydra_policy_file()), *project_rosters(home, config)]
+    oversights = [oversight for finder in rosters for oversight in finder.oversights(config)]
     with contextlib.suppress(BadInput):  # it is among the oversights
         pins = {name: pin for pin in read_lock(home.lock) for name in pin.names}
     described = [
@@ -91,9 +91,9 @@ def list_policies(as_json: bool) -> None:
             "sha256": policy.digest,
             "enabled": policy.entry.enabled,
             "mode": policy.entry.settings.mode,
-            "description": policy.manifest.description if isinstance(policy, Policy) else "",
+            "description": policy.manifest.description if isinstance(policy, LoadedPolicy) else "",
             "hooks": [] if policy.problem else list(policy.hooks),
-            "settings": msgspec.to_builtins(policy.manifest.settings) if isinstance(policy, Policy) else None,
+            "settings": msgspec.to_builtins(policy.manifest.settings) if isinstance(policy, LoadedPolicy) else None,
             "holds": sorted(policy.permissions.held),
             "lacks": policy.permissions.missing,
             "problem": policy.problem,
@@ -162,9 +162,9 @@ def grant(name: str, permissions: tuple[str, ...]) -> None:
     A policy holds only those that it also asks for. An added or a project policy holds them until its code changes.
     """
     from sandhost.config.edit import policy_table
-    from sandhost.engine.inspect import inspect
-    from sandhost.engine.sources import read_version
-    from sandhost.permissions import check_permission, covers
+    from sandhost.model.permissions import check_permission, covers
+    from sandhost.policies.inspection import inspect
+    from sandhost.policies.sources import read_version
 
     for permission in permissions:
         check_permission(permission)

@@ -5,7 +5,7 @@ import sys
 import click
 
 from sandhost.cli.common import json_option, print_json, say, verdict_text
-from sandhost.text import one_line
+from sandhost.util.text import one_line
 
 
 @click.command()
@@ -13,7 +13,7 @@ from sandhost.text import one_line
 def status(as_json: bool) -> None:
     """Show whether the resident host is running."""
     from sandhost.home import Home
-    from sandhost.resident import control
+    from sandhost.relay import control
 
     home = Home.locate()
     found = control.status(home)
@@ -33,7 +33,7 @@ def status(as_json: bool) -> None:
 def reload() -> None:
     """Load every policy anew in the resident host."""
     from sandhost.home import Home
-    from sandhost.resident import control
+    from sandhost.relay import control
 
     home = Home.locate()
     if control.status(home) is None:
@@ -53,7 +53,7 @@ def stop() -> None:
     The next hook call starts another.
     """
     from sandhost.home import Home
-    from sandhost.resident import control
+    from sandhost.relay import control
 
     pid = control.stop(Home.locate())
     say(f"Stopped process {pid}." if pid else "The host is not running.")
@@ -70,7 +70,7 @@ def check(as_json: bool, command: tuple[str, ...]) -> None:
     import shlex
 
     from sandhost.home import Home
-    from sandhost.resident import control
+    from sandhost.relay import control
 
     found = control.ask(Home.locate(), "check", command[0] if len(command) == 1 else shlex.join(command))
     decision = found["decision"]

@@ -3,12 +3,12 @@
 import sys
 
 from sandhost.adapters.agents.dialects import AGENTS
-from sandhost.adapters.wiring import uninstall
 from sandhost.doctor import package_findings
 from sandhost.home import Home
+from sandhost.install.wiring import uninstall
 from sandhost.packages import BrokenPackage
-from sandhost.resident import control
-from sandhost.text import one_line
+from sandhost.relay import control
+from sandhost.util.text import one_line
 
 
 def rescue(arguments: list[str], broken: list[BrokenPackage]) -> None:

@@ -9,21 +9,22 @@ from typing import NamedTuple
 
 import click
 
-from sandhost.catalogue import HOOKS
 from sandhost.cli.author import run_tests, tests_in
 from sandhost.cli.common import run_async, say
 from sandhost.config.entry import Entry
 from sandhost.config.lock import Pin, read_lock
 from sandhost.config.schema import Config, PolicySettings, read_config
-from sandhost.engine.inspect import inspect
-from sandhost.engine.policy import Policy
 from sandhost.errors import BadInput
 from sandhost.home import Home
-from sandhost.permissions import ANY_URL, Permissions, check_permission, covers, risk_of
+from sandhost.model.catalogue import HOOKS
+from sandhost.model.host_calls import ANY_URL
+from sandhost.model.permissions import Permissions, check_permission, covers, risk_of
+from sandhost.policies.inspection import inspect
+from sandhost.policies.policy import LoadedPolicy
+from sandhost.sharing.added import add_pack, check_names
 from sandhost.sharing.pack import Pack, read_folder
-from sandhost.sharing.shelf import check_names, shelve
 from sandhost.sharing.source import Source
-from sandhost.text import one_line, plain_lines
+from sandhost.util.text import one_line, plain_lines
 
 _TEST_SECONDS = 120
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -87,12 +88,12 @@ class Installer:
             for policy in policies
             if (granted := self._grants(policy, config.settings(policy.name))) is not None
         }
-        shelve(home, pin, pack, grants)
+        add_pack(home, pin, pack, grants)
         for policy in policies:
             held = grants.get(policy.entry.path.name, config.settings(policy.name).grants)
             say(f"{policy.name} is installed, and granted: {', '.join(held) or 'nothing'}")
 
-    def _show(self, pack: Pack, earlier: Pin | None, pin: Pin, changed: list[Policy]) -> None:
+    def _show(self, pack: Pack, earlier: Pin | None, pin: Pin, changed: list[LoadedPolicy]) -> None:
         asked_before: dict[str, set[str]] = {}
         if earlier and (folder := self._home.added.resolve() / earlier.sha256).exists():
             for line in pack.diff(read_folder(folder)):
@@ -111,7 +112,7 @@ class Installer:
                 say(f"  asks for {'the NEW permission ' if is_new else ''}{permission}: it could {risk_of(permission)}")
         click.echo("\nWith no permission, a policy can only watch, notify you, ask and refuse.")
 
-    def _grants(self, policy: Policy, settings: PolicySettings) -> list[str] | None:
+    def _grants(self, policy: LoadedPolicy, settings: PolicySettings) -> list[str] | None:
         """None if they stay as they are."""
         asked = policy.permissions.asked
         held = set(Permissions(policy.name, asked, self._consent.allow).held)
@@ -140,8 +141,8 @@ def _entry(path: Path, config: Config) -> Entry:
     return Entry(path.stem, path, "added", PolicySettings(limits=config.settings(path.stem).limits))
 
 
-def _declared(paths: list[Path], config: Config, folder: Path) -> list[Policy]:
+def _declared(paths: list[Path], config: Config, folder: Path) -> list[LoadedPolicy]:
     slots = run_async(inspect(_entry(path, config) for path in paths))
     if problems := [slot.problem.replace(f"{folder}/", "") for slot in slots if slot.problem]:
         raise BadInput("; ".join(problems))
-    return [slot for slot in slots if isinstance(slot, Policy)]
+    return [slot for slot in slots if isinstance(slot, LoadedPolicy)]

@@ -54,7 +54,7 @@ def update(names: tuple[str, ...], ref: str | None, yes: bool, allow: tuple[str,
     from sandhost.cli.review import Consent, Installer
     from sandhost.config.lock import read_lock
     from sandhost.home import Home
-    from sandhost.sharing.shelf import pin_with
+    from sandhost.sharing.added import pin_with
     from sandhost.sharing.source import Source
 
     home = Home.locate()
@@ -73,9 +73,9 @@ def update(names: tuple[str, ...], ref: str | None, yes: bool, allow: tuple[str,
 def remove(names: tuple[str, ...]) -> None:
     """Remove added policies, with their grants, settings and state."""
     from sandhost.home import Home
-    from sandhost.sharing.shelf import unshelve
+    from sandhost.sharing.added import remove_added
 
-    unshelve(Home.locate(), names)
+    remove_added(Home.locate(), names)
     say(f"Removed {', '.join(names)}")
 
 

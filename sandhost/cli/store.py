@@ -15,11 +15,11 @@ def repair(force: bool) -> None:
     import contextlib
 
     from sandhost.home import Home
-    from sandhost.store.local import LocalStore, find_damage
+    from sandhost.storage.user_file import UserFile, find_damage
 
     path = Home.locate().database
     if damage := find_damage(path) or (force and path.exists() and "it did not work"):
-        with contextlib.closing(LocalStore(path)) as store:
+        with contextlib.closing(UserFile(path)) as store:
             store.replace_damaged(damage)
             for notice in store.notices:
                 say(notice)

@@ -24,18 +24,18 @@ def _check_scope(agent: str, project: bool) -> None:
 @click.option("--force", is_flag=True, help="Also remove the settings that switch its hooks off here.")
 def install(agent: str, project: bool, server: str | None, token: str | None, force: bool) -> None:
     """Wire sandhost into an agent."""
-    from sandhost.adapters import wiring
     from sandhost.config.edit import enable_default_guards
     from sandhost.home import Home
+    from sandhost.install import wiring
 
     _check_scope(agent, project)
     home = Home.locate()
     if server:
         if agent == "hydra":
             raise click.UsageError("--server is for agents with hooks, not for hydra")
-        from sandhost.adapters.servers import Link, remember_server
+        from sandhost.adapters.servers import ServerLink, remember_server
 
-        link = Link.checked(server, token or click.prompt("Token", hide_input=True))
+        link = ServerLink.checked(server, token or click.prompt("Token", hide_input=True))
         run_async(link.probe())
         remember_server(home, agent, link)
         say(f"Its hooks also go to {link.url}, and are refused while that does not answer.")
@@ -55,7 +55,7 @@ def install(agent: str, project: bool, server: str | None, token: str | None, fo
 @_project_option
 def uninstall(agent: str, project: bool) -> None:
     """Take sandhost out of an agent."""
-    from sandhost.adapters import wiring
+    from sandhost.install import wiring
 
     _check_scope(agent, project)
     for line in wiring.uninstall(agent, project):

@@ -1,47 +1,45 @@
-"""Time limits for many short tasks, on one timer. `asyncio.timeout` sets and cancels a timer for each."""
+"""Time limits for many short pieces of work, on one timer. `asyncio.timeout` sets and cancels a timer for each."""
 
 import asyncio
 import math
+from time import perf_counter
+from typing import Protocol
 
-# So that a crowd of tasks that run out one after another is not searched once for each.
+# So that a crowd that runs out one after another is not searched once for each.
 _GRAIN_SECONDS = 0.005
 
 
-class Deadlines:
+class Expiring(Protocol):
+    def expire(self) -> None: ...
+
+
+class Deadlines(dict[Expiring, float]):
+    """By piece of work: when it expires, on the clock of `perf_counter`. Work that ends in time deletes itself."""
+
     def __init__(self) -> None:
-        self.loop = asyncio.get_running_loop()
-        self._due: dict[object, tuple[float, asyncio.Task[object]]] = {}
-        # Those whose task has been cancelled, with how many other cancellations it had by then.
-        self._expired: dict[object, tuple[int, asyncio.Task[object]]] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._next = math.inf
 
-    def start(self, key: object, when: float) -> None:
-        """Cancels the current task at that time of the loop, unless it calls `stop` first."""
-        task = asyncio.current_task(self.loop)
-        assert task
-        self._due[key] = when, task
+    def start(self, work: Expiring, when: float) -> None:
+        self[work] = when
         if when < self._next:
             self._wake_at(when)
 
-    def stop(self, key: object) -> bool:
-        """Whether the task has been cancelled by this deadline, and by nothing since."""
-        if self._due.pop(key, None):
-            return False
-        earlier, task = self._expired.pop(key)
-        return task.uncancel() <= earlier
-
     def _wake_at(self, when: float) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._next, self._timer = when, self.loop.call_at(when, self._expire)
+        self.close()
+        self._next = when
+        self._timer = asyncio.get_running_loop().call_later(max(when - perf_counter(), _GRAIN_SECONDS), self._expire)
 
     def _expire(self) -> None:
-        now, self._next = self.loop.time(), math.inf
-        for key, (when, task) in list(self._due.items()):
-            if when <= now:
-                del self._due[key]
-                self._expired[key] = task.cancelling(), task
-                task.cancel()
-        if self._due:
-            self._wake_at(max(min(when for when, _ in self._due.values()), now + _GRAIN_SECONDS))
+        now, self._next = perf_counter(), math.inf
+        for work in [work for work, when in self.items() if when <= now]:
+            # Expiring one may have ended another.
+            if self.get(work, math.inf) <= now:
+                del self[work]
+                work.expire()
+        if self:
+            self._wake_at(min(self.values()))
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()

@@ -9,11 +9,9 @@ from typing import Any
 import tomlkit
 from tomlkit.items import InlineTable
 
-from sandhost.config.schema import parse_config, read_config
-from sandhost.files import read_text, replace_text
+from sandhost.config.schema import DEFAULT_GUARDS, parse_config, read_config
 from sandhost.home import Home
-
-DEFAULT_GUARDS = ("shell-guard", "protect-files", "secrets")
+from sandhost.util.files import read_text, replace_text
 
 
 def enable_default_guards(home: Home) -> list[str]:

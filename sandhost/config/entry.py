@@ -1,12 +1,12 @@
-"""A policy as the roster knows it, before it is read."""
+"""A policy as it is found, before it is read."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from sandhost.config.folder import Oversight
+from sandhost.config.definitions import Transformer
+from sandhost.config.folder import ConfigWarning
 from sandhost.config.schema import Config, PolicySettings
-from sandhost.definitions import Transformer
 from sandhost.errors import BadInput
 
 
@@ -24,6 +24,8 @@ class Entry(NamedTuple):
     modules: dict[str, str] | None = None
     # The digest that its code must have.
     pin: str | None = None
+    # An operator's. Its faults block, or a tenant could turn a block into a question by making it fail.
+    is_mandatory: bool = False
 
     @property
     def suffix(self) -> str:
@@ -54,7 +56,7 @@ class Incomplete(BadInput):
         self.entries = entries
 
 
-class Roster(ABC):
+class PolicyFinder(ABC):
     """Where a host's policies come from."""
 
     config_file: Path | None = None
@@ -68,8 +70,8 @@ class Roster(ABC):
         return []
 
     def listed_by(self, policy: Path) -> Path | None:
-        """The file whose absence or content takes this policy off the list, if it is one of this roster's."""
+        """The file whose absence or content takes this policy off the list, if it is one of this finder's."""
         return None
 
-    def oversights(self, config: Config) -> list[Oversight]:
+    def oversights(self, config: Config) -> list[ConfigWarning]:
         return []

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sandhost.errors import BadInput
-from sandhost.files import check_no_broken_link
-from sandhost.languages import LANGUAGES
+from sandhost.model.languages import LANGUAGES
+from sandhost.util.files import check_no_broken_link
 
 _SUFFIXES = tuple(LANGUAGES)
 _TEST_SUFFIXES = tuple(f".test{suffix}" for suffix in _SUFFIXES)
@@ -22,7 +22,7 @@ _MOST_FOLDERS = 64
 _MOST_STRAYS = 16
 
 
-class Oversight(NamedTuple):
+class ConfigWarning(NamedTuple):
     """Something that the person has set up, and that has no effect."""
 
     text: str
@@ -81,7 +81,7 @@ def _files_below(folder: Path, policies: Path) -> Iterator[Path]:
             yield from linked.glob("*") if linked != policies else ()
 
 
-def strays(policies: Path, around: Path | None = None) -> list[Oversight]:
+def strays(policies: Path, around: Path | None = None) -> list[ConfigWarning]:
     """Those in `policies` or just beside it; with `around`, those anywhere in that folder."""
     beside = () if around else sorted(policies.parent.glob("*.*"))
     files = (*filter(lambda path: is_policy_file(path.name), beside), *_files_below(around or policies, policies))
@@ -89,14 +89,14 @@ def strays(policies: Path, around: Path | None = None) -> list[Oversight]:
     return list(islice(found, _MOST_STRAYS))
 
 
-def _stray(path: Path, policies: Path) -> Oversight:
+def _stray(path: Path, policies: Path) -> ConfigWarning:
     if path.name.lower().endswith(_OTHER_LANGUAGES):
         text = f"{path} is not loaded: a policy is NAME.lua or NAME.star"
-        return Oversight(text, shlex.join(["sandhost", "new", path.stem]), is_mistake=False)
+        return ConfigWarning(text, shlex.join(["sandhost", "new", path.stem]), is_mistake=False)
     name, why = path.name, f"policies must be directly in {policies}"
     if misnamed := _MISNAMED.fullmatch(name):
         name = f"{misnamed[1]}.{misnamed[2] or ('lua' if misnamed[3] else 'star')}"
         why = "a policy's name must end in .lua or .star"
     move = shlex.join(["mv", "-n", str(path), str(policies / name)])
     make = "" if policies.is_dir() else f"{shlex.join(['mkdir', str(policies)])} && "
-    return Oversight(f"{path} is not loaded: {why}", make + move)
+    return ConfigWarning(f"{path} is not loaded: {why}", make + move)

@@ -9,7 +9,7 @@ import msgspec
 
 from sandhost.config.toml import line_of, parse_toml
 from sandhost.errors import BadInput
-from sandhost.files import read_text, replace_text
+from sandhost.util.files import read_text, replace_text
 
 FILE_NAME = r"\A[A-Za-z0-9][A-Za-z0-9_.-]{0,63}\.(?i:lua|star)\Z"
 

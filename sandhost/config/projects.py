@@ -8,12 +8,12 @@ from pathlib import Path
 
 import msgspec
 
-from sandhost.config.entry import Entry, Roster
-from sandhost.config.folder import Oversight, policy_files, strays
+from sandhost.config.entry import Entry, PolicyFinder
+from sandhost.config.folder import ConfigWarning, policy_files, strays
 from sandhost.config.schema import Config, PolicySettings
 from sandhost.errors import BadInput
 from sandhost.home import Home
-from sandhost.repository import up_to_root
+from sandhost.util.repository import up_to_root
 
 MOST_POLICIES = 16
 WORKER_MEMORY_MIB = 32
@@ -49,7 +49,7 @@ def is_own_regular_file(path: Path) -> bool:
     return stat.S_ISREG(found.st_mode) and found.st_uid == os.geteuid() and path.resolve() == path
 
 
-class ProjectRoster(Roster):
+class ProjectFinder(PolicyFinder):
     """One project's policies. All their settings come from the user's config."""
 
     def __init__(self, root: str, config: Config) -> None:
@@ -80,18 +80,18 @@ class ProjectRoster(Roster):
     def crowded(self) -> Entry:
         return self.whole(f"{self._folder}: a session can have at most {MOST_POLICIES} project policies")
 
-    def oversights(self, config: Config) -> list[Oversight]:
+    def oversights(self, config: Config) -> list[ConfigWarning]:
         if not self.whole().enabled:
             return []
         found = [
-            Oversight(
+            ConfigWarning(
                 f"{path} does not run: it is not a regular file of yours", shlex.join(["ls", "-l", str(path)]), False
             )
             for path in [path for path in self._files if not is_own_regular_file(path)][:MOST_POLICIES]
         ]
         if os.path.lexists(settings := self._folder.with_name("config.toml")):
             text = f"{settings} is not read: a project's policies take their settings from your own config.toml"
-            found.append(Oversight(text, "sandhost list", is_mistake=False))
+            found.append(ConfigWarning(text, "sandhost list", is_mistake=False))
         return found + strays(self._folder, around=self._folder.parent)
 
     def entries(self) -> dict[str, Entry]:
@@ -121,6 +121,6 @@ class ProjectRoster(Roster):
         return entries if len(entries) <= MOST_POLICIES and len(self._files) < _MOST_FILES else [self.crowded()]
 
 
-def project_rosters(home: Home, config: Config) -> list[ProjectRoster]:
+def project_rosters(home: Home, config: Config) -> list[ProjectFinder]:
     """For a command: those of the current folder."""
-    return [ProjectRoster(root, config) for root in find_projects(home, [os.getcwd()])]
+    return [ProjectFinder(root, config) for root in find_projects(home, [os.getcwd()])]

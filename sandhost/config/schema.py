@@ -9,12 +9,14 @@ import msgspec
 
 from sandhost.config.toml import line_of, parse_toml
 from sandhost.errors import BadInput
-from sandhost.files import check_no_broken_link, read_text
-from sandhost.permissions import check_permission
-from sandhost.text import unknown
+from sandhost.model.permissions import check_permission
+from sandhost.util.files import check_no_broken_link, read_text
+from sandhost.util.text import unknown
 
 KIB = 1 << 10
 MIB = 1 << 20
+# `sandhost install` enables these.
+DEFAULT_GUARDS = ("shell-guard", "protect-files", "secrets")
 
 _Amount = Annotated[float, msgspec.Meta(gt=0, le=1e7)]
 _Count = Annotated[int, msgspec.Meta(ge=1)]

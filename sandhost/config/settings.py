@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
-from sandhost import jsonio
 from sandhost.errors import BadInput
-from sandhost.jsonio import Json
-from sandhost.text import quoted, unknown
+from sandhost.util import jsonio
+from sandhost.util.jsonio import Json
+from sandhost.util.text import quoted, unknown
 
 _MOST_SETTINGS = 64
 

@@ -6,22 +6,22 @@ from collections.abc import Iterator
 
 from sandhost.adapters.agents import support
 from sandhost.adapters.agents.dialects import AGENTS
-from sandhost.adapters.agents.sites import SITES
-from sandhost.adapters.servers import Link, read_servers
-from sandhost.catalogue import PROMPT_PRE, TOOL_PERMISSION
-from sandhost.config.edit import DEFAULT_GUARDS
+from sandhost.adapters.servers import ServerLink, read_servers
+from sandhost.config.schema import DEFAULT_GUARDS
 from sandhost.doctor.finding import Finding, fail, note, ok, warn
 from sandhost.doctor.hooks import check_hooks
 from sandhost.doctor.hydra import check_hydra
-from sandhost.engine.policy import Slot
 from sandhost.errors import SandhostError
 from sandhost.home import Home
-from sandhost.text import edit_command
+from sandhost.install.sites import SITES
+from sandhost.model.catalogue import PROMPT_PRE, TOOL_PERMISSION
+from sandhost.policies.policy import Policy
+from sandhost.util.text import edit_command
 
 
-def check_agents(home: Home, policies: list[Slot]) -> Iterator[Finding]:
+def check_agents(home: Home, policies: list[Policy]) -> Iterator[Finding]:
     """`policies` includes those that did not load."""
-    links: dict[str, Link] = {}
+    links: dict[str, ServerLink] = {}
     try:
         links = read_servers(home)
     except SandhostError as error:
@@ -42,7 +42,7 @@ def check_agents(home: Home, policies: list[Slot]) -> Iterator[Finding]:
         yield from _guards(home, policies)
 
 
-def _server(agent: str, link: Link) -> Finding:
+def _server(agent: str, link: ServerLink) -> Finding:
     try:
         asyncio.run(link.probe())
     except SandhostError as error:
@@ -51,7 +51,7 @@ def _server(agent: str, link: Link) -> Finding:
     return ok(f"{agent}: its hooks also go to {link.url}, which answers")
 
 
-def _guards(home: Home, policies: list[Slot]) -> Iterator[Finding]:
+def _guards(home: Home, policies: list[Policy]) -> Iterator[Finding]:
     gates = [policy for policy in policies if policy.hooks.keys() & {TOOL_PERMISSION.name, PROMPT_PRE.name}]
     if not gates:
         problem = "nothing is guarded, as no active policy judges tool calls or prompts"
@@ -61,7 +61,7 @@ def _guards(home: Home, policies: list[Slot]) -> Iterator[Finding]:
         yield fail(problem, edit_command(home.config))
 
 
-def _gaps(agent: str, policies: list[Slot]) -> Iterator[Finding]:
+def _gaps(agent: str, policies: list[Policy]) -> Iterator[Finding]:
     affected: dict[support.Gap, list[str]] = {}
     for policy in policies:
         for gap in support.gaps(agent, policy):

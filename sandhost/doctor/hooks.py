@@ -9,21 +9,21 @@ from pathlib import Path
 
 from sandhost.adapters.agents.adapter import PROBE_REASON, PROBE_SESSION
 from sandhost.adapters.agents.dialects import DIALECTS
-from sandhost.adapters.agents.flaws import LATER_EVENTS, flaws, is_as_written, why_unread
-from sandhost.adapters.agents.hooklines import Launcher, Relay, is_ours
-from sandhost.adapters.agents.install import Installation, installations
-from sandhost.adapters.agents.layers import project_folders
-from sandhost.adapters.agents.receipts import receipts
-from sandhost.adapters.wiring import start_folders
+from sandhost.config.receipts import receipts
 from sandhost.doctor.finding import Finding, fail, note, ok, warn
 from sandhost.doctor.switches import check_switches, install_command
 from sandhost.errors import BadInput
 from sandhost.home import Home
-from sandhost.jsonfile import has_bom, rough_text
+from sandhost.install.flaws import LATER_EVENTS, flaws, is_as_written, why_unread
+from sandhost.install.hook_files import Installation, installations
+from sandhost.install.hooklines import Launcher, Relay, is_ours
+from sandhost.install.layers import project_folders
+from sandhost.install.wiring import start_folders
 from sandhost.library.agents import LAYOUTS
 from sandhost.relay.client import DEADLINE_SECONDS
-from sandhost.repository import up_to_root
-from sandhost.text import edit_command
+from sandhost.util.jsonfile import has_bom, rough_text
+from sandhost.util.repository import up_to_root
+from sandhost.util.text import edit_command
 
 
 def check_hooks(home: Home, agent: str) -> Generator[Finding, None, bool]:

@@ -4,19 +4,19 @@ import subprocess
 from collections.abc import Generator, Iterator
 from typing import Any
 
-from sandhost.adapters.hydra.install import NAME, config_path
 from sandhost.adapters.hydra.needs import NEVER_DELIVERED
 from sandhost.doctor.finding import Finding, fail, note, ok, warn
-from sandhost.engine.policy import Slot
 from sandhost.errors import BadInput
 from sandhost.home import Home
-from sandhost.jsonfile import STRICT, dig, read_json, rough_text
-from sandhost.jsonio import as_list, as_text
+from sandhost.install.hydra import NAME, config_path
+from sandhost.policies.policy import Policy
 from sandhost.relay.client import DEADLINE_SECONDS
-from sandhost.text import edit_command
+from sandhost.util.jsonfile import STRICT, dig, read_json, rough_text
+from sandhost.util.jsonio import as_list, as_text
+from sandhost.util.text import edit_command
 
 
-def check_hydra(home: Home, policies: list[Slot]) -> Generator[Finding, None, bool]:
+def check_hydra(home: Home, policies: list[Policy]) -> Generator[Finding, None, bool]:
     """Returns whether sandhost is installed there."""
     path = config_path()
     try:

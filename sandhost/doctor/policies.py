@@ -5,34 +5,34 @@ import shlex
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
-from sandhost.config.entry import Entry, Incomplete, Roster
+from sandhost.config.entry import Entry, Incomplete, PolicyFinder
+from sandhost.config.finders import InstalledFinder
 from sandhost.config.projects import project_rosters
-from sandhost.config.roster import Installed
 from sandhost.config.schema import Config, PolicySettings, read_config
 from sandhost.doctor.finding import Finding, fail, ok, warn
-from sandhost.engine.inspect import inspect
-from sandhost.engine.policy import Slot
 from sandhost.errors import BadInput
-from sandhost.files import broken_link
 from sandhost.home import Home, hydra_policy_file
-from sandhost.text import edit_command
+from sandhost.policies.inspection import inspect
+from sandhost.policies.policy import Policy
+from sandhost.util.files import broken_link
+from sandhost.util.text import edit_command
 
 
-def check_policies(home: Home) -> Generator[Finding, None, list[Slot]]:
+def check_policies(home: Home) -> Generator[Finding, None, list[Policy]]:
     """Returns the active policies, with those that did not load."""
     config, entries = Config(), []
     try:
         config = read_config(home.config)
     except BadInput as error:
         yield fail(str(error), _file_command(home.config))
-    rosters: list[Roster] = [Installed(home, hydra_policy_file()), *project_rosters(home, config)]
-    for roster in rosters:
+    rosters: list[PolicyFinder] = [InstalledFinder(home, hydra_policy_file()), *project_rosters(home, config)]
+    for finder in rosters:
         try:
-            entries += roster.active(config)
+            entries += finder.active(config)
         except Incomplete as error:
             entries += error.entries
             yield fail(str(error), _file_command(home.policies))
-        for oversight in roster.oversights(config):
+        for oversight in finder.oversights(config):
             yield fail(oversight.text, oversight.mend) if oversight.is_mistake else warn(str(oversight))
     empty = Entry("empty", Path("empty.lua"), "own", PolicySettings(), source="return { hooks = {} }")
     jailed, *policies = asyncio.run(inspect([empty, *entries]))
@@ -41,7 +41,7 @@ def check_policies(home: Home) -> Generator[Finding, None, list[Slot]]:
     return policies
 
 
-def _policies(home: Home, policies: list[Slot]) -> Iterator[Finding]:
+def _policies(home: Home, policies: list[Policy]) -> Iterator[Finding]:
     if not policies:
         yield warn("no policy is active")
     for policy in policies:

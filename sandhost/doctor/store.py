@@ -9,20 +9,21 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sandhost.doctor.finding import Finding, fail, ok, warn
-from sandhost.engine.policy import Slot
 from sandhost.errors import SandhostError, StoreError
 from sandhost.home import Home
-from sandhost.resident import control
-from sandhost.store.decisions import PROBE_AGENT, Query
-from sandhost.store.local import LocalStore, find_damage
-from sandhost.store.recovery import set_aside_files
-from sandhost.text import byte_size
+from sandhost.policies.policy import Policy
+from sandhost.relay import control
+from sandhost.storage.query import LogReader, Query
+from sandhost.storage.records import HIDDEN_AGENT
+from sandhost.storage.recovery import set_aside_files
+from sandhost.storage.user_file import UserFile, find_damage
+from sandhost.util.text import byte_size
 
 _PROBE_COMMAND = "echo hello"
 _LEAST_FREE_BYTES = 1 << 20
 
 
-def check_store(home: Home, policies: list[Slot]) -> Iterator[Finding]:
+def check_store(home: Home, policies: list[Policy]) -> Iterator[Finding]:
     if damage := find_damage(home.database):
         # A host that met the damage would mend it, and the advice would be stale.
         yield fail(f"{home.database} is damaged ({damage})", "sandhost repair")
@@ -52,9 +53,9 @@ def check_store(home: Home, policies: list[Slot]) -> Iterator[Finding]:
 
 
 def _check_log(home: Home, session: str, problem: str | None) -> Finding:
-    with contextlib.closing(LocalStore(home.database, mends=False)) as store:
+    with contextlib.closing(UserFile(home.database, mends=False)) as store:
         try:
-            is_logged = any(Query(store, last=1, agent=(PROBE_AGENT,), session=(session,)).read())
+            is_logged = any(LogReader(store, Query(agent=[HIDDEN_AGENT], session=[session])).read())
         except StoreError as error:
             is_logged, problem = False, problem or str(error)
     room = _room_command(home)

@@ -5,12 +5,12 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from sandhost.adapters.agents.install import Installation
-from sandhost.adapters.agents.layers import Layer, deciding, gemini_trust_file, read_layer, read_layers, trusts
-from sandhost.adapters.agents.switches import CLAUDE_VARIABLES, codex_switch, is_set, switches, untrusted_by_codex
 from sandhost.doctor.finding import Finding, fail, warn
+from sandhost.install.hook_files import Installation
+from sandhost.install.layers import Layer, deciding, gemini_trust_file, read_layer, read_layers, trusts
+from sandhost.install.switches import CLAUDE_VARIABLES, codex_switch, is_set, switches, untrusted_by_codex
 from sandhost.library.agents import LAYOUTS
-from sandhost.text import edit_command
+from sandhost.util.text import edit_command
 
 
 def install_command(place: Installation) -> str:

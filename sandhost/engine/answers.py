@@ -4,12 +4,12 @@ from typing import Any, Literal
 
 import msgspec
 
-from sandhost.catalogue import Hook
-from sandhost.decisions import Verdict
 from sandhost.errors import PolicyFault
 from sandhost.jail.frames import check_json, readable
-from sandhost.jsonio import Json
-from sandhost.text import one_line, unknown
+from sandhost.model.catalogue import Hook
+from sandhost.model.decisions import Verdict
+from sandhost.util.jsonio import Json
+from sandhost.util.text import one_line, unknown
 from sandhost.views.message_text import text_block
 
 LONGEST_REASON = 1000

@@ -2,10 +2,10 @@
 
 import msgspec
 
-from sandhost.catalogue import Hook
-from sandhost.decisions import HOST, Decision, Fault, Verdict
 from sandhost.engine.answers import Answer
-from sandhost.events import Event
+from sandhost.model.catalogue import Hook
+from sandhost.model.decisions import HOST, Decision, Fault, Verdict
+from sandhost.model.events import Event
 from sandhost.views.subject import Part, Subject
 
 LONGEST_CONTEXT = 50_000
@@ -54,6 +54,26 @@ def merge(hook: Hook, event: Event, votes: list[Vote], final: Subject | None, re
             decision = Decision("block", rewriter, reason)
     decision.context = join_contexts([vote.answer.context for vote in votes]) or None
     return decision
+
+
+def merge_decisions(event: Event, local: Decision, remote: Decision, again: Decision | None) -> Decision:
+    """Those of the person's policies and of a server's. `again` is the local one on what the server has rewritten."""
+    opinions = [local, remote]
+    if again:
+        if again.event or not event.can_rewrite:
+            again = Decision("block", HOST, "the server's rewrite cannot be applied as it is", explained=True)
+        # An approval counts only for the final event.
+        opinions = [remote, again] if local.verdict == "approve" else [local, remote, again]
+    top = max(opinions, key=lambda each: STRICTNESS[each.verdict])
+    return msgspec.structs.replace(
+        top,
+        verdict="block" if top.verdict == "ask" and not event.can_ask else top.verdict,
+        event=None if top.verdict in ("block", "handled") else remote.event or local.event,
+        context=join_contexts([local.context, remote.context]) or None,
+        messages=local.messages + remote.messages,
+        faults=local.faults + remote.faults,
+        audit=local.audit + remote.audit,
+    )
 
 
 def unreadable_call(missing: str) -> Vote:

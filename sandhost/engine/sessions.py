@@ -1,22 +1,21 @@
-"""What the host remembers of a session."""
+"""What the evaluator remembers of a session between its events."""
 
 import asyncio
 import itertools
-from collections import OrderedDict
-from collections.abc import Callable
+from collections import OrderedDict, deque
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
 
-import cbor2
 import msgspec
 
-from sandhost import jsonio
-from sandhost.catalogue import Hook
-from sandhost.concurrency.line import Line
 from sandhost.engine.backoff import Backoff
 from sandhost.engine.workspace import Workspace
-from sandhost.errors import PolicyFault
-from sandhost.events import Can, Event
-from sandhost.jail.frames import check_json, read_value
-from sandhost.store.store import StateKey, Store
+from sandhost.model.catalogue import Hook
+from sandhost.model.decisions import HOST, Message
+from sandhost.model.events import Can, Event
+from sandhost.storage.tables import SessionKey, Tables
+from sandhost.util.text import one_line
 from sandhost.views.history import ToolHistory
 from sandhost.views.packing import pack
 
@@ -27,79 +26,49 @@ _MOST_PACKED = 8
 _numbers = itertools.count(1)
 
 
-class Lane(Line):
-    """One policy in one session: its calls in order, and its `ctx.state`. It outlasts reloads and workers."""
-
-    __slots__ = ("_key", "_packed", "_store", "backoff")
-
-    def __init__(self, store: Store | None, key: StateKey) -> None:
-        super().__init__()
-        self._store = store
-        self._key = key
-        self._packed: bytes | None = None
-        self.backoff: Backoff | None = None
-
-    def state(self) -> bytes:
-        if self._packed is None:
-            self._packed = cbor2.dumps(jsonio.decode(self._store.state(self._key).encode()) if self._store else {})
-        return self._packed
-
-    def reread(self) -> None:
-        if self._store:
-            self._packed = None
-
-    def save(self, packed: bytes, depth: int, size_limit: float) -> None:
-        if packed == self._packed:
-            return
-        if len(packed) > size_limit:
-            raise PolicyFault("size", "ctx.state is larger than its limit")
-        state = read_value(packed, "ctx.state", depth)
-        check_json(state, "ctx.state")
-        if not isinstance(state, (dict, list)):
-            raise PolicyFault("error", "ctx.state must be a table")
-        if self._store:
-            self._store.save_state(self._key, jsonio.encode(state).decode())
-        self._packed = packed
-
-
 class Session:
-    def __init__(self, agent: str, session_id: str, store: Store | None, workspace: Workspace) -> None:
-        """With no store, state lasts as long as this object."""
-        self.workspace = workspace
-        self._store = store
-        self.agent = agent
-        self.id = session_id
+    def __init__(self, event: Event, tables: Tables, on_disk: bool) -> None:
+        self.agent = event.agent
+        self.id = event.session
+        self.workspace = Workspace(event, on_disk)
         # Names the session's runtime in each worker.
         self.runtime = next(_numbers)
-        self.lanes: dict[str, Lane] = {}
+        self.has_runtimes = False
         self.history = ToolHistory()
-        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.ended = asyncio.Event()
+        # Its events under way; and by policy, the last of them that goes to it.
         self.busy = 0
-        # The roots of its projects, when and where they were last sought, and the events that wait for them to load.
-        self.projects: list[str] = []
-        self.searched: object = None
-        self.arrivals = Line()
+        self.last: dict[str, Any] = {}
+        # Its events that wait for their policies to load.
+        self.arrivals: deque[Any] | None = None
+        # By policy.
+        self.backoffs: dict[str, Backoff] = {}
+        # Whatever the source of policies keeps for this session.
+        self.extra: Any = None
+        self._tables = tables
         self._told: set[object] = set()
         self._who: dict[object, bytes] = {}
 
-    def lane(self, policy: str) -> Lane:
-        if policy not in self.lanes:
-            self.lanes[policy] = Lane(self._store, (policy, self.agent, self.id))
-        return self.lanes[policy]
+    @cached_property
+    def key(self) -> SessionKey:
+        return self._tables.session_key(self.agent, self.id)
 
-    def who(self, hook: Hook | None, event: Event) -> bytes:
-        """The plain members of `ctx`, packed. A slash command has no hook."""
-        project, returns = self.workspace.project(event), hook.returns if hook else ()
-        ask, rewrite = event.can_ask and "ask" in returns, event.can_rewrite and "transform" in returns
-        key = (event.cwd, event.home, project, ask, rewrite)
+    def who(self, hook: Hook, event: Event, needs_branch: bool) -> bytes:
+        """The plain members of `ctx`, packed."""
+        project = self.workspace.with_branch(event) if needs_branch else self.workspace.project
+        key = (hook.name, event.cwd, event.home, event.can_ask, event.can_rewrite, project)
         if (packed := self._who.get(key)) is None:
             if len(self._who) >= _MOST_PACKED:
                 self._who.clear()
             members = {"sessionId": self.id, "agent": self.agent, "cwd": event.cwd, "home": event.home}
             known = {name: value for name, value in members.items() if value is not None}
-            tables = {"project": msgspec.to_builtins(project), "can": Can(ask, rewrite)._asdict()}
-            packed = self._who[key] = pack(known | tables)
+            can = Can(event.can_ask and "ask" in hook.returns, event.can_rewrite and "transform" in hook.returns)
+            packed = self._who[key] = pack(known | {"project": msgspec.to_builtins(project), "can": can._asdict()})
         return packed
+
+    def notices(self, once: Sequence[str], now: Sequence[str] = ()) -> list[Message]:
+        """Those of `once` that it has not been told yet, and then `now`."""
+        return [Message(HOST, "notify", "warn", one_line(text, 1000)) for text in (*filter(self.is_news, once), *now)]
 
     def is_news(self, topic: object) -> bool:
         """True the first time only, for what the person is told once per session."""
@@ -107,47 +76,34 @@ class Session:
         self._told.add(topic)
         return news
 
-    def end(self) -> None:
-        if not self.ended.done():
-            self.ended.set_result(None)
-
 
 class Sessions:
-    def __init__(self, store: Store, on_disk: bool, on_forget: Callable[[Session], None]) -> None:
+    def __init__(self, tables: Tables, on_disk: bool, on_forget: Callable[[Session], None]) -> None:
+        self._tables = tables
         self._on_disk = on_disk
-        self._store = store
         self._on_forget = on_forget
-        self._known: OrderedDict[tuple[str, str], Session] = OrderedDict()
+        self.known: OrderedDict[tuple[str, str], Session] = OrderedDict()
 
     def enter(self, event: Event) -> Session:
         """The event's session, which is kept until the matching `exit`."""
-        key = (event.agent, event.session)
-        if event.trial:
-            session = Session(*key, None, Workspace(self._store, self._on_disk))
-        elif key in self._known:
-            session = self._known[key]
-            self._known.move_to_end(key)
-            if session.ended.done():
-                session.ended = session.ended.get_loop().create_future()
+        key, known = (event.agent, event.session), self.known
+        if event.dry_run:
+            session = Session(event, self._tables, self._on_disk)
+        elif key in known:
+            session = known[key]
+            known.move_to_end(key)
+            if session.ended.is_set():
+                session.ended = asyncio.Event()
         else:
-            if len(self._known) >= _MOST_SESSIONS and not next(iter(self._known.values())).busy:
-                self._on_forget(self._known.popitem(last=False)[1])
-            session = self._known[key] = Session(*key, self._store, Workspace(self._store, self._on_disk))
+            if len(known) >= _MOST_SESSIONS and not next(iter(known.values())).busy:
+                self._on_forget(known.popitem(last=False)[1])
+            session = known[key] = Session(event, self._tables, self._on_disk)
         session.busy += 1
         return session
 
-    def exit(self, session: Session) -> None:
+    def exit(self, session: Session, event: Event) -> None:
         session.busy -= 1
-        if self._known.get((session.agent, session.id)) is not session:
+        if event.dry_run:
             self._on_forget(session)
-        elif session.ended.done() and not session.busy:
-            self._on_forget(self._known.pop((session.agent, session.id)))
-
-    def reread_state(self, policy: str) -> None:
-        for session in self._known.values():
-            if policy in session.lanes:
-                session.lanes[policy].reread()
-
-    def end_all(self) -> None:
-        for session in self._known.values():
-            session.end()
+        elif session.ended.is_set() and not session.busy:
+            self._on_forget(self.known.pop((session.agent, session.id)))

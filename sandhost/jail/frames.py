@@ -8,6 +8,7 @@ import cbor2
 import msgspec
 
 from sandhost.errors import PolicyFault
+from sandhost.worker.wire import NOTHING
 
 
 class BadFrame(Exception):
@@ -29,7 +30,8 @@ class Failed(msgspec.Struct, array_like=True, tag="fault"):
 class Ask(msgspec.Struct, array_like=True, tag="ask"):
     """The script waits for the host's reply."""
 
-    operation: Literal["fetch", "rpc", "raw"]
+    # A host call's name, or "raw".
+    operation: str
     payload: bytes
 
 
@@ -39,6 +41,8 @@ class Tell(msgspec.Struct, array_like=True, tag="tell"):
     operation: Literal["log", "notify", "emit", "command"]
     payload: bytes
 
+
+NOTHING_DONE = Done(NOTHING, None)
 
 _Frame = Done | Failed | Ask | Tell
 _KINDS = {"done": Done, "fault": Failed, "ask": Ask, "tell": Tell}

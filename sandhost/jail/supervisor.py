@@ -8,17 +8,20 @@ import subprocess
 
 import psutil
 
+from sandhost.concurrency.polling import Poller
 from sandhost.config.schema import Limits
 from sandhost.errors import PolicyFault
 from sandhost.jail import watchdog
+from sandhost.jail.cpu_usage import CpuUsage
 from sandhost.jail.launch import launch
-from sandhost.jail.share import Share
 from sandhost.jail.worker import Worker, memory_bound
 from sandhost.worker import wire
 
 
 class Supervisor:
-    def __init__(self) -> None:
+    def __init__(self, poller: Poller | None = None) -> None:
+        """A `poller` spends CPU time to answer sooner, which suits one person's host and not a busy server."""
+        self._poller = poller
         self._server: subprocess.Popen[bytes] | None = None
         self._control: socket.socket
         self._closed = False
@@ -28,10 +31,10 @@ class Supervisor:
         self._watches: dict[int, watchdog.Watch] = {}
         self._timer: asyncio.TimerHandle | None = None
 
-    async def spawn(self, language: str, limits: Limits, share: Share | None = None) -> Worker:
+    async def spawn(self, language: str, limits: Limits, cpu_usage: CpuUsage | None = None) -> Worker:
         loop = asyncio.get_running_loop()
         number = next(self._numbers)
-        worker = Worker(limits, lambda: self._kill(number), share)
+        worker = Worker(limits, lambda: self._kill(number), cpu_usage, self._poller)
         try:
             ours, theirs = socket.socketpair()
             with theirs:

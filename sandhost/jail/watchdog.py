@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 import psutil
 
-from sandhost.jail.worker import Worker, memory_bound
+from sandhost.jail.worker import Worker, memory_bound, most_cpu_seconds
 
 INTERVAL = 0.25
 _CPU_SLACK = 0.1
@@ -24,15 +24,15 @@ class Watch:
         self._memory_at_start = self._process.memory_info().rss
         self.checked = 0.0
         self._niceness = 0
-        self._follow_share()
+        self._follow_cpu_usage()
 
     @property
     def is_idle(self) -> bool:
-        return not self._worker.turns and self._worker.last_used < self.checked
+        return not self._worker.requests and self._worker.last_used < self.checked
 
-    def _follow_share(self) -> None:
+    def _follow_cpu_usage(self) -> None:
         worker = self._worker
-        if worker.share is None or (niceness := worker.share.niceness) == self._niceness:
+        if worker.cpu_usage is None or (niceness := worker.cpu_usage.niceness) == self._niceness:
             return
         try:
             self._process.nice(min(19, os.nice(0) + niceness))
@@ -46,7 +46,7 @@ class Watch:
 
     def _is_unused_for(self, seconds: float) -> bool:
         worker = self._worker
-        return not worker.turns and time.monotonic() - worker.last_used > seconds + worker.limits.wall_ms / 1000
+        return not worker.requests and time.monotonic() - worker.last_used > seconds + worker.limits.wall_ms / 1000
 
     def check(self) -> None:
         worker = self._worker
@@ -59,9 +59,9 @@ class Watch:
         used = times.user + times.system - self._cpu_seconds
         self._cpu_seconds += used
         worker.cpu_credit -= used
-        if worker.share:
-            worker.share.charge(used)
-            self._follow_share()
+        if worker.cpu_usage:
+            worker.cpu_usage.charge(used)
+            self._follow_cpu_usage()
         if worker.cpu_credit < -_CPU_SLACK:
             worker.out_of_cpu()
         elif memory > memory_bound(worker.limits, worker.largest_frame):
@@ -69,9 +69,9 @@ class Watch:
         elif self._is_unused_for(_IDLE_SECONDS):
             worker.stop("crash", "the worker was idle")
         # Credit that finished calls did not use is not kept.
-        worker.cpu_credit = min(worker.cpu_credit, sum(turn.most_cpu_seconds for turn in worker.turns))
+        worker.cpu_credit = min(worker.cpu_credit, sum(map(most_cpu_seconds, worker.requests)))
         if memory <= memory_bound(worker.limits, 0):
-            worker.largest_frame = max((turn.size for turn in worker.turns), default=0)
+            worker.largest_frame = max((request.size for request in worker.requests), default=0)
 
 
 def patrol(watches: Collection[Watch]) -> None:

@@ -5,56 +5,85 @@ import signal
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 import cbor2
-import msgspec
 
 from sandhost.concurrency.outbox import Outbox
+from sandhost.concurrency.polling import Poller
 from sandhost.config.schema import KIB, MIB, Limits
 from sandhost.errors import FaultKind, PolicyFault
-from sandhost.jail.frames import Ask, BadFrame, Done, Failed, Tell, read_frame
-from sandhost.jail.share import Share
+from sandhost.jail.cpu_usage import CpuUsage
+from sandhost.jail.frames import NOTHING_DONE, Ask, BadFrame, Done, Failed, Tell, read_frame
 from sandhost.worker import wire
 
-_NOTHING_DONE = Done(wire.NOTHING, None)
+_NOTHING_BYTES = len(wire.NOTHING_DONE_BYTES)
 
 
-class Bystander(Exception):
-    """The worker died of another call's fault, so this call may be run again."""
-
-
-class Turn(msgspec.Struct, eq=False):
+class Request(Protocol):
     """A frame that the worker has yet to answer."""
 
-    reply: asyncio.Future[Done | Failed | Ask]
-    hear: Callable[[Tell], None] | None
     cpu_seconds: float
     event_size: int
+    # Set by the worker's handle.
     size: int
-    # With the unpacking and packing around the script.
-    most_cpu_seconds: float
+
+    def hear(self, tell: Tell) -> None: ...
+
+    def replied(self, reply: Done | Failed | Ask) -> None: ...
+
+    def lost(self, fault: PolicyFault | None) -> None:
+        """With no fault, the worker died of another request's, and this one may be made again."""
+
+
+class _AwaitedRequest:
+    """For a frame that runs no script."""
+
+    event_size = size = 0
+
+    def __init__(self, cpu_seconds: float) -> None:
+        self.cpu_seconds = cpu_seconds
+        self.reply: asyncio.Future[Done | Failed | Ask] = asyncio.get_running_loop().create_future()
+
+    def hear(self, tell: Tell) -> None:
+        raise BadFrame("no script is running")
+
+    def replied(self, reply: Done | Failed | Ask) -> None:
+        if not self.reply.done():
+            self.reply.set_result(reply)
+
+    def lost(self, fault: PolicyFault | None) -> None:
+        if not self.reply.done():
+            self.reply.set_exception(fault or PolicyFault("crash", "the worker died"))
+
+
+def most_cpu_seconds(request: Request) -> float:
+    """With the unpacking and packing around the script."""
+    return request.cpu_seconds + 5 * wire.unpacking_seconds(request.size)
 
 
 class Worker(asyncio.Protocol):
-    """A worker answers its turns in order, so whatever it sends belongs to the oldest one. It never says who it is."""
+    """A worker answers in order, so whatever it sends belongs to the oldest request. It never says who it is."""
 
-    def __init__(self, limits: Limits, kill: Callable[[], None], share: Share | None = None) -> None:
+    def __init__(
+        self, limits: Limits, kill: Callable[[], None], cpu_usage: CpuUsage | None = None, poller: Poller | None = None
+    ) -> None:
         self.limits = limits
-        self.share = share
-        self.turns: deque[Turn] = deque()
+        self.cpu_usage = cpu_usage
+        self.requests: deque[Request] = deque()
         self.alive = True
         self.last_used = time.monotonic()
         # For the watchdog, which resets them: the CPU time and the memory that recent frames may fairly take.
         self.cpu_credit = 0.0
         self.largest_frame = 0
         self._kill = kill
+        self._poller = poller
         self._loop = asyncio.get_running_loop()
         self._outbox: Outbox | None = None
         self._buffer = bytearray()
         self._exit_code: int | None = None
         # What the calls that were waiting for the host meet when they come back.
-        self._loss: Callable[[], Exception] = Bystander
+        self._loss: tuple[FaultKind, str] | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._outbox = Outbox(cast(asyncio.Transport, transport))
@@ -73,61 +102,56 @@ class Worker(asyncio.Protocol):
         """Sends a frame that has no answer. Returns its size."""
         body = cbor2.dumps(frame)
         head = wire.LENGTHS.pack(len(body), len(value)) + body
-        if self._outbox and self.turns and len(value) < wire.SMALL_BYTES:
+        if self._outbox and self.requests and len(value) < wire.SMALL_BYTES:
             self._outbox.write(head + value)  # the worker is busy anyway
         elif self._outbox:
             self._outbox.write_now(head, value)
         self.cpu_credit += 0.01
         return len(body) + len(value)
 
-    def request(
-        self,
-        frame: tuple[Any, ...],
-        value: bytes,
-        cpu_seconds: float,
-        event_size: int,
-        hear: Callable[[Tell], None] | None = None,
-    ) -> asyncio.Future[Done | Failed | Ask]:
+    def request(self, request: Request, frame: tuple[Any, ...], value: bytes) -> None:
+        """The request is told the outcome later, never before this returns."""
         if not self.alive:
-            raise self._loss()
-        size, reply = self.post(frame, value), self._loop.create_future()
-        if event_size > size:
-            size = event_size
-        most_cpu_seconds = cpu_seconds + 5 * wire.unpacking_seconds(size)
-        self.turns.append(Turn(reply, hear, cpu_seconds, event_size, size, most_cpu_seconds))
-        self.cpu_credit += most_cpu_seconds
+            self._loop.call_soon(request.lost, self._loss and PolicyFault(*self._loss))
+            return
+        size = self.post(frame, value)
+        request.size = size = size if size > request.event_size else request.event_size
+        self.requests.append(request)
+        if self._poller:
+            self._poller.poll_while(self.requests)
+        self.cpu_credit += most_cpu_seconds(request)
         if size > self.largest_frame:
             self.largest_frame = size
-        self.last_used = time.monotonic()
-        return reply
+
+    async def ask(self, frame: tuple[Any, ...], cpu_seconds: float) -> Done | Failed | Ask:
+        self.request(request := _AwaitedRequest(cpu_seconds), frame, b"")
+        return await request.reply
 
     def data_received(self, data: bytes) -> None:
-        buffer, turns = self._buffer, self.turns
+        buffer, requests = self._buffer, self.requests
         buffer += data
+        if requests:
+            self.last_used = time.monotonic()
         try:
             while self.alive and len(buffer) >= wire.LENGTH.size:
-                if not turns:
+                if not requests:
                     raise BadFrame("nothing was asked")
-                frame = self._take_frame()
-                if frame is None:
+                if buffer.startswith(wire.NOTHING_DONE_BYTES):
+                    del buffer[:_NOTHING_BYTES]
+                    requests.popleft().replied(NOTHING_DONE)
+                elif (frame := self._take_frame()) is None:
                     return
-                if not isinstance(frame, Tell):
-                    if not (reply := turns.popleft().reply).done():
-                        reply.set_result(frame)
-                elif hear := turns[0].hear:
-                    hear(frame)
+                elif isinstance(frame, Tell):
+                    requests[0].hear(frame)
                 else:
-                    raise BadFrame("no script is running")
+                    requests.popleft().replied(frame)
         except BadFrame as error:
             self.stop("crash", f"the worker sent a bad frame ({error})")
 
     def _take_frame(self) -> Done | Failed | Ask | Tell | None:
         buffer = self._buffer
-        if buffer.startswith(wire.NOTHING_DONE_BYTES):
-            del buffer[: len(wire.NOTHING_DONE_BYTES)]
-            return _NOTHING_DONE
         (size,) = wire.LENGTH.unpack_from(buffer)
-        if size > self.limits.answer_bytes(self.turns[0].event_size) + (self.limits.state_kib + 16) * KIB:
+        if size > self.limits.answer_bytes(self.requests[0].event_size) + (self.limits.state_kib + 16) * KIB:
             raise BadFrame(f"{size} bytes is too large")
         end = wire.LENGTH.size + size
         if len(buffer) < end:
@@ -136,8 +160,8 @@ class Worker(asyncio.Protocol):
         del buffer[:end]
         return frame
 
-    def is_running(self, reply: asyncio.Future[Any]) -> bool:
-        return bool(self.turns) and self.turns[0].reply is reply
+    def is_running(self, request: Request) -> bool:
+        return bool(self.requests) and self.requests[0] is request
 
     def stop(self, kind: FaultKind, message: str) -> None:
         """Ends the worker. The running call gets the fault; with none running, every call in progress does."""
@@ -147,19 +171,18 @@ class Worker(asyncio.Protocol):
         self._kill()
         if self._outbox:
             self._outbox.transport.abort()
-        if not self.turns:
-            self._loss = lambda: PolicyFault(kind, message)
-        for index, turn in enumerate(self.turns):
-            if not turn.reply.done():
-                turn.reply.set_exception(Bystander() if index else PolicyFault(kind, message))
-        self.turns.clear()
+        if not self.requests:
+            self._loss = (kind, message)
+        for index, request in enumerate(self.requests):
+            self._loop.call_soon(request.lost, None if index else PolicyFault(kind, message))
+        self.requests.clear()
 
     def out_of_cpu(self) -> None:
-        if self.turns:
-            if self.share:
+        if self.requests:
+            if self.cpu_usage:
                 # The watchdog does not see the end of a worker's life.
-                self.share.charge(self.turns[0].cpu_seconds / 2)
-            self.stop("cpu", f"used more than its {self.turns[0].cpu_seconds * 1000:.0f} ms of CPU time")
+                self.cpu_usage.charge(self.requests[0].cpu_seconds / 2)
+            self.stop("cpu", f"used more than its {self.requests[0].cpu_seconds * 1000:.0f} ms of CPU time")
         else:
             self.stop("cpu", "the worker used CPU time between calls")
 
@@ -170,7 +193,7 @@ class Worker(asyncio.Protocol):
         self._exit_code = code
         if self._outbox:
             return  # its last frames may still be in the socket, whose end calls this again
-        if code == -signal.SIGPROF:
+        if code in (-signal.SIGPROF, wire.EXIT_OUT_OF_CPU):
             self.out_of_cpu()
         elif code in (wire.EXIT_OUT_OF_MEMORY, -signal.SIGSYS):
             self.stop("memory", "used more memory than its limit allows")

@@ -57,20 +57,30 @@ def home_regex(home: str | None) -> str:
     return re.escape(home.rstrip("/")) if home else "(?:/~|/root|/home/[^/]+|/Users/[^/]+)"
 
 
-def path_matcher(regexes: Iterable[str]) -> Any:
+def _any_of(regexes: Iterable[str]) -> str:
     # macOS ignores case in file names.
-    return compiled(f"(?is)^(?:{'|'.join(regexes)})$")
+    return f"(?is)^(?:{'|'.join(regexes)})$"
 
 
-@lru_cache(256)
-def _matcher(patterns: tuple[str, ...], home: str | None) -> Any:
+def path_matcher(regexes: Iterable[str]) -> Any:
+    return compiled(_any_of(regexes))
+
+
+def glob_regex(patterns: Iterable[str], home: str | None) -> str:
+    """One regular expression for all the paths that `glob` accepts."""
+
     def regex(pattern: str) -> str:
         start = "" if pattern.startswith("/") else ANY_DEPTH
         if pattern == "~" or pattern.startswith("~/"):
             start, pattern = home_regex(home), pattern[1:]
         return start + translate(pattern.removeprefix("./").rstrip("/"))
 
-    return path_matcher(map(regex, patterns))
+    return _any_of(map(regex, patterns))
+
+
+@lru_cache(256)
+def _matcher(patterns: tuple[str, ...], home: str | None) -> Any:
+    return compiled(glob_regex(patterns, home))
 
 
 def glob(patterns: str | Sequence[str], path: str, home: str | None = None) -> bool:

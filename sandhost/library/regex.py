@@ -40,6 +40,12 @@ def test(pattern: str, text: str) -> bool:
     return compiled(pattern).search(text.encode()) is not None
 
 
+def all_match(tests: list[list[Any]]) -> bool:
+    """Whether each `[pattern, texts]` has a text that matches. Every pattern is compiled, to show its mistakes."""
+    searches = [(compiled(pattern).search, texts) for pattern, texts in tests]
+    return all(any(search(text.encode()) for text in texts) for search, texts in searches)
+
+
 def find(pattern: str, text: str) -> dict[str, Any] | None:
     match = compiled(pattern).search(text.encode())
     return _described(match) if match else None

@@ -65,9 +65,17 @@ def relay(settings: str, data: str, agent: str, event: str, scope: str) -> None:
         _signal.alarm(0)
     except Exception as error:
         sys.path.append(__file__.rsplit("/", 3)[0])
-        from sandhost.relay.recovery import recover
+        from sandhost.relay.recovery import exchange_starting_host, refuse
 
-        answer = recover(settings, data, agent, event, payload, message, error)
+        try:
+            if not message or not isinstance(error, OSError):
+                raise
+            answer = exchange_starting_host(settings, data, SOCKET, lambda: exchange(data, message))
+            _signal.alarm(0)
+        except Exception as last:
+            _signal.alarm(0)
+            cause = str(last) if message else "the agent did not finish sending its event"
+            answer = refuse(agent, event, payload, cause)
     sys.stdout.buffer.write(answer)
     sys.stdout.buffer.flush()
     posix._exit(0)

@@ -4,15 +4,14 @@ import contextlib
 import fcntl
 import json
 import os
-import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from sandhost.adapters.agents.dialect import refusal
 from sandhost.adapters.agents.dialects import identify
-from sandhost.relay.client import SOCKET, exchange
 
 STARTUP_LOG = "startup.log"
 
@@ -21,7 +20,7 @@ _ATTEMPTS = 4
 _KEPT_VARIABLES = ("HOME", "LANG", "LC_ALL", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR", "PYTHONUSERBASE")
 
 
-def _start_host(settings: str, data: str) -> None:
+def _start_host(settings: str, data: str, address: str) -> None:
     """Binds the socket here and hands it over, so that every caller can connect at once and wait in its queue."""
     run = Path(data, "run")
     run.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -32,10 +31,10 @@ def _start_host(settings: str, data: str) -> None:
     with open("start.lock", "wb") as lock, socket.socket(socket.AF_UNIX) as listener:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with socket.socket(socket.AF_UNIX) as probe:
-            if probe.connect_ex(SOCKET) == 0:
+            if probe.connect_ex(address) == 0:
                 return  # another caller was first
-        Path(SOCKET).unlink(missing_ok=True)
-        listener.bind(SOCKET)
+        Path(address).unlink(missing_ok=True)
+        listener.bind(address)
         listener.listen(1024)
         environment = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
         with open(STARTUP_LOG, "wb") as log:
@@ -49,12 +48,12 @@ def _start_host(settings: str, data: str) -> None:
             )
 
 
-def exchange_starting_host(settings: str, data: str, message: bytes) -> bytes:
+def exchange_starting_host(settings: str, data: str, address: str, exchange: Callable[[], bytes]) -> bytes:
     """A host also hangs up when it is idle or has been upgraded, so a few tries are normal."""
     for _ in range(_ATTEMPTS):
-        _start_host(settings, data)
+        _start_host(settings, data, address)
         try:
-            return exchange(data, message)
+            return exchange()
         except OSError as error:
             problem = str(error)
     with contextlib.suppress(OSError, IndexError):
@@ -62,18 +61,7 @@ def exchange_starting_host(settings: str, data: str, message: bytes) -> bytes:
     raise ConnectionError(problem)
 
 
-def recover(
-    settings: str, data: str, agent: str, event: str, payload: bytes, message: bytes, error: Exception
-) -> bytes:
-    try:
-        if not message or not isinstance(error, OSError):
-            raise error
-        answer = exchange_starting_host(settings, data, message)
-        signal.alarm(0)
-        return answer
-    except Exception as last:
-        signal.alarm(0)
-        cause = str(last)[:300] if message else "the agent did not finish sending its event"
+def refuse(agent: str, event: str, payload: bytes, cause: str) -> bytes:
     try:
         fields = json.loads(payload)
     except (ValueError, RecursionError):
@@ -81,7 +69,7 @@ def recover(
     # The relay's last argument is its scope.
     uninstall = f"sandhost uninstall {agent}" + " --project" * (sys.argv[-1] == "project")
     reason = (
-        f"sandhost could not judge this, because its host failed: {cause}. The user can run `sandhost stop`, then"
+        f"sandhost could not judge this, because its host failed: {cause[:300]}. The user can run `sandhost stop`, then"
         f" `sandhost doctor`; or `{uninstall}` to go on without it."
     )
     return json.dumps(refusal(*identify(agent, event, fields, payload), reason)).encode() + b"\n"

@@ -10,8 +10,8 @@ def main() -> None:
     import uvloop
 
     from sandhost.home import Home
-    from sandhost.logs import log_to_file
     from sandhost.resident.server import Server
+    from sandhost.util.logs import log_to_file
 
     home = Home(Path(sys.argv[1]), Path(sys.argv[2]))
     log_to_file(home.host_log)

@@ -8,18 +8,21 @@ import signal
 import socket
 import time
 from collections.abc import Coroutine
+from functools import partial
 from typing import Any, cast
 
-from sandhost import __version__, jsonio
+from sandhost import __version__
 from sandhost.adapters.agents.adapter import HookAdapter, HookCall
 from sandhost.adapters.servers import Servers
-from sandhost.engine.host import Host
-from sandhost.events import Event
 from sandhost.home import Home
-from sandhost.jsonio import Json
-from sandhost.logs import log
+from sandhost.host.host import Host
+from sandhost.install.switches import refusal_of_change
+from sandhost.model.events import Event
 from sandhost.relay import client as relay
-from sandhost.store.decisions import PROBE_AGENT
+from sandhost.storage.records import HIDDEN_AGENT
+from sandhost.util import jsonio
+from sandhost.util.jsonio import Json
+from sandhost.util.logs import log
 
 _HEADER_FIELDS = 8
 _HEADER_BYTES = 1 << 16
@@ -74,7 +77,7 @@ class Server:
     def __init__(self, home: Home) -> None:
         self.host = Host(home=home, watch=True)
         self._servers = Servers(self.host)
-        self._hooks = HookAdapter(self.host, self._servers)
+        self._hooks = HookAdapter(self.host, self._servers, partial(refusal_of_change, self.host.home))
         self._tasks: set[asyncio.Task[None]] = set()
         self._stopping = asyncio.Event()
         self._socket_path = str(home.run / relay.SOCKET)
@@ -145,11 +148,13 @@ class Server:
         # A call that follows an edit or a grant must already see it.
         await self.host.refresh()
         if operation == "probe":
-            self.host.log_refusal(Event("tool:permission", {}, body.decode(), agent=PROBE_AGENT), "a probe of the log")
+            await self.host.log_refusal(
+                Event("tool:permission", {}, body.decode(), agent=HIDDEN_AGENT), "a probe of the log"
+            )
             return self._status()
         if operation == "check":
             trial = Event.shell(body.decode(errors="replace"), "check", folder, home or None)
-            trial.agent, trial.trial = "check", True
+            trial.agent, trial.dry_run = "check", True
             decision = await self.host.decide(trial)
             return {"decision": decision.to_json(), "judged": bool(self.host.hooking(trial.hook))}
         return await self._hooks.answer(HookCall(agent, event, scope, folder or None, home or None, body, project))

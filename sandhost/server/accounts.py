@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from sandhost import jsonio
 from sandhost.errors import BadInput
-from sandhost.server.database import Database
-from sandhost.server.ledger import delete_decisions
-from sandhost.text import quoted, unknown
+from sandhost.storage.database import Database
+from sandhost.storage.storage import Backend
+from sandhost.util import jsonio
+from sandhost.util.text import quoted, unknown
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
@@ -75,8 +75,8 @@ class Accounts:
     async def remove(self, name: str) -> None:
         account = await self._named(name)
         await self._database.run("DELETE FROM tenants WHERE id = $1", account.id)
-        await self._database.run_slow("DELETE FROM state WHERE tenant = $1", account.id)
-        await delete_decisions(self._database, "tenant = $1", account.id)
+        await self._database.scan("DELETE FROM state WHERE tenant = $1", account.id)
+        await Backend(self._database, is_required=True).delete_decisions("tenant = $1", account.id)
 
     async def _named(self, name: str) -> Account:
         accounts = {account.name: account for account in await self.all()}

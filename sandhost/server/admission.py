@@ -3,17 +3,15 @@
 import contextlib
 import time
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 
-from sandhost.concurrency.deadlines import Deadlines
-from sandhost.concurrency.line import NO_WAIT, Line, Ticket
 from sandhost.config.schema import MIB, Quotas
-from sandhost.decisions import Decision
+from sandhost.engine.ordering import OrderRules
 from sandhost.errors import OverQuota
-from sandhost.events import Event
-from sandhost.jail.share import Share
+from sandhost.jail.cpu_usage import CpuUsage
+from sandhost.model.events import Event
 
 # Of one tenant's events, so that each turn of the event loop serves every tenant alike.
 _MOST_RUNNING = 64
@@ -24,20 +22,19 @@ _SESSION_SECONDS = 1800
 
 
 class Admission:
-    def __init__(self, share: Share, quotas: Quotas) -> None:
+    def __init__(self, cpu_usage: CpuUsage, quotas: Quotas) -> None:
         self.quotas = quotas
         self.requests = self.bytes = 0
-        self._share = share
+        self._cpu_usage = cpu_usage
         self._streams = 0
         # When the requests so far will have been paid for, at the quota's rate.
         self._paid_until = 0.0
-        self._deadlines = Deadlines()
-        self._running = Line(_MOST_RUNNING)
-        self._lines: dict[tuple[str, str], Line] = {}
+        self.order_rules = OrderRules(True, _MOST_RUNNING, (_LONGEST_WAIT, lambda: OverQuota("queue")), self._check_cpu)
         self._last_seen: OrderedDict[tuple[str, str], float] = OrderedDict()
 
-    def request(self) -> "Admitted":
-        if self.requests >= self.quotas.queue:
+    def enter(self, size: int) -> None:
+        """For a request of which `size` bytes have been read. It must `leave`."""
+        if self.requests >= self.quotas.queue or (self.bytes and self.bytes + size > _MOST_QUEUED_BYTES):
             raise OverQuota("queue")
         if rate := self.quotas.requests_per_second:
             now = time.monotonic()
@@ -45,6 +42,15 @@ class Admission:
             if (early := self._paid_until - now - max(0, 1 - 1 / rate)) > 0:
                 raise OverQuota("requests_per_second", early)
             self._paid_until = max(self._paid_until, now) + 1 / rate
+        self.requests += 1
+        self.bytes += size
+
+    def leave(self, size: int) -> None:
+        self.requests -= 1
+        self.bytes -= size
+
+    def request(self) -> "Admitted":
+        """For a request whose body is yet to be read."""
         return Admitted(self)
 
     @contextlib.contextmanager
@@ -58,39 +64,17 @@ class Admission:
             self._streams -= 1
 
     def _check_cpu(self) -> None:
-        if self.quotas.cpu_cores and (seconds := self._share.seconds_until(self.quotas.cpu_cores)):
+        if self.quotas.cpu_cores and (seconds := self._cpu_usage.seconds_until(self.quotas.cpu_cores)):
             raise OverQuota("cpu_cores", seconds)
 
-    async def in_turn(self, event: Event, decide: Callable[[Event], Awaitable[Decision]]) -> Decision:
-        """A session's events run one at a time, in the order they came."""
-        key, quotas = (event.agent, event.session), self.quotas
+    def admit(self, event: Event, state_bytes: int) -> None:
+        quotas = self.quotas
+        if state_bytes > quotas.stored_mib * MIB:
+            raise OverQuota("stored_mib", 60)
         if quotas.cpu_cores:
             self._check_cpu()
         if quotas.sessions:
-            self._count_session(key, event.hook == "session:close", quotas.sessions)
-        line = self._lines.get(key) or self._lines.setdefault(key, Line())
-        ticket, place, deadline = line.join(), None, self._deadlines.loop.time() + _LONGEST_WAIT
-        try:
-            if ticket is not NO_WAIT:
-                await self._wait(ticket, deadline)
-            if (place := self._running.join()) is not NO_WAIT:
-                await self._wait(place, deadline)
-            return await decide(event)
-        finally:
-            if place:
-                self._running.leave(place)
-            line.leave(ticket)
-            if not line.tickets:
-                del self._lines[key]
-
-    async def _wait(self, ticket: Ticket, deadline: float) -> None:
-        self._deadlines.start(ticket, deadline)
-        try:
-            await ticket
-        finally:
-            if self._deadlines.stop(ticket):
-                raise OverQuota("queue") from None
-        self._check_cpu()
+            self._count_session((event.agent, event.session), event.hook == "session:close", quotas.sessions)
 
     def _count_session(self, key: tuple[str, str], closes: bool, most: int) -> None:
         seen, now = self._last_seen, time.monotonic()
@@ -109,12 +93,11 @@ class Admitted(msgspec.Struct):
     _bytes: int = 0
 
     def __enter__(self) -> Callable[[int], None]:
-        self._admission.requests += 1
+        self._admission.enter(0)
         return self._take
 
     def __exit__(self, *_: object) -> None:
-        self._admission.requests -= 1
-        self._admission.bytes -= self._bytes
+        self._admission.leave(self._bytes)
 
     def _take(self, size: int) -> None:
         admission = self._admission

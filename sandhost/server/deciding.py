@@ -1,61 +1,159 @@
-"""The routes that an agent's token opens."""
+"""The routes that an agent's token opens. An event takes only plain calls, with no task or future of its own."""
 
-import asyncio
 import codecs
 import contextlib
+from collections.abc import Callable
+from functools import partial
 
-import msgspec
-from aiohttp import web
-
-from sandhost import jsonio
 from sandhost.adapters.agents.adapter import HookCall
-from sandhost.adapters.agents.dialect import refusal
+from sandhost.adapters.agents.dialect import Moment, Template, refusal
 from sandhost.adapters.agents.dialects import DIALECTS, identify
+from sandhost.adapters.agents.payloads import Payload
 from sandhost.adapters.lines import read_event, write_decision
 from sandhost.adapters.servers import UNEXPLAINED
-from sandhost.errors import BadInput, SandhostError
-from sandhost.server.exchange import REPLICA, Refused, describe, read_body, reply
+from sandhost.errors import BadInput, OverQuota, SandhostError, StoreError
+from sandhost.model.decisions import Decision
+from sandhost.server import cluster
+from sandhost.server.accounts import Account
+from sandhost.server.exchange import JSON, Response, describe, failure, reply
+from sandhost.server.peers import Done
+from sandhost.server.replica import Replica
+from sandhost.server.request import Refused, Request
 from sandhost.server.tenant import Tenant
-from sandhost.text import unknown
+from sandhost.util import jsonio
+from sandhost.util.text import unknown
 
-_HEAD_BYTES = 1 << 16
+# Takes the status, the body and the headers.
+Answer = Callable[[int, bytes, bytes], None]
 
-
-async def event(request: web.Request, tenant: Tenant) -> web.Response:
-    with tenant.admission.request() as take:
-        body = await read_body(request, tenant.rules.body_bytes, take)
-        asked, event_id = read_event(body.removeprefix(codecs.BOM_UTF8), len(body), None)
-        decision = await tenant.decide(asked)
-    response = reply(msgspec.Raw(write_decision(decision, event_id)))
-    if decision.reason and not decision.explained:
-        response.headers[UNEXPLAINED] = "true"
-    return response
+_UNEXPLAINED_JSON = JSON + f"{UNEXPLAINED}: true\r\n".encode()
+# The agents' names for the end of a session.
+_ENDINGS = {name for dialect in DIALECTS.values() for name, on in dialect.events.items() if on.moment is Moment.END}
 
 
-async def hook(request: web.Request, tenant: Tenant) -> web.Response:
+def post_event(replica: Replica, request: Request, tenant: Tenant) -> None:
+    answer, body = partial(request.connection.respond, request), request.body
+    if request.is_whole and len(body) <= replica.body_bytes and type(body) is bytes:
+        judge(replica, tenant, body, answer)
+        return
+    admitted = contextlib.ExitStack()
+
+    def arrived(outcome: bytes | SandhostError) -> None:
+        if isinstance(outcome, bytes):
+            judge(replica, tenant, outcome, answer, admitted)
+        else:
+            admitted.close()
+            answer(*failure(outcome, replica, tenant))
+
+    try:
+        take = admitted.enter_context(tenant.admission.request())
+    except OverQuota as error:
+        arrived(error)
+    else:
+        request.receive(replica.body_bytes, take, arrived)
+
+
+async def event(replica: Replica, request: Request, tenant: Tenant) -> None:
+    """For a token that had to be looked up, or a URL that had to be parsed."""
+    post_event(replica, request, tenant)
+
+
+def judge(
+    replica: Replica,
+    tenant: Tenant,
+    data: bytes,
+    answer: Answer,
+    admitted: contextlib.ExitStack | None = None,
+    may_forward: bool = True,
+) -> None:
+    """Calls `answer` once, and never raises. `admitted` holds the admission of a body that arrived in parts."""
+    size, admission, event_id = len(data), tenant.admission, None
+    if admitted is None:
+        try:
+            admission.enter(size)
+        except OverQuota as error:
+            answer(*failure(error, replica, tenant))
+            return
+
+    def done(result: Decision | Exception | tuple[int, bytes, bytes]) -> None:
+        admission.leave(size) if admitted is None else admitted.close()
+        if isinstance(result, Decision):
+            try:
+                body = write_decision(result, event_id)
+            except RecursionError:
+                result = BadInput("`id` is nested too deeply")
+            else:
+                answer(200, body, _UNEXPLAINED_JSON if result.reason and not result.explained else JSON)
+                return
+        answer(*(failure(result, replica, tenant) if isinstance(result, Exception) else result))
+
+    if may_forward and tenant in replica.forwarded:
+        replica.peers.call(replica.forwarded[tenant], done, _judge_forwarded, tenant.account, data)
+        return
+    try:
+        jsonio.check_value_count(data)
+        asked, event_id = read_event(data.removeprefix(codecs.BOM_UTF8), size, None)
+    except Exception as error:
+        done(error)
+        return
+    if asked.hook == "session:close":
+        cluster.abort_elsewhere(replica, tenant, asked.agent, asked.session)
+    tenant.submit(asked, done)
+
+
+def _judge_forwarded(replica: Replica, done: Done, account: Account, data: bytes) -> None:
+    def found(tenant: Tenant | SandhostError) -> None:
+        if isinstance(tenant, SandhostError):
+            done(failure(tenant, replica))
+        else:
+            judge(replica, tenant, data, lambda *response: done(response), may_forward=False)
+
+    replica.with_tenant(account, found)
+
+
+async def hook(replica: Replica, request: Request, tenant: Tenant) -> Response:
     """An agent lets its call through on an HTTP error, so what goes wrong here is a refusal in its dialect."""
-    agent, name, body = request.match_info["agent"], request.query.get("event", ""), b""
+    agent, name, body = request.parameters["agent"], request.query.get("event", ""), b""
     if agent not in DIALECTS:
         raise Refused(404, unknown("agent", agent, DIALECTS))
     try:
         with tenant.admission.request() as take:
-            body = await read_body(request, tenant.rules.body_bytes, take)
-            return reply(await tenant.hooks.answer(HookCall(agent, name, "server", None, None, body)))
-    except SandhostError as error:
-        problem = describe(error, request.app[REPLICA], tenant)
+            body = await request.read(replica.body_bytes, take)
+            jsonio.check_value_count(body)
+            call = HookCall(agent, name, "server", None, None, body)
+            # One process must see all calls, to know a repeat and to keep the context that waits.
+            if (owner := replica.peers.owner(tenant.account.id)) == replica.peers.number:
+                return reply(await _answer_hook(replica, tenant, call))
+            return await replica.peers.ask(owner, _answer_forwarded_hook, tenant.account, call)
+    except Exception as error:
+        problem = describe(error, replica, tenant)
     # The payload tells who is calling, and with what event. Of one that was not read, its head will do.
-    body = body or await _head(request)
+    body = body or await request.preview()
     fields = None
     with contextlib.suppress(BadInput):
+        jsonio.check_value_count(body)
         fields = jsonio.decode(body)
     reason = f"sandhost's server could not judge this: {problem['error']}"
     return reply(refusal(*identify(agent, name, fields, body), reason))
 
 
-async def _head(request: web.Request) -> bytes:
-    try:
-        return await asyncio.wait_for(request.content.readexactly(_HEAD_BYTES), 1)
-    except asyncio.IncompleteReadError as short:
-        return short.partial
-    except (OSError, web.RequestPayloadError):
-        return b""
+async def _answer_forwarded_hook(replica: Replica, account: Account, call: HookCall) -> Response:
+    tenant = await replica.tenant_of(account)
+    with tenant.admission.request() as take:
+        take(len(call.data))
+        return reply(await _answer_hook(replica, tenant, call))
+
+
+async def _answer_hook(replica: Replica, tenant: Tenant, call: HookCall) -> Template:
+    # The search spares nearly all payloads a second decoding.
+    if call.event in _ENDINGS or any(name.encode() in call.data for name in _ENDINGS):
+        with contextlib.suppress(BadInput):
+            fields = jsonio.as_object(jsonio.decode(call.data.removeprefix(codecs.BOM_UTF8)))
+            dialect, name = identify(call.agent, call.event, fields, call.data)
+            if name in dialect.events and dialect.events[name].moment is Moment.END:
+                cluster.abort_elsewhere(replica, tenant, dialect.agent, Payload(dialect, name, fields, None).session)
+    if tenant.is_current:
+        # Now, because loading policies makes it forget the calls that it has seen.
+        with contextlib.suppress(StoreError):
+            await tenant.catch_up()
+    return await tenant.hooks.answer(call)

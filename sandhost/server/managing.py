@@ -3,22 +3,23 @@
 import re
 from pathlib import Path
 
-from aiohttp import web
-
-from sandhost import jsonio
 from sandhost.config.folder import is_policy_file
 from sandhost.config.lock import FILE_NAME
 from sandhost.config.schema import KIB
-from sandhost.engine.policy import Policy
-from sandhost.engine.sources import MODULE_FILE
 from sandhost.errors import BadInput
-from sandhost.files import decode_text
-from sandhost.jsonio import Json
+from sandhost.policies.policy import LoadedPolicy
+from sandhost.policies.sources import MODULE_FILE
+from sandhost.server import cluster
 from sandhost.server.accounts import Library
-from sandhost.server.exchange import REPLICA, Refused, read_body, reply
+from sandhost.server.exchange import Response, reply
+from sandhost.server.replica import Replica
+from sandhost.server.request import Refused, Request
 from sandhost.server.rules import OPERATOR
 from sandhost.server.tenant import Tenant
-from sandhost.text import quoted
+from sandhost.util import jsonio
+from sandhost.util.files import decode_text
+from sandhost.util.jsonio import Json
+from sandhost.util.text import quoted
 
 _SETTINGS_BYTES = 256 * KIB
 _DEEPEST_SETTINGS = 32
@@ -30,8 +31,8 @@ def _checked(file: str) -> str:
     return file
 
 
-async def _listing(request: web.Request, tenant: Tenant) -> list[Json]:
-    await request.app[REPLICA].sync()
+async def _listing(replica: Replica, tenant: Tenant) -> list[Json]:
+    await replica.sync()
     await tenant.catch_up()
     running = {slot.name: slot for slot in tenant.policies}
     listing = []
@@ -40,7 +41,7 @@ async def _listing(request: web.Request, tenant: Tenant) -> list[Json]:
         described: Json = {"name": entry.name, "file": entry.path.name, "enabled": entry.enabled}
         if is_own:
             described["settings"] = tenant.library.settings.get(entry.name, {})
-        if isinstance(slot, Policy):
+        if isinstance(slot, LoadedPolicy):
             described |= {"description": slot.manifest.description, "sha256": slot.digest, "hooks": list(slot.hooks)}
             # The operator's may name internal addresses.
             described |= {"holds": sorted(slot.permissions.held), "lacks": slot.permissions.missing} if is_own else {}
@@ -50,23 +51,24 @@ async def _listing(request: web.Request, tenant: Tenant) -> list[Json]:
     return listing
 
 
-async def _changed(request: web.Request, tenant: Tenant, name: str) -> web.Response:
-    """Answers once this replica runs the change."""
-    return reply(next((each for each in await _listing(request, tenant) if each["name"] == name), {"name": name}))
+async def _changed(replica: Replica, tenant: Tenant, name: str) -> Response:
+    """Answers once every process of this replica runs the change."""
+    await cluster.catch_up(replica, tenant)
+    return reply(next((each for each in await _listing(replica, tenant) if each["name"] == name), {"name": name}))
 
 
 def _name(file: str) -> str:
     return file if "/" in file else Path(file).stem
 
 
-async def policies(request: web.Request, tenant: Tenant) -> web.Response:
-    return reply({"tenant": tenant.account.name, "policies": await _listing(request, tenant)})
+async def policies(replica: Replica, request: Request, tenant: Tenant) -> Response:
+    return reply({"tenant": tenant.account.name, "policies": await _listing(replica, tenant)})
 
 
-async def put(request: web.Request, tenant: Tenant) -> web.Response:
-    file = _checked(request.match_info["file"])
+async def put(replica: Replica, request: Request, tenant: Tenant) -> Response:
+    file = _checked(request.parameters["file"])
     with tenant.admin_admission.request() as take:
-        source = decode_text(await read_body(request, int(tenant.rules.config.limits.source_kib * KIB), take), file)
+        source = decode_text(await request.read(int(tenant.rules.config.limits.source_kib * KIB), take), file)
 
         def edit(library: Library) -> Library:
             # NAME.star takes the place of NAME.lua.
@@ -74,11 +76,11 @@ async def put(request: web.Request, tenant: Tenant) -> web.Response:
             return Library(others | {file: source}, library.settings)
 
         await tenant.change(edit)
-    return await _changed(request, tenant, _name(file))
+    return await _changed(replica, tenant, _name(file))
 
 
-async def delete(request: web.Request, tenant: Tenant) -> web.Response:
-    file = _checked(request.match_info["file"])
+async def delete(replica: Replica, request: Request, tenant: Tenant) -> Response:
+    file = _checked(request.parameters["file"])
     name = _name(file)
 
     def edit(library: Library) -> Library:
@@ -89,17 +91,19 @@ async def delete(request: web.Request, tenant: Tenant) -> web.Response:
 
     with tenant.admin_admission.request():
         await tenant.change(edit, may_grow=False)
-        await tenant.storage.drop_state(name)
-    return await _changed(request, tenant, name)
+        # First, or another process could still run the policy and save its state again.
+        await cluster.catch_up(replica, tenant)
+        await tenant.usage.forget_state(name)
+    return await _changed(replica, tenant, name)
 
 
-async def put_settings(request: web.Request, tenant: Tenant) -> web.Response:
-    name = request.match_info["name"]
+async def put_settings(replica: Replica, request: Request, tenant: Tenant) -> Response:
+    name = request.parameters["name"]
     _checked(f"{name}.lua")
     with tenant.admin_admission.request() as take:
-        table = jsonio.decode(await read_body(request, _SETTINGS_BYTES, take))
+        table = jsonio.decode(await request.read(_SETTINGS_BYTES, take))
         if not isinstance(table, dict) or jsonio.deeper_than(table, _DEEPEST_SETTINGS):
             raise BadInput(f"the body must be a JSON object, at most {_DEEPEST_SETTINGS} levels deep")
         tenant.rules.check_settings(tenant.account.name, name, table)
         await tenant.change(lambda library: Library(library.files, library.settings | {name: table}))
-    return await _changed(request, tenant, name)
+    return await _changed(replica, tenant, name)

@@ -2,29 +2,33 @@
 
 import asyncio
 import contextlib
-import contextvars
-import logging
 import math
 import time
+from collections.abc import Callable
 from typing import Literal
 
-from sandhost.config.roster import Installed
-from sandhost.engine.changes import snapshot
-from sandhost.engine.policy import Services
-from sandhost.errors import BadInput, StoreError
+import msgspec
+
+from sandhost.config.finders import InstalledFinder
+from sandhost.config.schema import Quotas
+from sandhost.errors import NO_DATABASE, BadInput, SandhostError, StoreError
 from sandhost.home import Home
 from sandhost.jail.supervisor import Supervisor
-from sandhost.logs import log
-from sandhost.server.accounts import Account, Accounts
-from sandhost.server.database import Database
-from sandhost.server.ledger import Ledger, delete_decisions
+from sandhost.policies.changes import snapshot
+from sandhost.policies.policy import Services
+from sandhost.server.accounts import Account, Accounts, hashed
 from sandhost.server.metrics import Metrics
+from sandhost.server.peers import FIRST, Peers
 from sandhost.server.rules import Rules
-from sandhost.server.tenant import Commons, Tenant
+from sandhost.server.tenant import SharedServices, Tenant
+from sandhost.storage.database import Database
+from sandhost.storage.storage import EXPIRY_SECONDS, Backend
+from sandhost.util.logs import log
 
 Role = Literal["token", "admin_token"]
 # A role, and the hash of a token.
-Key = tuple[Role, str]
+_Key = tuple[Role, str]
+_Found = Callable[[Tenant | SandhostError], None]
 
 _POLL_SECONDS = 0.25
 # No request is served from older knowledge of the tenants than this.
@@ -32,61 +36,130 @@ _STALE_SECONDS = 0.75
 # An unknown token may be a new one, but must not let strangers keep the database busy.
 _NEW_TOKEN_SECONDS = 0.02
 _IDLE_SECONDS = 900
+# Of an `Authorization` header that is remembered. One token can be spelt in many ways.
+_LONGEST_HEADER = 128
+_MOST_HEADERS = 50_000
 
-_serving: contextvars.ContextVar[str] = contextvars.ContextVar("tenant", default="")
+
+def bearer(authorization: bytes) -> str:
+    scheme, _, token = authorization.decode(errors="replace").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
 
 
-def _label(record: logging.LogRecord) -> bool:
-    if tenant := _serving.get():
-        record.msg = f"[{tenant}] {record.msg}"
-    return True
+def _is_counted_in_memory(quotas: Quotas) -> bool:
+    counted = quotas.cpu_cores or quotas.memory_mib or quotas.sessions or quotas.requests_per_second
+    return bool(counted) or quotas.queue < Quotas().queue
 
 
 class Replica:
     rules: Rules
+    body_bytes: int
 
-    def __init__(self, home: Home, database: Database) -> None:
+    def __init__(self, home: Home, database: Database, number: int, processes: int) -> None:
         self._home = home
-        self.commons = Commons(database, Accounts(database), Ledger(database), Supervisor(), Metrics())
+        self.shared = SharedServices(Backend(database, is_required=True), Accounts(database), Supervisor(), Metrics())
+        self.peers = Peers(number, processes, self)
+        self.peers.on_change.append(lambda _: self._tell(*self.tenants.values()))
         self.is_up = True
-        self.draining = asyncio.Event()
-        self._by_token: dict[Key, Account] = {}
+        self.draining, self.drained = asyncio.Event(), asyncio.Event()
+        # The tenants whose events another process judges, so that their quotas are exact; and that process.
+        self.forwarded: dict[Tenant, int] = {}
+        self._by_token: dict[_Key, Account] = {}
         self._by_id: dict[str, Account] = {}
-        self._tenants: dict[str, Tenant] = {}
+        self._by_header: dict[bytes, Tenant] = {}
+        # Those that are loaded, by id.
+        self.tenants: dict[str, Tenant] = {}
+        self._awaited: dict[str, tuple[asyncio.Task[None], list[_Found]]] = {}
         self._stamp: object = None
         self._synced = -math.inf
         self._syncing = asyncio.Lock()
         self._chores: list[asyncio.Task[None]] = []
-        self._files = snapshot(Installed(home))
+        self._files = snapshot(InstalledFinder(home))
+        database.on_disconnect = self._doubt
+
+    def _doubt(self) -> None:
+        """An event that needs no state would not notice that the database is gone, so the next request asks it."""
+        self._synced = -math.inf
 
     async def start(self) -> None:
-        """Raises `BadInput` or `StoreError`."""
-        log.addFilter(_label)
-        self.rules = await Rules.read(self._home, Services(self.commons.supervisor))
-        await self.commons.accounts.stamp()
-        self.commons.database.claim()
-        self._chores = [asyncio.create_task(chore()) for chore in (self._keep_up, self._keep_tidy, self._expire)]
+        """Raises `BadInput` or `StoreError`. Only the first process reads the operator's files."""
+        chores = [self._keep_up, self._keep_tidy]
+        if self.peers.number == FIRST:
+            await self.adopt(await Rules.read(self._home, Services(self.shared.supervisor)))
+            await self.shared.accounts.stamp()
+            self.shared.backend.database.claim()
+            chores += [self._watch_files, self._expire]
+        self._chores = [asyncio.create_task(chore()) for chore in chores]
 
-    async def tenant(self, key: Key) -> Tenant | None:
-        age = _STALE_SECONDS if key in self._by_token else _NEW_TOKEN_SECONDS
-        if self._synced <= (now := time.monotonic()) - age:
-            await self.sync(age)
+    def recognize(self, authorization: bytes) -> Tenant | None:
+        """The quick form of `authenticate` for an agent's token. None means only that this cannot tell."""
+        tenant, now = self._by_header.get(authorization), time.monotonic()
+        if tenant is None or (self._synced <= now - _STALE_SECONDS and self.is_up):
+            return None
+        tenant.last_used = now
+        return tenant
+
+    async def authenticate(self, role: Role, authorization: bytes) -> Tenant | None:
+        if not (token := bearer(authorization)):
+            return None
+        key, asked = (role, hashed(token)), time.monotonic()
+        if key in self._by_token:
+            await self.sync(_STALE_SECONDS)
+        elif self.is_up:
+            await asyncio.sleep(max(0, self._synced + _NEW_TOKEN_SECONDS - asked))
+            await self.sync(time.monotonic() - asked)
         if (account := self._by_token.get(key)) is None:
             return None
-        if (tenant := self._tenants.get(account.id)) is None:
-            tenant = self._tenants[account.id] = Tenant(account, self.rules, self.commons)
+        tenant = self._loaded(account)
+        if role == "token" and len(authorization) <= _LONGEST_HEADER:
+            if len(self._by_header) >= _MOST_HEADERS:
+                self._by_header.clear()
+            self._by_header[authorization] = tenant
+        return tenant
+
+    async def tenant_of(self, account: Account) -> Tenant:
+        """For a request that another process has authenticated."""
+        if self._by_id.get(account.id) != account and self.is_up:
+            await self.sync()
+        if account.id not in self._by_id:
+            raise BadInput("this tenant has been removed") if self.is_up else StoreError(NO_DATABASE)
+        return self._loaded(self._by_id[account.id])
+
+    def with_tenant(self, account: Account, found: _Found) -> None:
+        """`tenant_of` for events: it seldom needs a task, and one tenant's callers keep their order."""
+        if account.id in self._awaited:
+            self._awaited[account.id][1].append(found)
+        elif self._by_id.get(account.id) == account:
+            found(self._loaded(account))
+        else:
+            self._awaited[account.id] = (asyncio.create_task(self._find(account)), [found])
+
+    async def _find(self, account: Account) -> None:
+        try:
+            tenant: Tenant | SandhostError = await self.tenant_of(account)
+        except SandhostError as error:
+            tenant = error
+        for found in self._awaited.pop(account.id)[1]:
+            found(tenant)
+
+    def _loaded(self, account: Account) -> Tenant:
+        if (tenant := self.tenants.get(account.id)) is None:
+            tenant = self.tenants[account.id] = Tenant(account, self.rules, self.shared)
             self._tell(tenant)
-        tenant.last_used = now
-        if _serving.get() != account.name:
-            _serving.set(account.name)
+        tenant.last_used = time.monotonic()
         return tenant
 
     def _tell(self, *tenants: Tenant) -> None:
         """What the replica now knows."""
         for tenant in tenants:
-            tenant.account = self._by_id.get(tenant.account.id, tenant.account)
-            tenant.rules, tenant.is_current = self.rules, self.is_up
-            tenant.admission.quotas = self.rules.quotas(tenant.account.name)
+            tenant.update(self._by_id.get(tenant.account.id, tenant.account), self.rules, self.is_up)
+            quotas, owner = self.rules.quotas(tenant.account.name), self.peers.owner(tenant.account.id)
+            self.forwarded.pop(tenant, None)
+            if owner != self.peers.number and _is_counted_in_memory(quotas):
+                self.forwarded[tenant] = owner
+                # This process still bounds what it holds, but only the owner counts the rate.
+                quotas = msgspec.structs.replace(quotas, requests_per_second=None)
+            tenant.admission.quotas = quotas
 
     async def sync(self, age: float = 0) -> None:
         """Reads the tenants again, if what is known is older than `age`."""
@@ -97,13 +170,14 @@ class Replica:
         async with self._syncing:
             if self._synced > oldest or (age and not self.is_up):
                 return
-            started, accounts, known = time.monotonic(), self.commons.accounts, (self._stamp, self.is_up)
+            started, accounts, known = time.monotonic(), self.shared.accounts, (self._stamp, self.is_up)
             try:
                 if (stamp := await accounts.stamp()) != self._stamp:
                     every = await accounts.all()
                     self._by_id = {each.id: each for each in every}
                     self._by_token = {("token", each.token): each for each in every}
                     self._by_token |= {("admin_token", each.admin_token): each for each in every}
+                    self._by_header.clear()
                 if not self.is_up:
                     log.info("the database is back")
                 self._stamp, self._synced, self.is_up = stamp, started, True
@@ -111,57 +185,60 @@ class Replica:
                 if self.is_up:
                     log.error("%s; tool calls and prompts are refused until it is back", error)
                 self.is_up = False
-            self.commons.metrics.database_up.set(self.is_up)
+            self.shared.metrics.database_up.set(self.is_up)
             if (self._stamp, self.is_up) != known:
-                self._tell(*self._tenants.values())
+                self._tell(*self.tenants.values())
 
     def reload_soon(self) -> None:
         self._files = []
 
     async def _reload(self) -> None:
-        self._files = snapshot(Installed(self._home))
+        self._files = snapshot(InstalledFinder(self._home))
         try:
-            self.rules = await Rules.read(self._home, Services(self.commons.supervisor))
-            self._tell(*self._tenants.values())
+            await self.peers.ask_all(Replica.adopt, await Rules.read(self._home, Services(self.shared.supervisor)))
             log.info("reloaded the operator's config and policies")
         except BadInput as error:
             log.error("the operator's last good config and policies stay in force: %s", error)
 
+    async def adopt(self, rules: Rules) -> None:
+        self.rules, self.body_bytes = rules, rules.body_bytes
+        self.shared.backend.state.keep_days = rules.config.log.keep_days
+        self._tell(*self.tenants.values())
+
+    async def _watch_files(self) -> None:
+        while True:
+            if snapshot(InstalledFinder(self._home)) != self._files:
+                await self._reload()
+            await asyncio.sleep(_POLL_SECONDS)
+
     async def _keep_up(self) -> None:
         while True:
             await self.sync()
-            if snapshot(Installed(self._home)) != self._files:
-                await self._reload()
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _keep_tidy(self) -> None:
         while True:
             await asyncio.sleep(1)
-            for tenant in list(self._tenants.values()):
+            for tenant in list(self.tenants.values()):
                 is_idle = time.monotonic() - tenant.last_used > _IDLE_SECONDS
                 if (is_idle or tenant.account.id not in self._by_id) and not tenant.admission.requests:
-                    await self._tenants.pop(tenant.account.id).close()
+                    self._by_header.clear()
+                    self.forwarded.pop(tenant, None)
+                    await self.tenants.pop(tenant.account.id).close()
                 elif self.is_up:
                     with contextlib.suppress(StoreError):
-                        await tenant.storage.tidy(tenant.admission.quotas)
-            self.commons.metrics.tenants.set(len(self._tenants))
+                        await tenant.usage.tidy(tenant.admission.quotas)
 
     async def _expire(self) -> None:
-        database = self.commons.database
         while True:
-            oldest = time.time() - self.rules.config.log.keep_days * 86400
             with contextlib.suppress(StoreError):
-                await database.run_slow("DELETE FROM state WHERE updated < $1", oldest)
-                for tenant in self._tenants.values():
-                    tenant.storage.note_deletion()
-                await delete_decisions(database, "time < $1", oldest)
-            await asyncio.sleep(3600)
+                await self.shared.backend.expire(has_tenants=True)
+            await asyncio.sleep(EXPIRY_SECONDS)
 
     async def close(self) -> None:
         for chore in self._chores:
             chore.cancel()
         await asyncio.gather(*self._chores, return_exceptions=True)
-        await asyncio.gather(*(tenant.close() for tenant in self._tenants.values()))
-        self.commons.supervisor.close()
-        await self.commons.ledger.close()
-        await self.commons.database.close()
+        await asyncio.gather(*(tenant.close() for tenant in self.tenants.values()))
+        self.shared.supervisor.close()
+        await self.shared.backend.close()

@@ -1,36 +1,44 @@
 """Each route once: who may call it, what answers, and what the OpenAPI description says of it."""
 
+import hashlib
 import hmac
 import os
 import re
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, unquote
 
 import msgspec
-from aiohttp import web
+from httptools import HttpParserInvalidURLError, parse_url
 
 from sandhost import __version__
 from sandhost.adapters.lines import EventLine
 from sandhost.config.schema import PolicySettings
-from sandhost.decisions import Decision
-from sandhost.errors import SandhostError
-from sandhost.jsonio import Json
-from sandhost.server import deciding, managing, reporting, stream
+from sandhost.errors import NO_DATABASE, BadInput
+from sandhost.model.decisions import Decision
+from sandhost.server import cluster, deciding, managing, reporting, stream
 from sandhost.server.accounts import hashed
-from sandhost.server.exchange import REPLICA, Refused, bearer, caller, describe, failure, reply
-from sandhost.server.replica import Replica, Role
-from sandhost.server.tenant import NO_DATABASE, Tenant
-from sandhost.store.decisions import Record
+from sandhost.server.exchange import JSON, Response, authorization, caller, failure, reply
+from sandhost.server.replica import Replica, Role, bearer
+from sandhost.server.request import Refused, Request
+from sandhost.server.tenant import Tenant
+from sandhost.storage.records import Record
+from sandhost.util.jsonio import Json
 
 _PAGE = Path(__file__).with_name("page")
-_PAGE_FILES = {"/": "index.html", "/page.js": "page.js", "/page.css": "page.css"}
-_PAGE_HEADERS = {
-    "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self';"
-    " frame-ancestors 'none'; form-action 'none'; base-uri 'none'",
-    "x-content-type-options": "nosniff",
-    "cache-control": "no-cache",
+_PAGE_FILES = {
+    "/": ("index.html", b"text/html"),
+    "/page.js": ("page.js", b"text/javascript"),
+    "/page.css": ("page.css", b"text/css"),
 }
+_PAGE_HEADERS = (
+    b"content-security-policy: default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self';"
+    b" frame-ancestors 'none'; form-action 'none'; base-uri 'none'\r\n"
+    b"x-content-type-options: nosniff\r\n"
+    b"cache-control: no-cache\r\n"
+)
 
 
 class Decisions(msgspec.Struct):
@@ -49,7 +57,8 @@ class Route(NamedTuple):
     method: str
     path: str
     role: Role
-    handle: Callable[[web.Request, Tenant], Awaitable[web.StreamResponse]]
+    # One that returns nothing answers by itself.
+    handle: Callable[[Replica, Request, Tenant], Awaitable[Response | None]]
     summary: str
     body: Any = None
     answer: Any = dict
@@ -77,38 +86,37 @@ ROUTES = (
 )
 
 
-def _guarded(route: Route) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
-    async def handle(request: web.Request) -> web.StreamResponse:
-        tenant = None
-        try:
-            tenant = await caller(request, route.role)
-            if route.role == "admin_token" and not tenant.is_current:
-                raise Refused(503, NO_DATABASE)  # the token may have been revoked
-            return await route.handle(request, tenant)
-        except SandhostError as error:
-            return failure(describe(error, request.app[REPLICA], tenant))
-
-    return handle
+async def _guarded(route: Route, replica: Replica, request: Request) -> Response | None:
+    tenant = await caller(replica, request, route.role)
+    try:
+        if route.role == "admin_token" and not tenant.is_current:
+            raise Refused(503, NO_DATABASE)  # the token may have been revoked
+        return await route.handle(replica, request, tenant)
+    except Exception as error:
+        return failure(error, replica, tenant)
 
 
-async def _health(request: web.Request) -> web.Response:
-    replica = request.app[REPLICA]
+async def _health(replica: Replica, request: Request) -> Response:
     ready = replica.is_up and not replica.draining.is_set()
     return reply({"ready": ready}, 200 if ready else 503)
 
 
-async def _metrics(request: web.Request) -> web.Response:
-    replica, token = request.app[REPLICA], os.environ.get("SANDHOST_METRICS_TOKEN")
-    if not token or not hmac.compare_digest(hashed(token), hashed(bearer(request))):
-        return failure(describe(Refused(401, "this needs the server's SANDHOST_METRICS_TOKEN"), replica, None))
-    return web.Response(body=replica.commons.metrics.text(), headers={"content-type": "text/plain; version=0.0.4"})
+async def _metrics(replica: Replica, request: Request) -> Response:
+    token = os.environ.get("SANDHOST_METRICS_TOKEN")
+    if not token or not hmac.compare_digest(hashed(token), hashed(bearer(authorization(request)))):
+        raise Refused(401, "this needs the server's SANDHOST_METRICS_TOKEN")
+    text = await cluster.metrics(replica)
+    return Response(200, text, b"content-type: text/plain; version=0.0.4\r\n")
 
 
-async def _page(request: web.Request) -> web.FileResponse:
-    return web.FileResponse(_PAGE / _PAGE_FILES[request.path], headers=_PAGE_HEADERS)
+async def _page(file: str, kind: bytes, replica: Replica, request: Request) -> Response:
+    body = (_PAGE / file).read_bytes()
+    tag = f'"{hashlib.sha256(body).hexdigest()[:16]}"'.encode()
+    status = 304 if tag in request.headers.get(b"if-none-match", b"") else 200
+    return Response(status, body, b"content-type: %b\r\netag: %b\r\n%b" % (kind, tag, _PAGE_HEADERS))
 
 
-async def _openapi(request: web.Request) -> web.Response:
+async def _openapi(replica: Replica, request: Request) -> Response:
     kinds = list({Problem, *(kind for route in ROUTES for kind in (route.body, route.answer, route.query) if kind)})
     references, components = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
     schemas = dict(zip(kinds, references, strict=True))
@@ -155,10 +163,60 @@ async def _openapi(request: web.Request) -> web.Response:
     )
 
 
-def application(replica: Replica) -> web.Application:
-    app = web.Application()
-    app[REPLICA] = replica
-    app.add_routes(web.route(route.method, route.path, _guarded(route)) for route in ROUTES)
-    app.add_routes([web.get("/healthz", _health), web.get("/metrics", _metrics), web.get("/openapi.json", _openapi)])
-    app.add_routes(web.get(path, _page) for path in _PAGE_FILES)
-    return app
+def _pattern(path: str) -> re.Pattern[str]:
+    """`{name}` is one segment, unless it has a pattern of its own after a colon."""
+    return re.compile(re.sub(r"\{(\w+):?(.*?)\}", lambda found: f"(?P<{found[1]}>{found[2] or '[^/]+'})", path))
+
+
+_Handler = Callable[[Replica, Request], Awaitable[Response | None]]
+_PUBLIC: dict[str, _Handler] = {"/healthz": _health, "/metrics": _metrics, "/openapi.json": _openapi}
+_PUBLIC |= {path: partial(_page, *file) for path, file in _PAGE_FILES.items()}
+_TABLE: list[tuple[str, re.Pattern[str], _Handler]] = [
+    *((route.method, _pattern(route.path), partial(_guarded, route)) for route in ROUTES),
+    *(("GET", re.compile(re.escape(path)), handler) for path, handler in _PUBLIC.items()),
+]
+
+
+def handle(replica: Replica, request: Request) -> None:
+    """Where each request starts, once its head has arrived."""
+    if request.problem:
+        request.connection.respond(request, *failure(request.problem, replica))
+    elif (
+        request.url == b"/v1/events"
+        and request.method == b"POST"
+        and (tenant := replica.recognize(request.headers.get(b"authorization", b"")))
+    ):
+        deciding.post_event(replica, request, tenant)
+    else:
+        request.connection.clients.run(_answer(replica, request))
+
+
+async def _answer(replica: Replica, request: Request) -> None:
+    try:
+        response = await _route(replica, request)
+    except Exception as error:
+        response = failure(error, replica)
+    if response:
+        request.connection.respond(request, *response)
+
+
+async def _route(replica: Replica, request: Request) -> Response | None:
+    try:
+        url = parse_url(request.url)
+    except HttpParserInvalidURLError:
+        raise BadInput("the URL is malformed") from None
+    path, asked, allowed = unquote(url.path or b"/"), request.method.decode(), set()
+    for method, pattern, handler in _TABLE:
+        if found := pattern.fullmatch(path):
+            allowed |= {method, "HEAD"} if method == "GET" else {method}
+            if asked in allowed:
+                request.parameters = found.groupdict()
+                # Of a name that is given twice, the first counts.
+                pairs = parse_qsl((url.query or b"").decode(errors="replace"), keep_blank_values=True)
+                request.query = dict(reversed(pairs))
+                return await handler(replica, request)
+    if not allowed:
+        raise Refused(404, "there is no such route; /openapi.json lists them")
+    methods = ",".join(sorted(allowed))
+    refusal = failure(Refused(405, f"this route takes only {methods}"), replica)
+    return refusal._replace(headers=JSON + f"allow: {methods}\r\n".encode())

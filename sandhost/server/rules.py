@@ -6,20 +6,20 @@ from typing import NamedTuple
 import msgspec
 
 from sandhost.config.entry import Entry
+from sandhost.config.finders import InstalledFinder
 from sandhost.config.folder import policy_files
 from sandhost.config.lock import read_lock
-from sandhost.config.roster import Installed
 from sandhost.config.schema import MIB, Config, Limits, PolicySettings, Quotas, read_config, settings_from
-from sandhost.engine.inspect import try_out
-from sandhost.engine.policy import Services
-from sandhost.engine.sources import module_files, read_version
 from sandhost.errors import BadInput, OverQuota
 from sandhost.home import Home
-from sandhost.logs import log
-from sandhost.permissions import SIMPLE, covers
+from sandhost.model.permissions import SIMPLE, covers
+from sandhost.policies.inspection import try_out
+from sandhost.policies.policy import Services
+from sandhost.policies.sources import module_files, read_version
 from sandhost.resources import BUNDLED_POLICIES
 from sandhost.server.accounts import Library
-from sandhost.text import quoted
+from sandhost.util.logs import log
+from sandhost.util.text import quoted
 
 # Ends the names of the operator's policies. A tenant's cannot have it.
 OPERATOR = "@operator"
@@ -38,15 +38,16 @@ class Rules(NamedTuple):
         """Raises `BadInput` unless everything loads."""
         config = read_config(home.config)
         read_lock(home.lock)
-        roster, policies = Installed(home), []
-        for oversight in roster.oversights(config):
+        finder, policies = InstalledFinder(home), []
+        for oversight in finder.oversights(config):
             log.warning("%s", oversight)
-        for entry in roster.active(config):
+        for entry in finder.active(config):
             version = read_version(entry)
             held = entry._replace(
                 name=entry.name + OPERATOR,
                 path=Path(entry.path.name),
                 origin=entry.origin if entry.is_foreign else "embedded",
+                is_mandatory=True,
                 source=version.source,
                 modules=module_files(entry.path, version),
             )

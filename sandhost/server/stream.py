@@ -1,99 +1,179 @@
 """`/v1/stream`: many events at once, over one WebSocket."""
 
 import asyncio
-import contextlib
-from typing import cast
+import codecs
+import time
+from collections import deque
+from functools import partial
 
-from aiohttp import WSCloseCode, WSMsgType, web
-from aiohttp.http import WebSocketWriter
+import msgspec
+from websockets import http11
+from websockets.datastructures import Headers
+from websockets.exceptions import InvalidHandshake
+from websockets.frames import CloseCode, Frame, Opcode
+from websockets.protocol import State
+from websockets.server import ServerProtocol
 
-from sandhost import jsonio
-from sandhost.adapters.lines import read_event, write_decision
-from sandhost.concurrency.outbox import Outbox
-from sandhost.decisions import HOST
-from sandhost.errors import BadInput, SandhostError
-from sandhost.jsonio import as_object
-from sandhost.server.accounts import hashed
-from sandhost.server.exchange import REPLICA, SLOW_CLIENT_SECONDS, bearer, describe
-from sandhost.server.replica import Key
+from sandhost.model.decisions import HOST
+from sandhost.server import cluster
+from sandhost.server.clients import LINGER_SECONDS, SLOW_CLIENT_SECONDS, Client
+from sandhost.server.deciding import judge
+from sandhost.server.exchange import authorization
+from sandhost.server.replica import Replica
+from sandhost.server.request import Refused, Request
 from sandhost.server.tenant import Tenant
+from sandhost.util import jsonio
 
 _IN_FLIGHT = 256
+_PING_SECONDS = 30
+_PONG_SECONDS = 15
+_MESSAGE_FRAMES = (Opcode.TEXT, Opcode.BINARY, Opcode.CONT)
+_HANDSHAKE_HEADERS = (b"connection", b"upgrade", b"sec-websocket-key", b"sec-websocket-version")
 
 
-async def stream(request: web.Request, tenant: Tenant) -> web.WebSocketResponse[bool]:
-    with tenant.admission.stream():
-        socket = web.WebSocketResponse(
-            max_msg_size=tenant.rules.body_bytes, compress=False, heartbeat=30, decode_text=False
-        )
-        await socket.prepare(request)
-        if request.transport:
-            await _Stream(request, socket, Outbox(request.transport)).serve()
-        return socket
+async def stream(replica: Replica, request: Request, tenant: Tenant) -> None:
+    response = _accept(request)
+    async with cluster.counted_stream(replica, tenant):
+        if not request.connection.transport.is_closing():
+            request.connection.switch(response, opened := _Stream(replica, request))
+            await opened.ended.wait()
 
 
-class _Stream:
-    def __init__(self, request: web.Request, socket: web.WebSocketResponse[bool], outbox: Outbox) -> None:
-        self._request = request
-        self._replica = request.app[REPLICA]
-        self._socket = socket
-        self._outbox = outbox
-        # `_listen` waits for a slow reader, so this never has to.
-        self._writer = WebSocketWriter(request.protocol, cast(asyncio.Transport, outbox), limit=1 << 62)
-        self._answering: dict[int, asyncio.Task[None]] = {}
+def _accept(request: Request) -> bytes:
+    """The answer to the handshake."""
+    if not (request.is_upgrade and request.method == b"GET"):
+        raise Refused(400, "this route needs a WebSocket client")
+    headers = Headers()
+    try:
+        for name in _HANDSHAKE_HEADERS:
+            headers[name.decode()] = request.headers.get(name, b"").strip().decode("ascii")
+        response = (handshake := ServerProtocol()).accept(http11.Request("/", headers))
+        if handshake.handshake_exc:
+            raise handshake.handshake_exc
+    except (InvalidHandshake, ValueError) as error:
+        raise Refused(400, f"not a WebSocket handshake: {error}") from None
+    return response.serialize()
 
-    async def serve(self) -> None:
-        listening, draining = asyncio.create_task(self._listen()), asyncio.create_task(self._replica.draining.wait())
-        await asyncio.wait([listening, draining], return_when=asyncio.FIRST_COMPLETED)
-        is_revoked = listening.done() and not listening.result()
-        listening.cancel()
-        draining.cancel()
-        await asyncio.gather(listening, *self._answering.values(), return_exceptions=True)
-        self._outbox.flush()
-        await self._wait_for_the_reader()
-        await self._socket.close(code=WSCloseCode.POLICY_VIOLATION if is_revoked else WSCloseCode.GOING_AWAY)
 
-    async def _listen(self) -> bool:
-        """False if it ends because the token has been revoked."""
-        loop, request, answering = asyncio.get_running_loop(), self._request, self._answering
-        key: Key = ("token", hashed(bearer(request)))
-        protocol, receive, number = request.protocol, self._socket.receive, 0
-        while (message := await receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
-            if len(answering) >= _IN_FLIGHT:
-                await asyncio.wait(answering.values(), return_when=asyncio.FIRST_COMPLETED)
-            if protocol.writing_paused:
-                await self._wait_for_the_reader()
-            if not (tenant := await self._replica.tenant(key)):
-                return False
-            number += 1
-            answering[number] = loop.create_task(self._answer(number, tenant, message.data))
-        return True
+class _Stream(Client):
+    def __init__(self, replica: Replica, request: Request) -> None:
+        super().__init__(request.connection.clients)
+        self.ended = asyncio.Event()
+        self._replica = replica
+        self._authorization = authorization(request)
+        self._protocol = ServerProtocol(state=State.OPEN, max_size=replica.body_bytes)
+        self._fragments = bytearray()
+        # Messages that wait for their turn. Nothing more is read meanwhile.
+        self._backlog: deque[bytes] = deque()
+        self._in_flight = 0
+        self._is_authenticating = self._will_flush = self._has_pinged = False
+        # Once this is set, no further message is judged.
+        self._close_code: CloseCode | None = None
+        self._heard = time.monotonic()
 
-    async def _wait_for_the_reader(self) -> None:
-        try:
-            async with asyncio.timeout(SLOW_CLIENT_SECONDS):
-                await self._request.writer.drain()
-        except OSError:
-            self._outbox.transport.abort()
+    def data_received(self, data: bytes) -> None:
+        self._protocol.receive_data(data)
+        if self._protocol.state is State.OPEN:
+            self._heard, self._has_pinged = time.monotonic(), False
+        for frame in self._protocol.events_received():
+            if isinstance(frame, Frame) and frame.opcode in _MESSAGE_FRAMES and not self._close_code:
+                if not frame.fin:
+                    self._fragments += frame.data
+                elif self._fragments:
+                    self._backlog.append(bytes(self._fragments + frame.data))
+                    self._fragments.clear()
+                else:
+                    self._backlog.append(bytes(frame.data))
+        self.advance()
 
-    async def _answer(self, number: int, tenant: Tenant, data: bytes) -> None:
-        try:
-            with tenant.admission.request() as take:
-                take(len(data))
-                asked, event_id = read_event(data, len(data), None)
-                answer = write_decision(await tenant.decide(asked), event_id)
-        except SandhostError as error:
+    def advance(self, tenant: Tenant | None = None) -> None:
+        """Judges the messages for which there is room, and writes what is to be written."""
+        backlog, replica = self._backlog, self._replica
+        self._will_flush = True
+        if backlog and self.is_writing and not self._is_authenticating:
+            if tenant := tenant or replica.recognize(self._authorization):
+                while backlog and self._in_flight < _IN_FLIGHT:
+                    self._in_flight += 1
+                    data = backlog.popleft()
+                    judge(replica, tenant, data, partial(self._answer, data))
+            else:
+                self._is_authenticating = True
+                self.clients.run(self._authenticate())
+        self._will_flush = False
+        if self._close_code and not self._in_flight and self._protocol.state is State.OPEN:
+            self._protocol.send_close(self._close_code)
+            self._heard = time.monotonic()
+        self._flush()
+
+    async def _authenticate(self) -> None:
+        tenant = await self._replica.authenticate("token", self._authorization)
+        self._is_authenticating = False
+        self.advance(tenant) if tenant else self._close(CloseCode.POLICY_VIOLATION)
+
+    def _answer(self, data: bytes, status: int, body: bytes, _: bytes) -> None:
+        self._in_flight -= 1
+        if status != 200:
             # A client that reads only the verdict must not take this for consent.
-            problem = describe(error, self._replica, tenant)
-            refusal = {"verdict": "block", "policy": HOST, "reason": problem["error"]}
-            answer = jsonio.encode(refusal | problem | _id_of(data))
-        finally:
-            del self._answering[number]
-        if not (self._socket.closed or self._outbox.is_closing()):
-            await self._writer.send_frame(answer, WSMsgType.TEXT)
+            problem = jsonio.decode(body)
+            body = jsonio.encode({"verdict": "block", "policy": HOST, "reason": problem["error"]} | problem | _id(data))
+        if self._protocol.state is State.OPEN:
+            self._protocol.send_text(body)
+        if not self._will_flush:
+            self._will_flush = True
+            self.loop.call_soon(self.advance)
+
+    def _flush(self) -> None:
+        frames = self._protocol.data_to_send()
+        if self.ended.is_set() or self.transport.is_closing():
+            return
+        if frames:
+            self.transport.write(b"".join(frames))
+        if frames and not frames[-1]:  # websockets' sign that the connection is to end
+            self.close_gently()
+            self._end()
+        else:
+            self.set_reading(self.is_writing and not self._backlog)
+
+    def _close(self, code: CloseCode) -> None:
+        self._close_code = self._close_code or code
+        self._backlog.clear()
+        self.advance()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._end()
+
+    def _end(self) -> None:
+        """What the client sent before it left is still judged."""
+        self.ended.set()
+        self.resume_writing()
+
+    def sweep(self, now: float) -> None:
+        silence = now - self._heard
+        if self.seconds_stalled(now) > SLOW_CLIENT_SECONDS or silence > _PING_SECONDS + _PONG_SECONDS:
+            self.transport.abort()
+        elif self._protocol.state is not State.OPEN:
+            if silence > LINGER_SECONDS:
+                self.transport.close()
+        elif not self.is_reading:
+            self._heard = now
+        elif silence > _PING_SECONDS and not self._has_pinged:
+            self._has_pinged = True
+            self._protocol.send_ping(b"")
+            self._flush()
+
+    def drain(self) -> None:
+        self._close(CloseCode.GOING_AWAY)
 
 
-def _id_of(data: bytes) -> jsonio.Json:
-    with contextlib.suppress(BadInput):
-        return {key: value for key, value in as_object(jsonio.decode(data)).items() if key == "id"}
-    return {}
+class _Identified(msgspec.Struct):
+    """The rest of the message is skipped, and not built."""
+
+    id: msgspec.Raw
+
+
+def _id(data: bytes) -> jsonio.Json:
+    try:
+        return {"id": msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8), type=_Identified).id}
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        return {}

@@ -1,94 +1,161 @@
-"""One tenant in one replica: a host of its own, over state that all replicas share."""
+"""One tenant in one process: an evaluator over its own policies and its part of the shared database."""
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from sandhost import jsonio
 from sandhost.adapters.agents.adapter import HookAdapter
-from sandhost.catalogue import find_hook
-from sandhost.config.entry import Entry, Roster
-from sandhost.config.schema import KIB, MIB, Config, Quotas
-from sandhost.decisions import HOST, Decision
-from sandhost.engine.host import Host, Lent, Review
-from sandhost.engine.inspect import try_out
-from sandhost.engine.merge import unjudged
+from sandhost.config.entry import Entry, PolicyFinder
+from sandhost.config.schema import Config, Quotas
+from sandhost.engine.evaluation import OnDecision, Review
+from sandhost.engine.evaluator import Evaluator
 from sandhost.engine.sessions import Session
-from sandhost.errors import BadInput, OverQuota, SandhostError, StoreError
-from sandhost.events import Event
-from sandhost.jail.share import Share
+from sandhost.errors import BadInput, SandhostError, StoreError
+from sandhost.jail.cpu_usage import CpuUsage
 from sandhost.jail.supervisor import Supervisor
-from sandhost.logs import log
+from sandhost.model.catalogue import find_hook
+from sandhost.model.decisions import Decision, Message
+from sandhost.model.events import Event
+from sandhost.policies.inspection import try_out
+from sandhost.policies.policy import LoadedPolicy, Policy, Services
+from sandhost.policies.policy_set import PolicySet
+from sandhost.policies.running import Retirement, RunningPolicies, only_loaded
 from sandhost.server.accounts import Account, Accounts, Library
 from sandhost.server.admission import Admission
-from sandhost.server.database import Connection, Database
-from sandhost.server.ledger import Ledger
 from sandhost.server.metrics import Metrics
-from sandhost.server.rules import OPERATOR, Rules
-from sandhost.server.storage import Storage
-from sandhost.views.history import ToolHistory
+from sandhost.server.rules import Rules
+from sandhost.server.usage import StorageUsage
+from sandhost.storage.storage import Backend, Storage
+from sandhost.storage.tables import TenantTables
+from sandhost.storage.versions import LastGood
+from sandhost.util.logs import labelled
 
-NO_DATABASE = "the server cannot reach its database"
-
-_MOST_HISTORY_BYTES = MIB
-# Of a session's state, between its events.
-_MOST_KEPT_BYTES = 2 * KIB
 _MOST_ADMIN_REQUESTS = 16
 _RETRY_SECONDS = 5
+_CLOSING_SECONDS = 10
 
 
 class DoesNotLoad(SandhostError):
     pass
 
 
-class Commons(NamedTuple):
-    """What the tenants of a replica have in common. No worker or data is among it."""
+class SharedServices(NamedTuple):
+    """What the tenants of a process have in common. No worker or data is among it."""
 
-    database: Database
+    backend: Backend
     accounts: Accounts
-    ledger: Ledger
     supervisor: Supervisor
     metrics: Metrics
 
 
-class _Roster(Roster):
-    def __init__(self) -> None:
-        self.entries: list[Entry] = []
+class _Listed(PolicyFinder):
+    def __init__(self, entries: list[Entry]) -> None:
+        self._entries = entries
 
     def active(self, config: Config) -> list[Entry]:
-        return self.entries
+        return self._entries
 
 
-class Tenant(Host):
-    def __init__(self, account: Account, rules: Rules, commons: Commons) -> None:
+class Tenant:
+    """It is its evaluator's `PolicyProvider`."""
+
+    def __init__(self, account: Account, rules: Rules, shared: SharedServices) -> None:
         self.account = account
         self.rules = rules
         self.library = Library()
-        self.storage = Storage(account.id, commons.database, commons.ledger)
         self.last_used = time.monotonic()
         # Whether `account` was read within the last second.
         self.is_current = True
-        self._commons = commons
-        self._share = Share()
-        self.admission = Admission(self._share, rules.quotas(account.name))
+        self.storage = Storage(shared.backend, TenantTables(account.id))
+        self.usage = StorageUsage(self.storage)
+        self._accounts = shared.accounts
+        self._cpu_usage = CpuUsage()
+        self.admission = Admission(self._cpu_usage, rules.quotas(account.name))
         # Apart, so that its agents cannot lock the admin out.
-        self.admin_admission = Admission(self._share, Quotas(queue=_MOST_ADMIN_REQUESTS))
-        self._chosen = _Roster()
-        lent = Lent(self.storage, self.storage, commons.supervisor, self._share)
-        super().__init__(self._chosen, lent=lent, on_disk=False)
+        self.admin_admission = Admission(self._cpu_usage, Quotas(queue=_MOST_ADMIN_REQUESTS))
+        log = labelled(account.name)
+        self._services = Services(shared.supervisor, cpu_usage=self._cpu_usage, log=log)
+        self._retirement = Retirement()
+        # What does not load is never stored, so there is no last good version to keep.
+        self._running = RunningPolicies(LastGood(), self._services, self._retirement)
+        self._policies = PolicySet([])
+        # The same, while nothing about them is in doubt.
+        self._ready: PolicySet | None = None
+        observe = shared.metrics.tallies[account.name].add
+        self._evaluator = Evaluator(
+            self, self.storage, self.admission.order_rules, on_disk=False, shares_history=True, observe=observe, log=log
+        )
+        self.abort = self._evaluator.abort
         self.hooks = HookAdapter(self)
-        self._tally = commons.metrics.tallies[account.name]
         self._loaded_revision: int | None = None
         self._loaded_rules: Rules | None = None
-        self._retry_at = 0.0
+        self._retry_at: float | None = None
         self._catching_up = asyncio.Lock()
         self._changing = asyncio.Lock()
         self.reading = asyncio.Lock()
 
+    def submit(self, event: Event, answer: OnDecision) -> None:
+        """Calls `answer` once, perhaps before it returns."""
+        try:
+            self._admit(event)
+        except SandhostError as error:
+            answer(error)
+        else:
+            self._evaluator.submit(event, answer)
+
+    async def decide(self, event: Event, review: Review | None = None) -> Decision:
+        """Raises `OverQuota` or `BadInput`."""
+        self._admit(event)
+        return await self._evaluator.decide(event, review)
+
+    def _admit(self, event: Event) -> None:
+        if len(event.session) > 256:
+            raise BadInput("`session` is longer than 256 characters")
+        if len(event.agent) > 64:
+            raise BadInput("`agent` is longer than 64 characters")
+        for text in filter(None, (event.cwd, event.home, event.project, event.started_in, event.branch)):
+            if len(text) > 4096:
+                raise BadInput("`cwd`, `home` or `project` is longer than 4096 characters")
+        self.admission.admit(event, self.storage.tables.state_bytes)
+
+    async def log_refusal(self, event: Event, reason: str) -> None:
+        await self._evaluator.log_refusal(find_hook(event.hook), event, reason)
+
+    @property
+    def policies(self) -> list[Policy]:
+        return self._running.loaded.policies
+
+    @property
+    def message_bytes(self) -> int:
+        return self.rules.body_bytes
+
+    def ready(self, session: Session, event: Event) -> PolicySet | None:
+        return self._ready
+
+    async def load(self, session: Session, event: Event) -> PolicySet:
+        if not self.is_current:
+            raise StoreError("this tenant's policies and tokens may be out of date")
+        await self.catch_up()
+        return self._policies
+
+    def loaded(self) -> list[LoadedPolicy]:
+        return only_loaded(self.policies)
+
+    def notices(self, policies: PolicySet, session: Session, event: Event) -> Sequence[Message]:
+        return session.notices(policies.notices) if policies.notices else ()
+
+    def update(self, account: Account, rules: Rules, is_current: bool) -> None:
+        self.account, self.rules, self.is_current = account, rules, is_current
+        self._note_readiness()
+
+    def _note_readiness(self) -> None:
+        is_ready = self.is_current and self._retry_at is None and self._is_caught_up()
+        self._ready = self._policies if is_ready else None
+
     def _is_caught_up(self) -> bool:
         is_loaded = self._loaded_revision == self.account.revision and self._loaded_rules is self.rules
-        return is_loaded and not (self._loaded.worth_retrying and time.monotonic() > self._retry_at)
+        return is_loaded and (self._retry_at is None or time.monotonic() < self._retry_at)
 
     async def catch_up(self) -> None:
         """Loads what has changed. Callers pass in the order they came."""
@@ -96,86 +163,25 @@ class Tenant(Host):
             if self._is_caught_up():
                 return
             revision, rules = self.account.revision, self.rules
-            _, self.library = await self._commons.accounts.library(self.account.id)
+            _, self.library = await self._accounts.library(self.account.id)
             own = [entry for entry in rules.entries(self.account.name, self.library) if entry.enabled]
-            # Last, so that even those that rewrite see the tenant's result.
-            self._chosen.entries = own + rules.policies
-            self._share.workers = max(1, len(self._chosen.entries))
-            await (self._load(again=False) if self._open else self.__aenter__())
+            # The operator's come last, so that even those that rewrite see the tenant's result.
+            entries = own + rules.policies
+            self._cpu_usage.workers = max(1, len(entries))
+            await self._running.load(_Listed(entries))
+            loaded = self._running.loaded
+            stores_root = any(policy.uses_project for policy in loaded.policies)
+            self._policies = PolicySet(loaded.policies, loaded.notices, stores_root)
             self._loaded_revision, self._loaded_rules = revision, rules
-            self._retry_at = time.monotonic() + _RETRY_SECONDS
-
-    async def decide(self, event: Event, review: Review | None = None) -> Decision:
-        """Raises `OverQuota` or `BadInput`."""
-        started, hook = time.perf_counter(), find_hook(event.hook)
-        _check_lengths(event)
-        if self.storage.state_bytes > self.admission.quotas.stored_mib * MIB:
-            raise OverQuota("stored_mib", 60)
-        try:
-            is_shared = self._commons.database.is_shared
-            decision = await self.admission.in_turn(event, self._decide_locked if is_shared else self._decide_stored)
-        except StoreError as error:
-            log.debug("%s", error)
-            decision = unjudged(hook, event, NO_DATABASE)
-            if decision.verdict == "block":
-                self.log_refusal(event, NO_DATABASE)
-        self._tally.add(hook.name, decision, time.perf_counter() - started)
-        return decision
-
-    async def _prepare(self) -> None:
-        if not self.is_current:
-            raise StoreError("this tenant's policies and tokens may be out of date")
-        await self.catch_up()
-
-    async def _decide_locked(self, event: Event) -> Decision:
-        await self._prepare()
-        async with self._commons.database.locked(self.storage.lock_key(event)) as connection:
-            return await self._decide_stored(event, connection)
-
-    async def _decide_stored(self, event: Event, locked: Connection | None = None) -> Decision:
-        """Reads the session's state, and commits what changed. It stays in memory if no other replica can change it."""
-        if not locked and not (self.is_current and self._is_caught_up()):
-            await self._prepare()
-        storage, connection = self.storage, locked or self._commons.database
-        session, may_stay = self._enter(event), False
-        try:
-            if not (rows := storage.held(event)):
-                self._forget_state(session)
-                rows = await storage.read(event, connection)
-            if calls := rows.saved.get(HOST):
-                session.history = ToolHistory(jsonio.decode(calls.encode()))
-            review = _keep_the_operator_strict if self.rules.policies else None
-            decision = await self._decide_in(session, find_hook(event.hook), event, review)
-            if calls or session.history.announced:
-                announced = jsonio.encode(session.history.announced)
-                rows.changed[HOST] = announced.decode() if len(announced) <= _MOST_HISTORY_BYTES else "{}"
-            if rows.changed:
-                await storage.commit(rows, connection)
-            if decision.verdict != "continue":
-                await self._commons.ledger.flush()
-            may_stay = not locked and rows.size <= _MOST_KEPT_BYTES
-            return decision
-        finally:
-            session.history = ToolHistory()
-            if not may_stay:
-                self._forget_state(session)
-            self._sessions.exit(session)
-
-    def _forget_state(self, session: Session) -> None:
-        self.storage.forget(session.agent, session.id)
-        for lane in session.lanes.values():
-            lane.reread()
-
-    def _forget(self, session: Session) -> None:
-        super()._forget(session)
-        self._forget_state(session)
+            self._retry_at = time.monotonic() + _RETRY_SECONDS if loaded.worth_retrying else None
+            self._note_readiness()
 
     async def change(self, edit: Callable[[Library], Library], may_grow: bool = True) -> None:
         """Stores the edited library if all that it touches loads. Raises `DoesNotLoad` or `OverQuota`."""
-        accounts, name = self._commons.accounts, self.account.name
+        name = self.account.name
         async with self._changing:
             while True:
-                revision, before = await accounts.library(self.account.id)
+                revision, before = await self._accounts.library(self.account.id)
                 after = edit(before)
                 if may_grow:
                     self.rules.check_quotas(name, after)
@@ -185,23 +191,11 @@ class Tenant(Host):
                     is_touched = was != entry and (entry.enabled or not was or was.source != entry.source)
                     if is_touched and (problem := (await try_out(entry, self._services, entry.enabled)).problem):
                         raise DoesNotLoad(problem)
-                if await accounts.replace_library(self.account.id, revision, after):
+                if await self._accounts.replace_library(self.account.id, revision, after):
                     return
 
-
-def _check_lengths(event: Event) -> None:
-    if len(event.session) > 256:
-        raise BadInput("`session` is longer than 256 characters")
-    if len(event.agent) > 64:
-        raise BadInput("`agent` is longer than 64 characters")
-    if len(event.cwd or "") > 4096 or len(event.home or "") > 4096:
-        raise BadInput("`cwd` or `home` is longer than 4096 characters")
-    if len(event.project or event.started_in or "") > 4096 or len(event.branch or "") > 4096:
-        raise BadInput("`project` is longer than 4096 characters")
-
-
-async def _keep_the_operator_strict(event: Event, decision: Decision) -> Decision:
-    """A tenant could otherwise turn a block into a question, by making the operator's policy fail."""
-    if decision.verdict == "ask" and any(fault.policy.endswith(OPERATOR) for fault in decision.faults):
-        decision.verdict = "block"
-    return decision
+    async def close(self) -> None:
+        self._evaluator.abort_all()
+        self._running.retire()
+        await self._retirement.finish(_CLOSING_SECONDS)
+        await self._evaluator.close()

@@ -10,7 +10,7 @@ from pathlib import Path
 from sandhost.config.schema import MIB
 from sandhost.errors import BadInput
 from sandhost.sharing.pack import Pack
-from sandhost.text import byte_size, one_line
+from sandhost.util.text import byte_size, one_line
 
 _MOST_DOWNLOAD = 64 * MIB
 _SECONDS = 120

@@ -7,15 +7,15 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from sandhost import jsonio
 from sandhost.config.entry import Entry
 from sandhost.config.folder import is_policy_file
 from sandhost.config.lock import FILE_NAME
 from sandhost.config.schema import MIB, PolicySettings
-from sandhost.engine.sources import MODULE_FILE, module_files, read_version
 from sandhost.errors import BadInput
-from sandhost.files import decode_text, read_text, replace_text
-from sandhost.text import byte_size, quoted
+from sandhost.policies.sources import MODULE_FILE, module_files, read_version
+from sandhost.util import jsonio
+from sandhost.util.files import decode_text, read_text, replace_text
+from sandhost.util.text import byte_size, quoted
 
 MOST_BYTES = 8 * MIB
 MOST_FILES = 256

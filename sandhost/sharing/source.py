@@ -9,11 +9,11 @@ from typing import NamedTuple
 from yarl import URL
 
 from sandhost.errors import BadInput
-from sandhost.languages import LANGUAGES
+from sandhost.model.languages import LANGUAGES
+from sandhost.model.urls import LOOPBACK
 from sandhost.sharing.git import read_repository
 from sandhost.sharing.pack import MOST_BYTES, MOST_POLICIES, Pack, read_file, read_folder
-from sandhost.text import byte_size, quoted
-from sandhost.urls import LOOPBACK
+from sandhost.util.text import byte_size, quoted
 
 _SCP_STYLE = re.compile(r"\w[\w.-]*@\w[\w.-]*:(?!:)\S+")
 _REF = re.compile(r"\w[\w./+@-]*")

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from sandhost import jsonio
-from sandhost.jsonio import Json
+from sandhost.util import jsonio
+from sandhost.util.jsonio import Json
 from sandhost.views.encoded import unwrapped
 
 _SINGLE_KEYS = ("command", "cmd", "command_line", "commandLine", "shell_command")

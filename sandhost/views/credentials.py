@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from sandhost.jsonio import Json
+from sandhost.util.jsonio import Json
 
 _SERVER_KEYS = frozenset(("mcpServers", "mcp_servers", "mcp_server", "mcp_context"))
 _SECRET_KEYS = ("env", "headers")
 _SESSION_HOOKS = ("session:new", "session:load")
 _PUBLIC_AUTH_KEYS = ("methodId", "sessionId")
+# An event with none of these has no credentials.
+_TELLING_HOOKS, _TELLING_KEYS = ("auth:required", *_SESSION_HOOKS), _SERVER_KEYS | {"env"}
 
 _Change = Callable[[Any], Any]
 
@@ -36,13 +38,13 @@ def _change_credentials(hook: str, payload: Json, change: _Change) -> Json:
         return {key: item if key in _PUBLIC_AUTH_KEYS else _in_secrets(item, change) for key, item in payload.items()}
     if hook in _SESSION_HOOKS or "env" in payload:
         return dict(_in_servers(payload, change))
-    if _SERVER_KEYS.isdisjoint(payload):
-        return payload
     return {key: _in_servers(item, change) if key in _SERVER_KEYS else item for key, item in payload.items()}
 
 
 def mask(hook: str, payload: Json) -> tuple[Json, Json]:
     """Returns the masked payload, and the secrets by their masks."""
+    if hook not in _TELLING_HOOKS and _TELLING_KEYS.isdisjoint(payload):
+        return payload, {}
     secrets: Json = {}
 
     def hide(secret: Any) -> str:

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sandhost.jsonio import Json, as_object, as_text
+from sandhost.util.jsonio import Json, as_object, as_text
 from sandhost.views.vocabulary import by_word
 
 POWERSHELL_TOOLS = ("PowerShell", "powershell", "write_powershell")

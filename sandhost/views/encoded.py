@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from sandhost import jsonio
 from sandhost.errors import BadInput
+from sandhost.util import jsonio
 
 # The adapters and the views walk a value by recursion.
 DEEPEST = 300

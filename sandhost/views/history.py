@@ -1,11 +1,37 @@
 """What is known of a session's tool calls. An agent may give a call's input in updates, and not in its request."""
 
-from sandhost.jsonio import Json, as_text
+from sandhost.model.catalogue import Hook
+from sandhost.util.jsonio import Json, as_text
+
+# Where the tool call or the update is, in an event that wraps it.
+INNER_KEYS = ("toolCall", "update")
 
 _KEPT_FIELDS = ("name", "title", "kind", "rawInput", "locations", "content", "_meta")
 _MOST_OPEN_CALLS = 256
 # The last events of a call come in no fixed order, so it is kept for a little after it ends.
 _MOST_FINISHED_CALLS = 4
+
+
+def inner_key(payload: Json) -> str | None:
+    for key in INNER_KEYS:
+        if isinstance(payload.get(key), dict):
+            return key
+    return None
+
+
+def core(payload: Json) -> Json:
+    for key in INNER_KEYS:
+        if isinstance(inner := payload.get(key), dict):
+            return inner
+    return payload
+
+
+def draws_on_history(hook: Hook, payload: Json) -> bool:
+    """Whether the event adds to the history or needs it. A request or a result that is whole does neither."""
+    if hook.view != "tool":
+        return hook.name == "turn:end"
+    call = core(payload)
+    return bool(call.get("toolCallId")) and (hook.update is not None or not (call.get("kind") and call.get("rawInput")))
 
 
 def merge_call(earlier: Json, later: Json) -> Json:
@@ -36,8 +62,15 @@ class ToolHistory:
         self._requested: dict[str, Json] = {}
         self._finished: dict[str, Json] = {}
 
-    def note(self, hook: str, call: Json) -> Json:
-        """Records this sighting of a call, and returns what was known before it."""
+    def note(self, hook: Hook, payload: Json) -> Json:
+        """Returns what was known of the event's tool call before it."""
+        if hook.view == "tool":
+            return self._note_call(hook.name, core(payload))
+        if hook.name == "turn:end":
+            self.announced, self._requested, self._finished = {}, {}, {}
+        return {}
+
+    def _note_call(self, hook: str, call: Json) -> Json:
         call_id = as_text(call.get("toolCallId"))
         if not call_id:
             return {}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sandhost.jsonio import Json, as_object, as_text
+from sandhost.util.jsonio import Json, as_object, as_text
 
 
 def _is_text(block: object) -> bool:

@@ -6,7 +6,7 @@ import cbor2
 import msgspec
 
 from sandhost.errors import PolicyFault
-from sandhost.jsonio import Json
+from sandhost.util.jsonio import Json
 
 _LONG_TEXT = 1 << 16
 _SHAREABLE, _SHARED = 28, 29
@@ -33,7 +33,8 @@ def pack(value: Any) -> bytes:
 def pack_repeating(event: Json, text: object) -> Packed:
     """A view repeats the event's longest text. If that is long, it travels once, as a shared value of CBOR."""
     if not isinstance(text, str) or len(text) < _LONG_TEXT:
-        return Packed.of(event)
+        data = pack(event)
+        return Packed(data, len(data))
     tags: list[cbor2.CBORTag] = []
     data = pack(_with_tags(event, text, tags))
     return Packed(data, len(data) + (len(tags) - 1) * (len(text) if text.isascii() else len(text.encode())))

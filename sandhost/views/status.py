@@ -1,6 +1,6 @@
 """A finished command's status. Agents call it completed whenever it ran, and give its exit code among the output."""
 
-from sandhost.jsonio import Json, as_list, as_object
+from sandhost.util.jsonio import Json, as_list, as_object
 
 
 def with_true_status(call: Json, earlier: Json) -> Json:

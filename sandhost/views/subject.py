@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from sandhost import jsonio
-from sandhost.catalogue import PROMPT_PRE, TOOL_PERMISSION, Hook
-from sandhost.config.schema import Limits
+from sandhost.config.schema import MIB, Limits
 from sandhost.errors import PolicyFault
-from sandhost.events import Event
-from sandhost.jsonio import Json, as_object
-from sandhost.text import byte_size
+from sandhost.model.catalogue import PROMPT_PRE, Hook
+from sandhost.model.events import Event
+from sandhost.util import jsonio
+from sandhost.util.jsonio import Json, as_object
+from sandhost.util.text import byte_size
 from sandhost.views import credentials
-from sandhost.views.history import merge_call
+from sandhost.views.history import INNER_KEYS, core, inner_key, merge_call
 from sandhost.views.message_text import read_text, with_text
 from sandhost.views.packing import Packed, pack, pack_repeating
 from sandhost.views.status import with_true_status
@@ -21,21 +21,6 @@ Part = str | None
 
 MOST_COMMANDS = 256
 _FIXED_KEYS = ("sessionId", "toolCallId", "messageId", "sessionUpdate", "options")
-# Where the tool call or the update is, in an event that wraps it.
-_INNER_KEYS = ("toolCall", "update")
-
-
-def inner_key(payload: Json) -> str | None:
-    for key in _INNER_KEYS:
-        if isinstance(payload.get(key), dict):
-            return key
-    return None
-
-
-def core(payload: Json) -> Json:
-    key = inner_key(payload)
-    inner: Json = payload[key] if key else payload
-    return inner
 
 
 def check_depth(event: Event, limits: Limits) -> None:
@@ -49,56 +34,61 @@ def check_depth(event: Event, limits: Limits) -> None:
 class Subject:
     """Immutable: a rewrite makes a new one, so an approval can name the very event it was given for."""
 
-    tool: Tool | None = None
-    parts: tuple[Part, ...] = (None,)
-    # What a guard would need of this permission request and cannot be given.
-    missing: str | None = None
-    _packed: tuple[Part, Packed] | None = None
+    __slots__ = ("_earlier", "_event", "_hook", "_packed", "_packed_part", "_payload", "_secrets", "parts", "tool")
 
-    def __init__(self, hook: Hook, event: Event, payload: Json, secrets: Json, earlier: Json) -> None:
+    def __init__(self, hook: Hook, event: Event, payload: Json, secrets: Json, earlier: Json | None) -> None:
+        """`earlier` is what was known of its tool call before."""
         self._hook = hook
         self._event = event
         self._payload = payload
         self._secrets = secrets
         self._earlier = earlier
-        if hook.view == "tool":
-            self.tool = tool = self._read_tool(payload)
-            self.parts = tuple(tool.commands) or self.parts
-            if hook is TOOL_PERMISSION:
-                self.missing = tool.missing
+        self._packed: Packed | None = None
+        self._packed_part: Part = None
+        self.tool = tool = self._read_tool(payload) if hook.view == "tool" else None
+        self.parts: tuple[Part, ...] = tool.commands if tool and tool.commands else (None,)
 
     @classmethod
-    def of(cls, hook: Hook, event: Event, earlier: Json) -> "Subject":
-        payload = with_true_status(event.event, earlier) if hook.name == "tool:post" else event.event
-        return cls(hook, event, *credentials.mask(hook.name, payload), earlier)
+    def of(cls, hook: Hook, event: Event, earlier: Json | None) -> "Subject":
+        payload = with_true_status(event.event, earlier or {}) if hook.name == "tool:post" else event.event
+        payload, secrets = credentials.mask(hook.name, payload)
+        return cls(hook, event, payload, secrets, earlier)
 
     def _read_tool(self, payload: Json) -> Tool:
-        call = merge_call(self._earlier, core(payload))
+        call = merge_call(self._earlier, core(payload)) if self._earlier else core(payload)
         return Tool(call, self._event.cwd, self._event.home, self._hook.name in ("tool:post", "tool:progress"))
 
     @property
     def _content_key(self) -> str:
         return "prompt" if self._hook is PROMPT_PRE else "content"
 
-    def _view(self, part: Part) -> Any:
-        if self.tool is None:
-            return read_text(core(self._payload).get(self._content_key))
-        return self.tool.view | {"command": part} if part else self.tool.view
+    @property
+    def text(self) -> str:
+        return read_text(core(self._payload).get(self._content_key))
+
+    @property
+    def home(self) -> str | None:
+        return self._event.home
 
     def packed(self, part: Part, limits: Limits) -> Packed:
         """The event with its view."""
-        if len(self.parts) > MOST_COMMANDS:
-            raise PolicyFault("size", f"the call holds more than the limit of {MOST_COMMANDS} commands")
-        if self._packed is None or self._packed[0] != part:
-            name = self._hook.view
-            view: Any = self._view(part) if name else None
-            text = view.get("output") or view.get("content") or part if self.tool else view
+        packed = self._packed
+        if packed is None or self._packed_part is not part:
             # The view comes first, as a Lua script that reads no more is spared the rest.
-            event = {name: None} | self._payload | {name: view} if name else self._payload
-            self._packed = (part, pack_repeating(event, text))
-        packed = self._packed[1]
+            if self.tool:
+                if len(self.parts) > MOST_COMMANDS:
+                    raise PolicyFault("size", f"the call holds more than the limit of {MOST_COMMANDS} commands")
+                view = {**self.tool.view, "command": part} if part else self.tool.view
+                event, text = {"tool": None, **self._payload}, view.get("output") or view.get("content") or part
+                event["tool"] = view
+            elif self._hook.view:
+                event = {"text": None, **self._payload}
+                event["text"] = text = self.text
+            else:
+                event, text = self._payload, None
+            self._packed, self._packed_part = (packed := pack_repeating(event, text)), part
         # The view repeats parts of the event, and does not count.
-        if packed.size > limits.event_bytes and len(pack(self._payload)) > limits.event_bytes:
+        if packed.size > limits.event_mib * MIB and len(pack(self._payload)) > limits.event_bytes:
             raise PolicyFault("size", f"the event is larger than the limit of {byte_size(limits.event_bytes)}")
         return packed
 
@@ -120,7 +110,7 @@ class Subject:
             _keep_fixed(original[key], payload[key])
         if view == "tool":
             self._apply_command(payload, part, as_object(changed_view).get("command"))
-        elif changed_view is not None and changed_view != self._view(part):
+        elif changed_view is not None and changed_view != self.text:
             if not isinstance(changed_view, str):
                 raise PolicyFault("error", "event.text must be a string")
             target = core(payload)
@@ -159,7 +149,7 @@ def _restore(original: Any, returned: Any) -> Any:
 
 
 def _check_shape(original: Json, payload: Json) -> None:
-    for key in (*_INNER_KEYS, "prompt"):
+    for key in (*INNER_KEYS, "prompt"):
         if key in original and type(payload.get(key)) is not type(original[key]):
             raise PolicyFault("error", f'"transform" must be the whole event, and this one has lost its "{key}"')
     if inner_key(payload) != inner_key(original):

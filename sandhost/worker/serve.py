@@ -43,18 +43,17 @@ def send(frame: Frame) -> None:
         os._exit(0)
 
 
-def compile_patterns(patterns: list[str], seconds: float) -> Frame:
+def match(seconds: float, packed: bytes) -> Frame:
+    """Runs a filter that is too costly for the host."""
     limit_cpu(seconds)
     try:
-        for pattern in patterns:
-            regex.compiled(pattern)
+        return ("done", cbor2.dumps(regex.all_match(cbor2.loads(packed)) or None), None)
     except ValueError as error:
         return ("fault", "load", str(error), None)
-    return NOTHING_DONE
 
 
 def serve(engine: Engine, jail_problem: str | None) -> None:
-    operations = {name: getattr(engine, name) for name in _OPERATIONS} | {"compile": compile_patterns}
+    operations = {name: getattr(engine, name) for name in _OPERATIONS} | {"match": match}
     with open(SOCKET, "rb", buffering=1 << 16, closefd=False) as socket:
         while header := socket.read(LENGTHS.size):
             size, value_size = LENGTHS.unpack(header)

@@ -21,6 +21,7 @@ EXITED = b"X"  # the value is the exit code, or minus the signal
 
 EXIT_OUT_OF_MEMORY = 71
 EXIT_CANNOT_FORK = 72
+EXIT_OUT_OF_CPU = 73
 
 # A log line counts as at least this long, so that the text budget also bounds the number of lines.
 LEAST_LINE_BYTES = 32
@@ -43,4 +44,6 @@ def from_worker(frame: tuple[Any, ...]) -> bytes:
 NOTHING = cbor2.dumps(None)
 # By far the most common frame, which neither side needs to pack or unpack.
 NOTHING_DONE = ("done", NOTHING, None)
+# A state in answer to a call that was given none: the script has reached for it, and must be called again with it.
+NEEDS_STATE = ("done", NOTHING, cbor2.dumps({}))
 NOTHING_DONE_BYTES = from_worker(NOTHING_DONE)

@@ -5,8 +5,16 @@
 ---@field description? string
 ---@field permissions? string[]
 ---@field settings? table<string, sandhost.Setting> What `config` may hold
+---@field match? table<string, sandhost.Filter> By hook: the events that are worth a call
 ---@field setup? fun(ctx: sandhost.Context)
 ---@field hooks sandhost.Hooks
+
+---@class sandhost.Filter
+---@field kind? string|string[]
+---@field tool? string|string[] Names or globs
+---@field path? string|string[] Globs
+---@field command? string A regular expression
+---@field text? string A regular expression
 
 ---@class sandhost.Setting
 ---@field type "string"|"number"|"integer"|"boolean"|"table"|"list"|"strings"|"paths"|"commands"|"regex"|"regexes"

@@ -5,7 +5,7 @@ import acp
 import pytest
 from acp import schema
 
-from sandhost.catalogue import HOOKS
+from sandhost.model.catalogue import HOOKS
 from tests.hydra.steps import GUARD, WAIT_FOR_CANCEL, chunk, run, update
 from tests.hydra.test_prompts import PROMPTS
 from tests.support.events import OPTIONS, eventually

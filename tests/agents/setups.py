@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pytest
 import tomlkit
 
-from sandhost.adapters.agents.install import installations
+from sandhost.install.hook_files import installations
 from tests.agents.calls import SHELL_CALLS, recorded, send
 from tests.support.home import sandhost
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from sandhost.config.edit import DEFAULT_GUARDS
+from sandhost.config.schema import DEFAULT_GUARDS
 from tests.agents.setups import HOOKS, OFF, Scene, arrange, each_setup, failures, put, retyped
 from tests.support.home import SANDHOST, sandhost
 

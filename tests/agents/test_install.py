@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from sandhost.adapters.agents.install import installations
+from sandhost.install.hook_files import installations
 from sandhost.relay import main as relay
 from tests.agents.calls import is_denial, send
 from tests.agents.setups import call_installed

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sandhost.catalogue import HOOKS
+from sandhost.model.catalogue import HOOKS
 from tests.agents.calls import AGENT_OF, PAYLOADS, denial, hook, recorded
 from tests.support.home import sandhost
 

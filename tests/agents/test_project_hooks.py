@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from sandhost.adapters.agents.install import installations
+from sandhost.install.hook_files import installations
 from sandhost.relay import main as relay
 from tests.agents.calls import SHELL_CALLS, is_denial
 from tests.agents.setups import call_installed, failures

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sandhost.jsontext import patched, without_comments, without_trailing_commas
+from sandhost.util.jsontext import patched, without_comments, without_trailing_commas
 from tests.agents.setups import failures
 from tests.support.home import sandhost
 

@@ -4,8 +4,9 @@ import re
 import pytest
 
 from sandhost.authoring.cases import Case
-from sandhost.catalogue import ALIASES, HOOKS
 from sandhost.library.exports import MODULES
+from sandhost.model.catalogue import ALIASES, HOOKS
+from sandhost.model.host_calls import HOST_CALLS
 from sandhost.resources import STDLIB_LUA
 from tests.agents.calls import hook
 from tests.support.home import lua_policy, sandhost
@@ -95,6 +96,6 @@ def test_the_editor_annotations_cover_the_api():
         return set(re.findall(r'---@field \[?"?([\w:]+)', block))
 
     assert fields("policy", "Hooks") == {*HOOKS, *ALIASES}
-    assert fields("policy", "Case") | fields("policy", "Step") == set(Case.__struct_fields__)
+    assert fields("policy", "Case") | fields("policy", "Step") == {*Case.__struct_fields__, *HOST_CALLS} - {"mocks"}
     for name, functions in MODULES.items():
         assert fields(name, name) - {"of"} == set(functions)

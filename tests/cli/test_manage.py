@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from sandhost.catalogue import HOOKS
+from sandhost.model.catalogue import HOOKS
 from tests.support.home import lua_policy, sandhost
 
 

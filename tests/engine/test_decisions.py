@@ -4,7 +4,7 @@ import random
 import pytest
 
 from sandhost import Event, Message, SandhostError
-from sandhost.catalogue import HOOKS
+from sandhost.model.catalogue import HOOKS
 from tests.support.events import kinds, prompt, shell, tool
 
 RETURNS = {

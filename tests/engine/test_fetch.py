@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web as aioweb
 
 from sandhost import Event
-from sandhost.broker.fetch import Network
+from sandhost.broker.call import Network
 from sandhost.errors import DaemonError
 from tests.support.events import eventually, kinds, prompt
 

@@ -1,8 +1,7 @@
 import asyncio
 import sqlite3
 
-from sandhost.store import schema
-from sandhost.store.store import Store
+from sandhost.storage import schema, user_file
 from tests.support.events import eventually, kinds, prompt, shell, workers
 from tests.support.home import lua_policy
 
@@ -128,10 +127,10 @@ async def test_a_store_from_a_newer_sandhost_refuses_until_it_is_moved(home, ope
 
 async def test_a_migration_keeps_the_data_and_is_all_or_nothing(home, open_host, monkeypatch):
     home.policy("counter", COUNT)
-    released = schema.MIGRATIONS
+    released = schema.USER_MIGRATIONS
     add = "ALTER TABLE last_good ADD COLUMN note TEXT"
     for migrations, expected in (([], ("1", 0)), ([(add, "NOT SQL")], ("2", 1)), ([(add,)], ("2", 0))):
-        monkeypatch.setattr(Store.__init__, "__defaults__", (released + migrations,))
+        monkeypatch.setattr(user_file, "USER_MIGRATIONS", released + migrations)
         host = await open_host()
         decision = await host.decide(shell())
         assert (decision.reason, sum("does not work" in each.text for each in decision.messages)) == expected

@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from sandhost.store.local import LocalStore, find_damage
+from sandhost.storage.user_file import UserFile, find_damage
 from tests.agents.calls import hook
 from tests.support.events import kinds, shell
 from tests.support.home import sandhost
@@ -122,7 +122,7 @@ def test_whatever_page_is_hit_the_rest_is_kept(database, tmp_path):
         (folder := tmp_path / str(page)).mkdir()
         shutil.copy(database, path := folder / "sandhost.db")
         overwrite(path, page * PAGE, chance.choice([bytes, chance.randbytes])(PAGE))
-        with contextlib.closing(LocalStore(path)) as store:
+        with contextlib.closing(UserFile(path)) as store:
             store.replace_damaged(find_damage(path))
         assert (find_damage(path), rows(path) <= before, len(rows(path)) > 285) == (None, True, True), page
 

@@ -6,22 +6,19 @@ values inside frames are. What is not such a list goes to the host as it is.
 
 import asyncio
 import random
+from unittest import mock
 
 import cbor2
 
-from sandhost import Event, Host, Script, jsonio
-from sandhost.broker.fetch import Network
-from sandhost.engine.host import Lent
+from sandhost import Event, Host, Script
+from sandhost.broker.call import Mocks, Network
 from sandhost.jail.worker import Worker
-from sandhost.store.decisions import row_of
-from sandhost.store.store import Store
+from sandhost.util import jsonio
 from sandhost.worker import wire
 from tests.fuzz import trees
 from tests.fuzz.watch import LOOP, no_internal_error
 from tests.support.events import prompt, shell, tool
 
-STORE = Store(None)
-STORE.close = lambda: None  # making one takes longer than all the rest
 GRANTS = ["transform", "context", "fetch:https://api.test/v1/", "rpc:list"]
 SERVERS = [{"name": "db", "env": [{"name": "KEY", "value": "hunter2"}]}]
 EVENTS = [
@@ -69,15 +66,13 @@ def _frames(data):
 
 
 class _Impostor(asyncio.Transport):
-    """Plays the fork server, the log and the daemon too. No process is started and no request is sent."""
-
-    keep_days = 1
+    """Plays the fork server too. No process is started."""
 
     def __init__(self, data):
         super().__init__()
         self._frames = _frames(data)
 
-    async def spawn(self, language, limits, share=None):
+    async def spawn(self, language, limits, cpu_usage=None):
         self._worker = Worker(limits, lambda: None)
         self._worker.connection_made(self)
         return self._worker
@@ -92,19 +87,14 @@ class _Impostor(asyncio.Transport):
             LOOP.call_soon(self._go_on)
 
     def _go_on(self):
-        turn = self._worker.turns[0]
-        while self._frames and not turn.reply.done():
+        while self._frames and self._worker.requests:
             self._worker.data_received(self._frames.pop(0))
-        if not turn.reply.done():
+        if self._worker.requests:
             self._worker.connection_lost(None)
             self._worker.exited(1)
 
-    async def request(self, method, params):
-        assert method == "list"
-        return {}
-
-    def add(self, record):
-        row_of(record)
+    def close(self):
+        pass
 
     def is_closing(self):
         return False
@@ -113,16 +103,18 @@ class _Impostor(asyncio.Transport):
         pass
 
 
-def _fetched(request):
-    assert str(request.address.url).startswith("https://api.test/v1")
-    return {"ok": True}
-
-
 async def _decide(event, impostor):
-    lent, network = Lent(STORE, impostor, impostor, None), Network(impostor, mock=_fetched)
-    async with Host([Script("p.lua", "", grants=GRANTS)], home="/nonexistent", network=network, lent=lent) as host:
+    mocks = Mocks()
+    mocks.results = {"fetch": {"https://": {}}, "rpc": {"list": {}}}
+    with mock.patch("sandhost.host.source.Supervisor", lambda _: impostor):
+        host = Host([Script("p.lua", "ctx.state", grants=GRANTS)], home="/nonexistent", network=Network(mocks=mocks))
+    host.storage.has_log = True
+    async with host:
         assert not host.problems
-        return await host.decide(event)
+        decision = await host.decide(event)
+    for call in mocks.sent:
+        assert call.startswith("rpc list ") or call.split()[1].startswith("https://api.test/v1")
+    return decision
 
 
 def check(data):

@@ -6,15 +6,13 @@ The first byte picks the agent. The rest goes to its hook, and to the reader of 
 import json
 import random
 
-from sandhost import Host, define_transformer, jsonio
+from sandhost import Host, define_transformer
 from sandhost.adapters.agents.adapter import HookAdapter, HookCall
 from sandhost.adapters.agents.dialects import DIALECTS, identify
 from sandhost.adapters.lines import read_event, write_decision
-from sandhost.catalogue import HOOKS
-from sandhost.engine.host import Lent
 from sandhost.errors import BadInput
-from sandhost.store.decisions import row_of
-from sandhost.store.store import Store
+from sandhost.model.catalogue import HOOKS
+from sandhost.util import jsonio
 from tests.agents.calls import AGENT_OF, PAYLOADS
 from tests.fuzz import trees
 from tests.fuzz.watch import LOOP, no_internal_error
@@ -61,19 +59,10 @@ async def _observe(event, ctx):
     pass
 
 
-class _Log:
-    keep_days = 1
-
-    def add(self, record):
-        row_of(record)
-
-    def flush_quietly(self):
-        pass
-
-
 def _host(hooks):
-    policy = define_transformer(dict.fromkeys(HOOKS, _observe) | hooks)
-    return LOOP.run_until_complete(Host([policy], lent=Lent(Store(None), _Log(), None, None)).__aenter__())
+    host = Host([define_transformer(dict.fromkeys(HOOKS, _observe) | hooks)])
+    host.storage.has_log = True
+    return LOOP.run_until_complete(host.__aenter__())
 
 
 REWRITING = _host({name: _rewrite for name, hook in HOOKS.items() if "transform" in hook.returns})

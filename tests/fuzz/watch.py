@@ -2,7 +2,7 @@ import asyncio
 import contextlib
 import logging
 
-from sandhost.logs import log
+from sandhost.util.logs import log
 
 LOOP = asyncio.new_event_loop()
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from sandhost import Event
-from sandhost.views.tool import KINDS
+from sandhost.views.tool_reader import KINDS
 from tests.guards.calls import BUNDLED, HOME, ROOT, file_tool, verdict
 from tests.guards.test_powershell import BLOCK, PASS
 

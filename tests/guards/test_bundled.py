@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sandhost.config.edit import DEFAULT_GUARDS
+from sandhost.config.schema import DEFAULT_GUARDS
 from sandhost.resources import BUNDLED_POLICIES
 from tests.support.events import kinds, shell, tool
 from tests.support.home import sandhost

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from sandhost.config.edit import DEFAULT_GUARDS
+from sandhost.config.schema import DEFAULT_GUARDS
 from tests.guards.calls import ROOT, wrong
 from tests.support.events import tool
 

@@ -4,7 +4,7 @@ import posixpath
 
 import pytest
 
-from sandhost.config.edit import DEFAULT_GUARDS
+from sandhost.config.schema import DEFAULT_GUARDS
 from tests.guards.calls import HOME, ROOT, verdict, wrong
 
 FOLDERS = [ROOT, f"{ROOT}/src", f"{ROOT}/build", f"{ROOT}/tests", HOME, f"{HOME}/Documents", "/etc/nginx", "/tmp/a"]

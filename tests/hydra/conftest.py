@@ -9,7 +9,7 @@ import sys
 import aiohttp
 import pytest
 
-from sandhost.config.edit import DEFAULT_GUARDS
+from sandhost.config.schema import DEFAULT_GUARDS
 from tests.hydra.rpc import Peer, serve_websocket
 from tests.hydra.standin import RealDaemon, StandIn
 from tests.support.events import eventually

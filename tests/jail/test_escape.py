@@ -25,7 +25,7 @@ NOTHING = "('done', cbor2.dumps(None), None)"
 @pytest.fixture
 async def attack(home, open_host, monkeypatch):
     monkeypatch.setattr(launch, "FORK_SERVER", "tests.jail.escaped")
-    home.policy("victim", "", limits={"cpu_ms": 100, "worker_memory_mib": 32, "wall_ms": 5000})
+    home.policy("victim", "local _ = ctx.state", limits={"cpu_ms": 100, "worker_memory_mib": 32, "wall_ms": 5000})
     host = await open_host()
 
     async def attack(code):

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandhost.broker.addresses import may_connect
-from sandhost.broker.fetch import Network
+from sandhost.broker.call import Network
 from tests.support.events import prompt
 
 SCHEMES = ["http://"] * 12 + ["HTTP://", "http:/", "http:///", "http:\\\\", " http://", "//", "", "https://"]

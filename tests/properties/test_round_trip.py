@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sandhost import Event, Host, Script, define_transformer, jsonio
+from sandhost import Event, Host, Script, define_transformer
+from sandhost.util import jsonio
 from tests.support.events import tool
 from tests.support.home import lua_policy, sandhost
 from tests.support.values import exactly, examples, json_values

@@ -64,12 +64,12 @@ class Client:
 
 
 class Server:
-    def __init__(self, path, arguments):
+    def __init__(self, path, arguments, command):
         self._path = path
         environment = os.environ | {"SANDHOST_METRICS_TOKEN": METRICS_TOKEN}
         with path.open("wb") as log:
             self.process = subprocess.Popen(
-                [*SANDHOST, "serve", "--listen", "127.0.0.1:0", *arguments], stderr=log, env=environment
+                [*command, "serve", "--listen", "127.0.0.1:0", *arguments], stderr=log, env=environment
             )
 
     @property
@@ -93,6 +93,7 @@ class Server:
         await asyncio.to_thread(self.process.wait)
         print(self.log[-3000:])
         assert "Traceback" not in self.log
+        assert "gave up on" not in self.log
 
 
 @pytest.fixture
@@ -115,8 +116,8 @@ async def serve(tmp_path):
     numbers = itertools.count()
     async with contextlib.AsyncExitStack() as stack:
 
-        async def serve(*arguments):
-            server = Server(tmp_path / f"server-{next(numbers)}.log", arguments)
+        async def serve(*arguments, command=SANDHOST):
+            server = Server(tmp_path / f"server-{next(numbers)}.log", arguments, command)
             stack.push_async_callback(server.stop)
             await server.ready()
             return server

@@ -7,7 +7,7 @@ import shutil
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from sandhost.config.edit import DEFAULT_GUARDS
+from sandhost.config.schema import DEFAULT_GUARDS
 from tests.agents.calls import SHELL_CALLS, hook, is_denial
 from tests.server.conftest import COUNTER, blocking
 from tests.support.home import lua_policy, sandhost

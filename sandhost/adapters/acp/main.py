@@ -11,8 +11,8 @@ from collections.abc import Awaitable, Sequence
 
 from sandhost.adapters.acp.peer import Peer
 from sandhost.adapters.acp.proxy import Proxy
-from sandhost.engine.host import Host
 from sandhost.errors import BadInput
+from sandhost.host.host import Host
 
 # How long the agent gets at each step of being asked, told and made to end.
 _GRACE_SECONDS = 3
@@ -70,7 +70,13 @@ async def _relay(host: Host, process: subprocess.Popen[bytes]) -> None:
     await agent.connect_output(process.stdin)
     await agent.connect_input(process.stdout)
     await editor.connect_input(sys.stdin.buffer)
-    await _first(editor.silent.wait(), editor.deaf.wait(), agent.silent.wait(), exited.wait(), told_to_stop.wait())
+    await _first(
+        editor.read_closed.wait(),
+        editor.write_closed.wait(),
+        agent.read_closed.wait(),
+        exited.wait(),
+        told_to_stop.wait(),
+    )
 
     if not (exited.is_set() or told_to_stop.is_set()):
         await _settle(proxy)
@@ -81,11 +87,11 @@ async def _relay(host: Host, process: subprocess.Popen[bytes]) -> None:
         await _first(exited.wait(), timeout=_GRACE_SECONDS)
 
     # What the agent wrote before it ended still reaches an editor that reads slowly.
-    await _first(agent.silent.wait(), timeout=_GRACE_SECONDS)
+    await _first(agent.read_closed.wait(), timeout=_GRACE_SECONDS)
     if agent.is_paused:
-        await _first(agent.silent.wait(), editor.deaf.wait(), told_to_stop.wait())
+        await _first(agent.read_closed.wait(), editor.write_closed.wait(), told_to_stop.wait())
     await _settle(proxy)
     proxy.close_sessions()
     await _settle(proxy)
     editor.finish_writing()
-    await _first(editor.deaf.wait(), told_to_stop.wait())
+    await _first(editor.write_closed.wait(), told_to_stop.wait())

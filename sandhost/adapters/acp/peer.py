@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable
 from typing import IO, Any, NamedTuple, cast
 
-from sandhost import jsonio
 from sandhost.errors import BadInput
-from sandhost.jsonio import Json, as_object, as_text
+from sandhost.util import jsonio
+from sandhost.util.jsonio import Json, as_object, as_text
 
 _KEPT_BYTES = 4096
 _VALUE = rb'(-?\d+|"(?:[^"\\]|\\.)*")'
@@ -44,19 +44,19 @@ class Message(NamedTuple):
         return cls(jsonio.encode(frame) + b"\n", frame)
 
 
-class Unreadable(NamedTuple):
+class UnreadableLine(NamedTuple):
     problem: str
     id: Any
     is_response: bool
     is_too_large: bool
 
 
-def _salvage(head: bytes, tail: bytes, problem: str, is_too_large: bool) -> Unreadable:
+def _salvage(head: bytes, tail: bytes, problem: str, is_too_large: bool) -> UnreadableLine:
     message_id = None
     if found := _FIRST_ID.match(head) or _LAST_ID.search(tail):
         with contextlib.suppress(BadInput):
             message_id = jsonio.decode(found[1])
-    return Unreadable(problem, message_id, bool(_RESPONSE.match(head)), is_too_large)
+    return UnreadableLine(problem, message_id, bool(_RESPONSE.match(head)), is_too_large)
 
 
 class _Outlet(asyncio.Protocol):
@@ -72,7 +72,7 @@ class _Outlet(asyncio.Protocol):
         self._peer.on_pressure()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._peer.deaf.set()
+        self._peer.write_closed.set()
         self.resume_writing()
 
 
@@ -80,11 +80,11 @@ class Peer(asyncio.Protocol):
     def __init__(self, name: str, size_limit: Callable[[], int]) -> None:
         self.name = name
         self.on_message: Callable[[Message], None]
-        self.on_unreadable: Callable[[Unreadable], None]
+        self.on_unreadable: Callable[[UnreadableLine], None]
         self.on_pressure: Callable[[], None] = lambda: None
         # It has stopped writing; it has stopped reading; it is reading too slowly.
-        self.silent = asyncio.Event()
-        self.deaf = asyncio.Event()
+        self.read_closed = asyncio.Event()
+        self.write_closed = asyncio.Event()
         self.is_full = False
         self.is_paused = False
         self._size_limit = size_limit
@@ -104,7 +104,7 @@ class Peer(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         if self._partial:
             self.data_received(b"\n")
-        self.silent.set()
+        self.read_closed.set()
 
     def pause(self, paused: bool) -> None:
         if paused != self.is_paused and hasattr(self, "_input") and not self._input.is_closing():
@@ -153,5 +153,5 @@ class Peer(asyncio.Protocol):
         self.send(id=request_id, error={"code": code, "message": reason})
 
     def finish_writing(self) -> None:
-        """`deaf` is set once what was written has left."""
+        """`write_closed` is set once what was written has left."""
         self._output.close()

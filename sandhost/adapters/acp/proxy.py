@@ -6,16 +6,16 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from sandhost.adapters.acp import translate, versions
-from sandhost.adapters.acp.peer import Message, Peer, Unreadable
+from sandhost.adapters.acp.peer import Message, Peer, UnreadableLine
 from sandhost.adapters.acp.requests import Requests
-from sandhost.adapters.acp.session import Parties, Session
+from sandhost.adapters.acp.session import AcpSession, Parties
 from sandhost.adapters.acp.tools import EDITOR_TOOLS, PERMISSION, Tools
 from sandhost.adapters.acp.updates import Updates
-from sandhost.concurrency.line import Ticket
-from sandhost.engine.host import Host
-from sandhost.events import NO_SESSION
-from sandhost.jsonio import as_list, as_object, as_text
-from sandhost.logs import log
+from sandhost.concurrency.wait_queue import Ticket
+from sandhost.host.host import Host
+from sandhost.model.events import NO_SESSION
+from sandhost.util.jsonio import as_list, as_object, as_text
+from sandhost.util.logs import log
 
 # Past either of these, the proxy stops reading from the agent until the hooks catch up.
 _MOST_HELD = 2000
@@ -32,7 +32,7 @@ _INVALID_REQUEST = -32600
 
 
 class _Handlers(NamedTuple):
-    session: Session
+    session: AcpSession
     updates: Updates
     tools: Tools
     requests: Requests
@@ -57,7 +57,7 @@ class Proxy:
         editor.on_unreadable = partial(self._unreadable, editor)
         agent.on_unreadable = partial(self._unreadable, agent)
         editor.on_pressure = agent.on_pressure = self._balance
-        host.on_change = self._policies_changed
+        host.on_change(self._policies_changed)
 
     def spawn(self, work: Coroutine[Any, Any, None], size: int) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
@@ -87,7 +87,7 @@ class Proxy:
         key = as_text(session_id) or NO_SESSION
         if key not in self._sessions:
             # An agent may speak of a new session before it answers the request that made it.
-            session = Session(self._parties, key, self._latest_cwd)
+            session = AcpSession(self._parties, key, self._latest_cwd)
             updates = Updates(self._parties, session)
             tools = Tools(self._parties, session, updates, self._from_editor)
             self._sessions[key] = _Handlers(session, updates, tools, Requests(self._parties, session))
@@ -103,7 +103,7 @@ class Proxy:
         for session_id in list(self._sessions):
             self.close_session(session_id)
 
-    def _unreadable(self, sender: Peer, line: Unreadable) -> None:
+    def _unreadable(self, sender: Peer, line: UnreadableLine) -> None:
         log.warning("a line from the %s was dropped: %s", sender.name, line.problem)
         reason = f"sandhost dropped a message from the {sender.name}: {line.problem}"
         if line.is_response and line.id is not None:
@@ -183,7 +183,7 @@ class Proxy:
         is_load = hook == "session:load"
         # A new session has no id until the agent answers.
         asking = (
-            self._handlers(params.get("sessionId")).session if is_load else Session(self._parties, NO_SESSION, None)
+            self._handlers(params.get("sessionId")).session if is_load else AcpSession(self._parties, NO_SESSION, None)
         )
         asking.cwd = self._latest_cwd
         asking.roots = tuple(map(as_text, as_list(params.get("additionalDirectories"))))

@@ -4,10 +4,10 @@ import asyncio
 
 from sandhost.adapters.acp import translate
 from sandhost.adapters.acp.peer import Message
-from sandhost.adapters.acp.session import Parties, Session
-from sandhost.concurrency.line import Ticket
-from sandhost.decisions import Decision
-from sandhost.jsonio import Json, as_object
+from sandhost.adapters.acp.session import AcpSession, Parties
+from sandhost.concurrency.wait_queue import Ticket
+from sandhost.model.decisions import Decision
+from sandhost.util.jsonio import Json, as_object
 from sandhost.views.message_text import read_text, text_block
 
 # A cancel waits only for a policy that could stop it, and no longer than this.
@@ -15,7 +15,7 @@ _CANCEL_SECONDS = 1
 
 
 class Requests:
-    def __init__(self, parties: Parties, session: Session) -> None:
+    def __init__(self, parties: Parties, session: AcpSession) -> None:
         self._parties = parties
         self._session = session
 
@@ -29,7 +29,7 @@ class Requests:
         session.show(decision)
         if decision.verdict != "continue":
             return translate.prompt_result(message.method, decision.verdict == "handled")
-        changed, context, session.context = decision.event, session.context, ""
+        changed, context = decision.event, session.context.take()
         return message.with_params(translate.with_context(changed or params, context) if context else changed)
 
     async def _judge(self, params: Json, ticket: Ticket) -> Decision:

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from sandhost.adapters.acp import translate
 from sandhost.adapters.acp.peer import Peer
-from sandhost.concurrency.line import Line
-from sandhost.decisions import Decision
-from sandhost.engine.host import Host
-from sandhost.engine.merge import join_contexts
-from sandhost.events import Event
-from sandhost.jsonio import Json, as_object
+from sandhost.adapters.context import PendingContext
+from sandhost.concurrency.wait_queue import WaitQueue
+from sandhost.host.host import Host
+from sandhost.model.decisions import Decision
+from sandhost.model.events import Event
+from sandhost.util.jsonio import Json, as_object
 
 IDLE_SECONDS = 30
 
@@ -27,7 +27,7 @@ class Parties(NamedTuple):
     spawn: Callable[[Coroutine[Any, Any, None], int], asyncio.Task[None]]
 
 
-class Session:
+class AcpSession:
     def __init__(self, parties: Parties, session_id: str, cwd: str | None) -> None:
         self.id = session_id
         self.cwd = cwd
@@ -37,9 +37,9 @@ class Session:
         self.is_open = False
         # The agent is replaying the history, in which nothing is happening anew.
         self.is_loading = False
-        self.to_editor = Line()
-        self.to_agent = Line()
-        self.context = ""
+        self.to_editor = WaitQueue()
+        self.to_agent = WaitQueue()
+        self.context = PendingContext()
         # By tool call: what the person has allowed, until the editor does it, the call ends, or the turn does.
         self.allowed: dict[str, object] = {}
         self.agent_commands: list[Any] = []
@@ -54,8 +54,7 @@ class Session:
 
     async def decide(self, hook: str, payload: Json, raw: Json | None = None, can_rewrite: bool = True) -> Decision:
         decision = await self._parties.host.decide(self.event(hook, payload, raw, can_rewrite))
-        if decision.context and not (hook == "prompt:pre" and decision.verdict != "continue"):
-            self.context = join_contexts([self.context, decision.context])
+        self.context.add(hook, decision)
         return decision
 
     def observe(self, hook: str, payload: Json, raw: Json | None = None, size: int = 0) -> None:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from sandhost.adapters.acp import translate
 from sandhost.adapters.acp.peer import Message
-from sandhost.adapters.acp.session import Parties, Session
+from sandhost.adapters.acp.session import AcpSession, Parties
 from sandhost.adapters.acp.updates import Updates
-from sandhost.decisions import Decision
-from sandhost.jsonio import Json, as_list, as_object, as_text
+from sandhost.model.decisions import Decision
+from sandhost.util.jsonio import Json, as_list, as_object, as_text
 from sandhost.views.tool import Tool
 
 PERMISSION = "session/request_permission"
@@ -38,7 +38,7 @@ class _Effect(NamedTuple):
 
 class Tools:
     def __init__(
-        self, parties: Parties, session: Session, updates: Updates, on_reply: dict[str, Callable[[Message], None]]
+        self, parties: Parties, session: AcpSession, updates: Updates, on_reply: dict[str, Callable[[Message], None]]
     ) -> None:
         """`on_reply` has, by id, what to do with a response from the editor in place of passing it on."""
         self._parties = parties

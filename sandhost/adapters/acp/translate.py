@@ -3,10 +3,10 @@
 import re
 import shlex
 
-from sandhost.decisions import Decision, Message
-from sandhost.engine.commands import CommandResult
-from sandhost.engine.policy import Slot
-from sandhost.jsonio import Json, as_list, as_object
+from sandhost.engine.slash_command import CommandResult
+from sandhost.model.decisions import Decision, Message
+from sandhost.policies.policy import Policy
+from sandhost.util.jsonio import Json, as_list, as_object
 from sandhost.views.message_text import text_block
 
 REQUEST_HOOKS = {
@@ -76,7 +76,7 @@ def prompt_result(method: str, handled: bool) -> Json:
     return {"outcome": "injected" if handled else "failed"}
 
 
-def may_change_updates(policy: Slot) -> bool:
+def may_change_updates(policy: Policy) -> bool:
     return not policy.audited and ("transform" in policy.permissions or policy.entry.settings.on_fault == "block")
 
 

@@ -2,18 +2,19 @@
 
 from sandhost.adapters.acp import translate
 from sandhost.adapters.acp.peer import Message
-from sandhost.adapters.acp.session import Parties, Session
-from sandhost.catalogue import UPDATE_HOOKS
-from sandhost.concurrency.line import Ticket
-from sandhost.jsonio import Json, as_list, as_object, as_text
-from sandhost.views.tool import CHANGING_KINDS, Tool
+from sandhost.adapters.acp.session import AcpSession, Parties
+from sandhost.concurrency.wait_queue import Ticket
+from sandhost.model.catalogue import UPDATE_HOOKS
+from sandhost.util.jsonio import Json, as_list, as_object, as_text
+from sandhost.views.tool import Tool
+from sandhost.views.tool_reader import CHANGING_KINDS
 
 _MOST_REMEMBERED = 10_000
 _ENDED = ("completed", "failed")
 
 
 class Updates:
-    def __init__(self, parties: Parties, session: Session) -> None:
+    def __init__(self, parties: Parties, session: AcpSession) -> None:
         self._parties = parties
         self._session = session
         # By tool call: its kind, or None once it has ended.

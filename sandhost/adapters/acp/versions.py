@@ -1,8 +1,8 @@
 """Holds both sides to version 1 of the protocol. In later ones, calls have shapes that no policy would be shown."""
 
 from sandhost.adapters.acp.peer import Message
-from sandhost.jsonio import Json
-from sandhost.text import one_line
+from sandhost.util.jsonio import Json
+from sandhost.util.text import one_line
 
 _VERSION = 1
 

@@ -5,11 +5,11 @@ import codecs
 import hashlib
 import os
 from collections import OrderedDict
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 import msgspec
 
-from sandhost import jsonio
 from sandhost.adapters.agents.answers import answer_for, rewritten_input
 from sandhost.adapters.agents.conversation import Conversation, Identity
 from sandhost.adapters.agents.dialect import Dialect, Moment, Template, refusal
@@ -17,17 +17,19 @@ from sandhost.adapters.agents.dialects import DIALECTS, identify
 from sandhost.adapters.agents.gemini_paths import other_paths
 from sandhost.adapters.agents.payloads import Payload
 from sandhost.adapters.agents.subagents import Subagents
-from sandhost.adapters.agents.switches import refusal_of_change
 from sandhost.adapters.servers import Servers
-from sandhost.decisions import HOST, Decision
-from sandhost.engine.host import Host
-from sandhost.engine.merge import join_contexts
+from sandhost.engine.evaluation import Review
 from sandhost.errors import BadInput
-from sandhost.events import Event
-from sandhost.jsonio import Json, as_text
-from sandhost.logs import log
+from sandhost.model.decisions import HOST, Decision
+from sandhost.model.events import Event
+from sandhost.policies.policy import Policy
+from sandhost.storage.storage import Storage
+from sandhost.util import jsonio
+from sandhost.util.jsonio import Json, as_text
+from sandhost.util.logs import log
 from sandhost.views.encoded import DEEPEST
-from sandhost.views.tool import CHANGING_KINDS, Tool
+from sandhost.views.tool import Tool
+from sandhost.views.tool_reader import CHANGING_KINDS
 
 # `doctor` sends a call in this session and expects it refused with these words, which only a working host can say.
 PROBE_SESSION = "sandhost-doctor"
@@ -35,6 +37,10 @@ PROBE_REASON = "sandhost answered the probe"
 
 _MOST_CONVERSATIONS = 2000
 _ABRIDGING = {agent for agent, dialect in DIALECTS.items() if any(on.abridged for on in dialect.events.values())}
+
+
+# Takes a settings file that has changed, and returns why that must be refused.
+SettingsCheck = Callable[[str], str | None]
 
 
 class HookCall(NamedTuple):
@@ -56,11 +62,31 @@ class HookCall(NamedTuple):
         return self.folder is not None
 
 
+class Judge(Protocol):
+    """What the adapter needs of the local host, or of a tenant."""
+
+    storage: Storage
+
+    @property
+    def policies(self) -> list[Policy]: ...
+
+    @property
+    def message_bytes(self) -> int: ...
+
+    async def decide(self, event: Event, review: Review | None = None) -> Decision: ...
+
+    async def log_refusal(self, event: Event, reason: str) -> None: ...
+
+
 class HookAdapter:
-    def __init__(self, host: Host, servers: Servers | None = None) -> None:
+    def __init__(
+        self, host: Judge, servers: Servers | None = None, check_settings: SettingsCheck | None = None
+    ) -> None:
+        """`check_settings` is given if the agents run on this machine."""
         self._host = host
+        self._check_settings = check_settings
         self._servers = servers
-        self._subagents = Subagents()
+        self._subagents = Subagents(host.storage)
         self._conversations: OrderedDict[tuple[str, bytes], Conversation] = OrderedDict()
 
     async def answer(self, call: HookCall) -> Template:
@@ -73,7 +99,7 @@ class HookAdapter:
                 raise BadInput(problem)
             payload = Payload(dialect, name, fields, call.folder)
         except BadInput as error:
-            return self._refuse(dialect, name, call, f"sandhost cannot read this {name} event: {error}")
+            return await self._refuse(dialect, name, call, f"sandhost cannot read this {name} event: {error}")
 
         if payload.session == PROBE_SESSION:
             probed = Decision("block" if payload.on.deny else "continue", HOST, PROBE_REASON, explained=True)
@@ -81,8 +107,7 @@ class HookAdapter:
         if payload.moment is Moment.SETTINGS_CHANGED:
             return answer_for(payload, await self._judge_settings(payload, call), Conversation())
         if payload.parent:
-            database = self._host.home.database if call.is_local else None
-            payload.session = await self._subagents.session_of(dialect.agent, payload.session, payload.parent, database)
+            payload.session = await self._subagents.session_of(dialect.agent, payload.session, payload.parent)
         conversation = self._conversation(dialect.agent, payload.session)
         identity = _identity(dialect, payload, payload.call.get("rawInput", payload.prompt))
         source = (call.agent, call.scope, name)
@@ -112,11 +137,13 @@ class HookAdapter:
             return None, "it is not a JSON object"
         return (None, "it is nested too deeply") if jsonio.deeper_than(fields, DEEPEST) else (fields, "")
 
-    def _refuse(self, dialect: Dialect, name: str, call: HookCall, reason: str) -> Template:
+    async def _refuse(self, dialect: Dialect, name: str, call: HookCall, reason: str) -> Template:
         log.warning("%s", reason)
         moment = dialect.events[name].moment
         if moment.is_gate:
-            self._host.log_refusal(Event(moment.value[0], {}, "unknown", call.folder, call.home, dialect.agent), reason)
+            await self._host.log_refusal(
+                Event(moment.value[0], {}, "unknown", call.folder, call.home, dialect.agent), reason
+            )
         return refusal(dialect, name, reason)
 
     def _conversation(self, agent: str, session: str) -> Conversation:
@@ -130,7 +157,7 @@ class HookAdapter:
 
     async def _judge_settings(self, payload: Payload, call: HookCall) -> Decision:
         file = as_text(payload.fields.get("file_path"))
-        if call.is_local and file and (why := await asyncio.to_thread(refusal_of_change, self._host.home, file)):
+        if self._check_settings and file and (why := await asyncio.to_thread(self._check_settings, file)):
             log.warning("[%s] a change of settings was refused: %s", payload.session, why)
             return Decision("block", HOST, f"sandhost kept this session's settings as they were: {why}", explained=True)
         return Decision("continue")
@@ -154,8 +181,7 @@ class HookAdapter:
             event.can_ask, event.can_rewrite, event.started_in = on.ask is not None, can_rewrite, started_in
             decisions.append(decision := await self._host.decide(event, review))
             conversation.messages += decision.messages
-            if decision.context and not (hook == "prompt:pre" and decision.verdict != "continue"):
-                conversation.context = join_contexts([conversation.context, decision.context])
+            conversation.context.add(hook, decision)
             if decision.verdict == "block" and hook != "tool:post" and on.deny:
                 break
         objections = (decision for decision in decisions if decision.verdict != "continue" or decision.event)

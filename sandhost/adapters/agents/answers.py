@@ -5,9 +5,9 @@ from typing import Any
 from sandhost.adapters.agents.conversation import Conversation
 from sandhost.adapters.agents.dialect import Blank, Moment, Template, fill
 from sandhost.adapters.agents.payloads import Payload
-from sandhost.decisions import HOST, Decision, Message
-from sandhost.jsonio import as_object
-from sandhost.logs import log
+from sandhost.model.decisions import HOST, Decision, Message
+from sandhost.util.jsonio import as_object
+from sandhost.util.logs import log
 from sandhost.views.message_text import read_text
 
 
@@ -48,10 +48,9 @@ def answer_for(payload: Payload, decision: Decision, conversation: Conversation)
     blanks: dict[Blank, Any] = {Blank.EVENT: payload.name, Blank.FOR_MODEL: for_model, Blank.FOR_PERSON: for_person}
     blanks[Blank.INPUT] = rewritten_input(decision)
     # A refused prompt would take the context with it.
-    if conversation.context and on.context and not (refuses and payload.moment is Moment.PROMPT):
-        blanks[Blank.CONTEXT] = conversation.context
+    if conversation.context.text and on.context and not (refuses and payload.moment is Moment.PROMPT):
+        blanks[Blank.CONTEXT] = conversation.context.take()
         templates.append(on.context)
-        conversation.context = ""
     if conversation.messages:
         text = "\n".join(f"[{message.policy}] {message.text}" for message in conversation.messages)
         conversation.messages.clear()

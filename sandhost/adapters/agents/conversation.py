@@ -7,7 +7,8 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from sandhost.adapters.agents.dialect import Moment
-from sandhost.decisions import Decision, Message
+from sandhost.adapters.context import PendingContext
+from sandhost.model.decisions import Decision, Message
 
 # The second event for a call follows the first at once, unless the person is asked in between.
 _REPEAT_SECONDS = 120
@@ -52,7 +53,7 @@ class Conversation:
         self._policies: object = None
         self._edited: set[int] = set()
         # Held until an event comes on which the agent can take them.
-        self.context = ""
+        self.context = PendingContext()
         self.messages: deque[Message] = deque(maxlen=_MOST_MESSAGES)
 
     def sight(self, moment: Moment, identity: Identity, source: Hashable, policies: object) -> tuple[Sighting, bool]:

@@ -8,9 +8,9 @@ import time
 from collections import deque
 from urllib.parse import unquote
 
-from sandhost.jsonio import Json, as_object, as_text
 from sandhost.library.agents import LAYOUTS
 from sandhost.library.path import contains, normalise
+from sandhost.util.jsonio import Json, as_object, as_text
 
 # Gemini gives up after 50 folders, but does not count those that git ignores.
 _MOST_ENTRIES = 100_000

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from sandhost.jsonio import Json, as_list, as_object, as_text
+from sandhost.util.jsonio import Json, as_list, as_object, as_text
 
 # What an agent adds after a command's output is no longer than this.
 _TAIL = 4096

@@ -7,7 +7,7 @@ from sandhost.adapters.acp.translate import OPTIONS
 from sandhost.adapters.agents.dialect import Dialect, Moment, On
 from sandhost.adapters.agents.outcomes import command_failed, reported_as_failed
 from sandhost.errors import BadInput
-from sandhost.jsonio import Json, as_list, as_object, as_text
+from sandhost.util.jsonio import Json, as_list, as_object, as_text
 from sandhost.views.encoded import unwrapped
 from sandhost.views.message_text import text_block
 

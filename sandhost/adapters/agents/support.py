@@ -1,12 +1,11 @@
 """What an agent can and cannot honour, read from its dialect."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from sandhost.adapters.agents.dialect import Moment, On
 from sandhost.adapters.agents.dialects import DIALECTS
-from sandhost.engine.policy import Policy, Slot
+from sandhost.policies.policy import Policy
 
 
 def _events(agent: str, moment: Moment) -> list[On]:
@@ -42,13 +41,7 @@ class Gap(NamedTuple):
     is_loss: bool = False
 
 
-def _names(policy: Slot, member: str) -> bool:
-    """Whether its code names a member of `ctx`. Only running every hook could tell for sure."""
-    sources = [policy.version.source, *policy.version.modules.values()] if isinstance(policy, Policy) else []
-    return any(re.search(rf"\.{member}\b", source) for source in sources)
-
-
-def gaps(agent: str, policy: Slot) -> Iterator[Gap]:
+def gaps(agent: str, policy: Policy) -> Iterator[Gap]:
     delivered, held = delivered_hooks(agent), policy.permissions.held
     for hook in policy.hooks:
         if hook not in delivered:
@@ -56,11 +49,11 @@ def gaps(agent: str, policy: Slot) -> Iterator[Gap]:
     for hook, permission, moment, answer, effect in _GAPS:
         if hook in policy.hooks and (not permission or permission in held) and not can(agent, moment, answer):
             yield Gap(effect, is_loss=permission == "approve")
-    if _names(policy, "registerCommand"):
+    if policy.mentions("registerCommand"):
         yield Gap("has no way to run a policy's slash commands", is_loss=True)
     if not any(can(agent, moment, "tell") for moment in Moment):
         for member in ("notify", "emit"):
-            if _names(policy, member):
+            if policy.mentions(member):
                 yield Gap(f"shows no `{member}`, which goes to the host's log", is_loss=True)
     if any(permission.startswith(("rpc:", "fetch:/")) for permission in policy.permissions.asked):
         yield Gap("has no hydra daemon for `rpc` or `fetch` to call", is_loss=True)

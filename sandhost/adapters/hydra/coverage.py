@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from sandhost.adapters.hydra.link import Link
+from sandhost.adapters.hydra.link import DaemonLink
 from sandhost.adapters.hydra.needs import NEVER_DELIVERED, Needs, needs_of
-from sandhost.adapters.hydra.session import Session
-from sandhost.engine.host import Host
-from sandhost.jsonio import Json, as_list, as_object, as_text
-from sandhost.logs import log
+from sandhost.adapters.hydra.session import HydraSession
+from sandhost.host.host import Host
+from sandhost.util.jsonio import Json, as_list, as_object, as_text
+from sandhost.util.logs import log
 
 Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
 
@@ -19,12 +19,12 @@ _LIVE_SESSIONS = "/v1/sessions?status=warm&includeNonInteractive=1"
 
 
 class Coverage:
-    def __init__(self, host: Host, link: Link, spawn: Spawn) -> None:
+    def __init__(self, host: Host, link: DaemonLink, spawn: Spawn) -> None:
         self._host = host
         self._link = link
         self._spawn = spawn
         self.needs = Needs()
-        self.sessions: dict[str, Session] = {}
+        self.sessions: dict[str, HydraSession] = {}
         # Whether hooks get their updates from the client attachment rather than the intercept.
         self.observes = True
         self._stale = asyncio.Event()
@@ -97,11 +97,11 @@ class Coverage:
             log.warning("%s", warning)
         self._warned = set(warnings)
 
-    def session(self, session_id: str, cwd: str | None = None) -> Session:
+    def session(self, session_id: str, cwd: str | None = None) -> HydraSession:
         """Opens a session the first time that anything names it."""
         session = self.sessions.get(session_id)
         if session is None:
-            session = self.sessions[session_id] = Session(session_id, self._host, self._link)
+            session = self.sessions[session_id] = HydraSession(session_id, self._host, self._link)
             session.cwd = cwd
             self._watch(session)
             opening = self._spawn(session.open())
@@ -109,14 +109,14 @@ class Coverage:
             opening.add_done_callback(session.giving_context.discard)
         return session
 
-    def join(self, session: Session) -> None:
+    def join(self, session: HydraSession) -> None:
         if session.id in self._joined:
             self._watch(session)
         else:
             self._joined.add(session.id)
             self._spawn(self._join(session))
 
-    async def _join(self, session: Session) -> None:
+    async def _join(self, session: HydraSession) -> None:
         # This fails on a session that has closed, where attaching as a client would bring it back to life.
         if await self._link.attempt("hydra-acp/transformer/attach", {"sessionId": session.id}):
             self._watch(session)
@@ -125,7 +125,7 @@ class Coverage:
             self._joined.discard(session.id)
             self._listed.add(session.id)
 
-    def _watch(self, session: Session) -> None:
+    def _watch(self, session: HydraSession) -> None:
         if not self.needs.watches:
             self._unwatch(session)
         elif session.id not in self._watched and session.id in self.sessions:
@@ -133,7 +133,7 @@ class Coverage:
             attached = self._link.attempt("session/attach", {"sessionId": session.id, "historyPolicy": "none"})
             attached.add_done_callback(lambda _: None if attached.result() else self._watched.discard(session.id))
 
-    def _unwatch(self, session: Session) -> None:
+    def _unwatch(self, session: HydraSession) -> None:
         if session.id in self._watched:
             self._watched.discard(session.id)
             self._link.attempt("session/detach", {"sessionId": session.id})
@@ -145,7 +145,7 @@ class Coverage:
         if session := self.sessions.pop(session_id, None):
             self._spawn(self._close(session))
 
-    async def _close(self, session: Session) -> None:
+    async def _close(self, session: HydraSession) -> None:
         for message in (await session.decide("session:close", {})).messages:
             log.info("[%s %s] %s", message.policy, session.id, message.text)  # no client is left to show it
 

@@ -3,13 +3,14 @@
 import asyncio
 
 from sandhost.adapters.acp import translate
-from sandhost.adapters.hydra.link import Link
-from sandhost.adapters.hydra.session import EMIT, Session
-from sandhost.decisions import HOST, Message
-from sandhost.engine.merge import join_contexts
-from sandhost.errors import DaemonError
-from sandhost.jsonio import Json, as_object
-from sandhost.text import one_line
+from sandhost.adapters.hydra.coverage import Spawn
+from sandhost.adapters.hydra.link import DaemonLink, Incoming
+from sandhost.adapters.hydra.session import EMIT, HydraSession
+from sandhost.errors import DaemonError, SandhostError
+from sandhost.model.decisions import HOST, Decision, Message
+from sandhost.util.jsonio import Json, as_object
+from sandhost.util.logs import log
+from sandhost.util.text import one_line
 
 CONTINUE = {"action": "continue"}
 STOP = {"action": "stop"}
@@ -30,18 +31,40 @@ def when_unjudged(method: str) -> Json:
     return CONTINUE if method else STOP
 
 
-async def permission(session: Session, request: Json, past_limit: bool) -> Json:
-    turn = session.turns_ended
-    past_limit |= session.missed_update and not as_object(request.get("toolCall")).get("rawInput")
-    decision = await session.decide("tool:permission", request, past_limit=past_limit)
-    if session.holds_turn:
-        await session.updates.pass_through()
-    session.show(decision, in_turn=turn == session.turns_ended)
-    answer = translate.permission_answer(request, decision)
-    return _stop(answer) if answer else CONTINUE
+def permission(session: HydraSession, incoming: Incoming, spawn: Spawn) -> None:
+    """The session must be ready."""
+    request, turn = as_object(incoming.params.get("envelope")), session.turns_ended
+    lacks_input = session.missed_update and not as_object(request.get("toolCall")).get("rawInput")
+
+    def answer(decision: Decision) -> None:
+        result = None
+        try:
+            session.show(decision, in_turn=turn == session.turns_ended)
+            result = translate.permission_answer(request, decision)
+        finally:
+            incoming.answer(_stop(result) if result else CONTINUE)
+
+    async def answer_after_updates(decision: Decision) -> None:
+        try:
+            await session.updates.pass_through()
+        finally:
+            answer(decision)
+
+    def decided(result: Decision | SandhostError) -> None:
+        if isinstance(result, SandhostError):
+            log.error("a hook was not run: %s", result)
+            incoming.answer(CONTINUE)
+        elif session.holds_turn and session.updates.tickets:
+            spawn(answer_after_updates(result))
+        else:
+            answer(result)
+
+    session.submit(session.event("tool:permission", request, None, incoming.past_limit or lacks_input), decided)
 
 
-async def prompt(session: Session, link: Link, method: str, request: Json, past_limit: bool, wrap: bool) -> Json:
+async def prompt(
+    session: HydraSession, link: DaemonLink, method: str, request: Json, past_limit: bool, wrap: bool
+) -> Json:
     starts_turn = method == "session/prompt"
     decision = await session.decide("prompt:pre", request, past_limit=past_limit)
     session.show(decision, in_turn=starts_turn)
@@ -54,15 +77,14 @@ async def prompt(session: Session, link: Link, method: str, request: Json, past_
     if session.giving_context:
         await asyncio.wait(session.giving_context)
     changed = decision.event
-    if context := join_contexts([session.context, decision.context]):
-        session.context = ""
+    if context := session.context.take():
         changed = translate.with_context(changed or request, context)
     if wrap and starts_turn:
         return _stop(await _run_turn(session, link, changed or request))
     return _go_on(changed)
 
 
-async def _run_turn(session: Session, link: Link, request: Json) -> Json:
+async def _run_turn(session: HydraSession, link: DaemonLink, request: Json) -> Json:
     """Sends the prompt on itself, and holds back its result until the daemon has every update's answer."""
     session.holds_turn, session.unwrapped_updates = True, None
     try:
@@ -78,20 +100,20 @@ async def _run_turn(session: Session, link: Link, request: Json) -> Json:
     return result or {"stopReason": "cancelled"}
 
 
-async def _settle(session: Session, link: Link) -> None:
+async def _settle(session: HydraSession, link: DaemonLink) -> None:
     await session.updates.pass_through()
     await session.shown()
     await link.attempt("hydra-acp/connection/keep_alive", {})
 
 
-async def release_unwrapped_turn(session: Session, link: Link) -> None:
+async def release_unwrapped_turn(session: HydraSession, link: DaemonLink) -> None:
     """An update answered after its turn's result looks like a new turn to the daemon, which then holds prompts."""
     await _settle(session, link)
     if not session.holds_turn:
         session.record({"sessionUpdate": "usage_update", "_meta": {"_claude/origin": {"kind": "task-notification"}}})
 
 
-async def update(session: Session, hook: str | None, envelope: Json) -> Json:
+async def update(session: HydraSession, hook: str | None, envelope: Json) -> Json:
     if hook is None:
         return CONTINUE
     decision = await session.decide(hook, as_object(envelope.get("update")), envelope)
@@ -101,7 +123,7 @@ async def update(session: Session, hook: str | None, envelope: Json) -> Json:
     return _go_on(decision.event and envelope | {"update": decision.event})
 
 
-async def other_request(session: Session, hook: str, request: Json, past_limit: bool) -> Json:
+async def other_request(session: HydraSession, hook: str, request: Json, past_limit: bool) -> Json:
     decision = await session.decide(hook, request, past_limit=past_limit)
     session.show(decision)
     return STOP if decision.verdict == "block" else _go_on(decision.event)

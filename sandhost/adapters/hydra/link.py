@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from websockets.exceptions import InvalidHandshake, InvalidStatus, InvalidURI
 from websockets.uri import parse_uri
 
-from sandhost import __version__, jsonio
+from sandhost import __version__
 from sandhost.adapters.hydra.websocket import WebSocket
 from sandhost.errors import BadInput, DaemonError
-from sandhost.jsonio import Json, as_object, as_text
-from sandhost.logs import log
+from sandhost.util import jsonio
+from sandhost.util.jsonio import Json, as_object, as_text
+from sandhost.util.logs import log
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
@@ -48,7 +49,7 @@ class Incoming(NamedTuple):
         self.socket.send(jsonio.encode({"jsonrpc": "2.0", "id": self.id, "error": error}))
 
 
-class Link:
+class DaemonLink:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.name = environment.get("HYDRA_ACP_TRANSFORMER_NAME") or "sandhost"
         self.token = environment.get("HYDRA_ACP_TOKEN", "")
@@ -98,7 +99,9 @@ class Link:
     def _send(self, method: str, params: Json, request_id: int | None = None) -> None:
         frame = {"jsonrpc": "2.0", "method": method, "params": params}
         if self._socket:
-            self._socket.send(jsonio.encode(frame if request_id is None else {"id": request_id, **frame}))
+            self._socket.send(
+                jsonio.encode(frame if request_id is None else {"id": request_id, **frame}), is_urgent=False
+            )
 
     def notify(self, method: str, params: Json) -> None:
         self._send(method, params)

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 
 import uvloop
 
-from sandhost.adapters.hydra.link import Link, TokenRefused
+from sandhost.adapters.hydra.link import DaemonLink, TokenRefused
 from sandhost.adapters.hydra.transformer import Transformer
-from sandhost.broker.fetch import Network
-from sandhost.config.roster import Given
-from sandhost.definitions import Transformer as Definition
-from sandhost.engine.host import Host
+from sandhost.broker.call import Network
+from sandhost.config.definitions import Transformer as Definition
+from sandhost.config.finders import Given
 from sandhost.errors import DaemonError, SandhostError
-from sandhost.logs import log, log_to_stderr
+from sandhost.host.host import Host
+from sandhost.util.logs import log, log_to_stderr
 
 _BACK_OFF_SECONDS = (0.05, 2.0)
 # The daemon kills a transformer three seconds after it asks it to stop.
@@ -24,7 +24,7 @@ _PATIENCE_SECONDS = 2
 _EXIT_MISCONFIGURED = 78
 
 
-async def _stay_connected(link: Link, transformer: Transformer) -> None:
+async def _stay_connected(link: DaemonLink, transformer: Transformer) -> None:
     loop = asyncio.get_running_loop()
     shortest, longest = _BACK_OFF_SECONDS
     pause, last_problem = shortest, ""
@@ -44,13 +44,13 @@ async def _stay_connected(link: Link, transformer: Transformer) -> None:
         await asyncio.sleep(pause)
 
 
-async def serve(link: Link, policies: Sequence[Given] | None = None) -> None:
+async def serve(link: DaemonLink, policies: Sequence[Given] | None = None) -> None:
     """With no `policies`, runs the user's."""
     loop = asyncio.get_running_loop()
     host = Host(policies, watch=True, network=Network(link))
     transformer = Transformer(host, link)
     link.receive = transformer.receive
-    host.on_change = transformer.coverage.changed
+    host.on_change(transformer.coverage.changed)
 
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -82,7 +82,7 @@ def run_transformer(definition: Definition | None = None) -> None:
     log_to_stderr()
     code = _EXIT_MISCONFIGURED
     try:
-        link = Link(os.environ)
+        link = DaemonLink(os.environ)
         code = 1
         uvloop.run(serve(link, [definition] if definition else None))
     except SandhostError as error:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sandhost.adapters.acp.translate import REQUEST_HOOKS, may_change_updates
-from sandhost.catalogue import UPDATE_HOOKS
-from sandhost.engine.policy import Slot
+from sandhost.model.catalogue import UPDATE_HOOKS
+from sandhost.policies.policy import Policy
 
 LIFECYCLE_HOOKS = {
     "session.idle": "session:idle",
@@ -32,7 +32,7 @@ class Needs(NamedTuple):
     hooks: frozenset[str] = frozenset()
 
 
-def needs_of(policies: Sequence[Slot]) -> Needs:
+def needs_of(policies: Sequence[Policy]) -> Needs:
     hooks = {hook for policy in policies for hook in policy.hooks}
     rewrites = any(may_change_updates(policy) and not _UPDATES.isdisjoint(policy.hooks) for policy in policies)
     intercepts = {f"lifecycle:session.{event}" for event in ("starting", "opened", "closed")}

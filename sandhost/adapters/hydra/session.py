@@ -5,13 +5,15 @@ import os
 from urllib.parse import quote
 
 from sandhost.adapters.acp import translate
-from sandhost.adapters.hydra.link import Link
-from sandhost.concurrency.line import Line
-from sandhost.decisions import Decision, Message
-from sandhost.engine.host import Host
-from sandhost.engine.merge import join_contexts
-from sandhost.events import Event
-from sandhost.jsonio import Json, as_object, as_text
+from sandhost.adapters.context import PendingContext
+from sandhost.adapters.hydra.link import DaemonLink
+from sandhost.concurrency.wait_queue import WaitQueue
+from sandhost.engine.evaluation import OnDecision
+from sandhost.errors import SandhostError
+from sandhost.host.host import Host
+from sandhost.model.decisions import Decision, Message
+from sandhost.model.events import Event
+from sandhost.util.jsonio import Json, as_object, as_text
 
 EMIT = "hydra-acp/message/emit"
 # Marks sandhost's own updates, which come back to it as to any client.
@@ -25,19 +27,19 @@ def is_from_agent(update: Json) -> bool:
     return not (meta.get("sandhost") or hydra.get("compatFor") or hydra.get("synthetic"))
 
 
-class Session:
-    def __init__(self, session_id: str, host: Host, link: Link) -> None:
+class HydraSession:
+    def __init__(self, session_id: str, host: Host, link: DaemonLink) -> None:
         self.id = session_id
         self.cwd: str | None = None
         self._host = host
         self._link = link
         # Events wait here until the session's folder is known.
-        self._arrivals = Line()
+        self._arrivals = WaitQueue()
         self._opening = self._arrivals.join()
         # Intercepted updates, which must be answered in order.
-        self.updates = Line()
+        self.updates = WaitQueue()
         # Text for the next prompt, and the hooks still running that may add to it.
-        self.context = ""
+        self.context = PendingContext()
         self.giving_context: set[asyncio.Task[None]] = set()
         # sandhost holds the prompt's request open.
         self.holds_turn = False
@@ -60,19 +62,35 @@ class Session:
                 self.cwd = as_text(as_object(described).get("cwd")) or self.cwd
         finally:
             self._arrivals.leave(self._opening)
-        self.show(self._keep_context(await self._host.decide(self.event("session:open", {}))))
+        self.show(await self._decide_now("session:open", {}))
+
+    @property
+    def is_ready(self) -> bool:
+        return not self._arrivals.tickets
+
+    def submit(self, event: Event, answer: OnDecision) -> None:
+        def decided(result: Decision | SandhostError) -> None:
+            if isinstance(result, Decision):
+                self.context.add(event.hook, result)
+            answer(result)
+
+        try:
+            self._host.submit(event, decided)
+        except SandhostError as error:
+            answer(error)
 
     async def ready(self) -> None:
         await self._arrivals.pass_through()
 
     async def decide(self, hook: str, payload: Json, raw: Json | None = None, past_limit: bool = False) -> Decision:
         await self._arrivals.pass_through()
-        decision = await self._host.decide(self.event(hook, payload, raw, past_limit))
-        return decision if hook == "prompt:pre" else self._keep_context(decision)
+        return await self._decide_now(hook, payload, raw, past_limit)
 
-    def _keep_context(self, decision: Decision) -> Decision:
-        if decision.context:
-            self.context = join_contexts([self.context, decision.context])
+    async def _decide_now(
+        self, hook: str, payload: Json, raw: Json | None = None, past_limit: bool = False
+    ) -> Decision:
+        decision = await self._host.decide(self.event(hook, payload, raw, past_limit))
+        self.context.add(hook, decision)
         return decision
 
     def show(self, decision: Decision, in_turn: bool = False) -> None:

@@ -9,21 +9,24 @@ from typing import Any
 from sandhost.adapters.acp.translate import REQUEST_HOOKS, command_text, words
 from sandhost.adapters.hydra import intercepts
 from sandhost.adapters.hydra.coverage import Coverage
-from sandhost.adapters.hydra.link import Incoming, Link
+from sandhost.adapters.hydra.link import DaemonLink, Incoming
 from sandhost.adapters.hydra.needs import LIFECYCLE_HOOKS
-from sandhost.adapters.hydra.session import Session, is_from_agent
-from sandhost.catalogue import UPDATE_HOOKS
-from sandhost.engine.host import Host
-from sandhost.events import NO_SESSION, Event
-from sandhost.jsonio import Json, as_object, as_text
-from sandhost.logs import log
+from sandhost.adapters.hydra.session import HydraSession, is_from_agent
+from sandhost.host.host import Host
+from sandhost.model.catalogue import UPDATE_HOOKS
+from sandhost.model.events import NO_SESSION, Event
+from sandhost.util.jsonio import Json, as_object, as_text
+from sandhost.util.logs import log
+
+_PERMISSION = "session/request_permission"
 
 
 class Transformer:
-    def __init__(self, host: Host, link: Link) -> None:
+    def __init__(self, host: Host, link: DaemonLink) -> None:
         self._host = host
         self._link = link
         self._tasks: set[asyncio.Task[None]] = set()
+        self._unstarted_tasks = 0
         self._loop = asyncio.get_running_loop()
         self.coverage = Coverage(host, link, self.spawn)
 
@@ -31,7 +34,12 @@ class Transformer:
         task = self._loop.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._finished)
+        self._unstarted_tasks += 1
+        self._loop.call_soon(self._started)
         return task
+
+    def _started(self) -> None:
+        self._unstarted_tasks -= 1
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
@@ -55,14 +63,31 @@ class Transformer:
         elif incoming.method == "hydra-acp/transformer/message":
             # The session is opened now, so that its `session:open` comes before this event.
             has_session = session_id and incoming.params.get("method") != "initialize"
-            self.spawn(self._intercept(self.coverage.session(session_id) if has_session else None, incoming))
+            session = self.coverage.session(session_id) if has_session else None
+            if session and incoming.params.get("method") == _PERMISSION:
+                self._permission(session, incoming)
+            else:
+                self.spawn(self._intercept(session, incoming))
         elif incoming.method == "hydra-acp/commands/invoke" and session_id:
             self.spawn(self._command(self.coverage.session(session_id), incoming))
         else:
             # As a client it is sent permission requests too; this is how a client abstains.
             incoming.decline()
 
-    async def _intercept(self, session: Session | None, incoming: Incoming) -> None:
+    def _permission(self, session: HydraSession, incoming: Incoming) -> None:
+        """Each tool call waits for this, so it takes no task unless it must stay behind one."""
+        if self._unstarted_tasks or not session.is_ready:
+            self.spawn(self._permission_in_turn(session, incoming))
+        else:
+            intercepts.permission(session, incoming, self.spawn)
+
+    async def _permission_in_turn(self, session: HydraSession, incoming: Incoming) -> None:
+        try:
+            await session.ready()
+        finally:
+            intercepts.permission(session, incoming, self.spawn)
+
+    async def _intercept(self, session: HydraSession | None, incoming: Incoming) -> None:
         method, envelope = as_text(incoming.params.get("method")), as_object(incoming.params.get("envelope"))
         answer = intercepts.when_unjudged(method)
         if session and method == "session/update":
@@ -74,8 +99,6 @@ class Transformer:
                 await self._host.decide(Event("agent:initialize", envelope, NO_SESSION, agent="hydra"))
             elif session is None or hook is None:
                 log.warning('a message for "%s" was not judged: it has no session, or no hook', method)
-            elif hook == "tool:permission":
-                answer = await intercepts.permission(session, envelope, incoming.past_limit)
             elif hook == "prompt:pre":
                 wrap = self.coverage.needs.rewrites
                 answer = await intercepts.prompt(session, self._link, method, envelope, incoming.past_limit, wrap)
@@ -84,7 +107,7 @@ class Transformer:
         finally:
             incoming.answer(answer)
 
-    async def _update(self, session: Session, envelope: Json, incoming: Incoming) -> None:
+    async def _update(self, session: HydraSession, envelope: Json, incoming: Incoming) -> None:
         answer = intercepts.CONTINUE
         ticket = session.updates.join()
         if session.unwrapped_updates is not None:
@@ -105,14 +128,14 @@ class Transformer:
         policies = (policy for hook in UPDATE_HOOKS.values() for policy in self._host.hooking(hook.name))
         return any(policy.entry.settings.on_fault == "block" and not policy.audited for policy in policies)
 
-    def _update_hook(self, session: Session, update: Json, incoming: Incoming) -> str | None:
+    def _update_hook(self, session: HydraSession, update: Json, incoming: Incoming) -> str | None:
         if incoming.past_limit:
             log.warning("[%s] size fault: an update is too large or nested too deeply for any hook", session.id)
             session.missed_update = True
         hook = UPDATE_HOOKS.get(as_text(update.get("sessionUpdate")))
         return hook.name if hook and hook.name in self.coverage.needs.hooks else None
 
-    def _observe(self, session: Session, incoming: Incoming) -> None:
+    def _observe(self, session: HydraSession, incoming: Incoming) -> None:
         update = as_object(incoming.params.get("update"))
         if update.get("sessionUpdate") == "turn_complete":
             self.spawn(self._end_turn(session, update))
@@ -121,7 +144,7 @@ class Transformer:
         ):
             self.spawn(self._notify(session, hook, update, incoming.params))
 
-    async def _end_turn(self, session: Session, update: Json) -> None:
+    async def _end_turn(self, session: HydraSession, update: Json) -> None:
         """A task, so that it takes effect after the messages that came before it."""
         session.turns_ended += 1
         session.missed_update = False
@@ -146,7 +169,7 @@ class Transformer:
                 task.add_done_callback(session.giving_context.discard)
 
     async def _notify(
-        self, session: Session, hook: str, payload: Json, raw: Json | None = None, past_limit: bool = False
+        self, session: HydraSession, hook: str, payload: Json, raw: Json | None = None, past_limit: bool = False
     ) -> None:
         """For events that the daemon does not wait for."""
         turn = session.turns_ended
@@ -155,7 +178,7 @@ class Transformer:
             self._link.notify("session/cancel", {"sessionId": session.id})
         session.show(decision)
 
-    async def _command(self, session: Session, incoming: Incoming) -> None:
+    async def _command(self, session: HydraSession, incoming: Incoming) -> None:
         text = "sandhost stopped before the command finished"
         try:
             verb, arguments = as_text(incoming.params.get("verb")), as_text(incoming.params.get("args"))

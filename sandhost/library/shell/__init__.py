@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from sandhost.library.shell.model import SOME_HOME, SOMEWHERE, UNKNOWN, Command, Shell, Word
-from sandhost.library.shell.syntax import Unreadable
+from sandhost.library.shell.syntax import ParseError
 from sandhost.library.shell.walk import Walker
 
 _UNCERTAIN_NAME = re.compile(rf"[{UNKNOWN}*?]|\[.+\]")
@@ -23,8 +23,8 @@ def parse(
             walker.script(text, shell, None)
         for handler, shell in walker.programs.traps:
             walker.script(handler, shell, None)
-    except (Unreadable, RecursionError) as error:
-        why = error if isinstance(error, Unreadable) else "it is nested too deeply to follow"
+    except (ParseError, RecursionError) as error:
+        why = error if isinstance(error, ParseError) else "it is nested too deeply to follow"
         unresolved.append({"kind": "syntax", "message": f"the line cannot be read: {why}", "from": []})
     for command in walker.programs.commands:
         if _UNCERTAIN_NAME.search(command.name):

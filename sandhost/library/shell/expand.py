@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 
 from sandhost.library.shell.model import MYSTERY, NOTHING, UNKNOWN, Shell, Word, join
-from sandhost.library.shell.syntax import Literal, Opaque, Parameter, Part, RawWord, Substitution, Unreadable
+from sandhost.library.shell.syntax import Literal, Opaque, Parameter, ParseError, Part, RawWord, Substitution
 
 _MOST_ALTERNATIVES = 256
 _LONGEST_RANGE = 16
@@ -54,7 +54,7 @@ def _alternatives(parts: RawWord, start: int = 0) -> list[RawWord]:
             for choice in choices:
                 words += _alternatives([*parts[:opening], *choice, *parts[cuts[-1] + 1 :]], opening)
                 if len(words) > _MOST_ALTERNATIVES:
-                    raise Unreadable("its braces expand to too many words")
+                    raise ParseError("its braces expand to too many words")
             return words
     return [parts]
 
@@ -72,7 +72,7 @@ def _expand_braces(word: RawWord) -> list[RawWord]:
     if "{" not in bare or not ("," in bare or ".." in bare):
         return [word]
     if bare.count("{") > _MOST_ALTERNATIVES // 4 or len(word) + bare.count(",") > 2 * _MOST_ALTERNATIVES:
-        raise Unreadable("its braces expand to too many words")
+        raise ParseError("its braces expand to too many words")
     pieces: RawWord = []
     for part in word:
         if isinstance(part, Literal) and not part.quoted:
@@ -114,7 +114,7 @@ class Expander:
     def count(self, fields: int) -> None:
         self._fields += fields
         if self._fields > _MOST_FIELDS:
-            raise Unreadable("it is too long to follow")
+            raise ParseError("it is too long to follow")
 
     def whole(self, word: RawWord, shell: Shell) -> Word:
         """Without splitting, as in an assignment or a here-document."""
@@ -157,7 +157,7 @@ class Expander:
             values = self._parameter(part, shell)
         self._text += sum(len(value.text) for value in values)
         if self._text > _MOST_TEXT:
-            raise Unreadable("it expands to too much text")
+            raise ParseError("it expands to too much text")
         return values
 
     def _parameter(self, parameter: Parameter, shell: Shell) -> list[Word]:

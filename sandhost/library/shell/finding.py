@@ -7,7 +7,7 @@ from itertools import dropwhile
 from sandhost.library import globs
 from sandhost.library.shell import options
 from sandhost.library.shell.model import Command, Flags, Word
-from sandhost.library.shell.syntax import Unreadable
+from sandhost.library.shell.syntax import ParseError
 
 _RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _TAKES_A_VALUE = frozenset(
@@ -37,7 +37,7 @@ class _Expression:
 
     def paths(self, patterns: list[str]) -> list[str]:
         if len(patterns) * len(self._roots) > _MOST_PATTERNS:
-            raise Unreadable("its find has too many patterns")
+            raise ParseError("its find has too many patterns")
         return [each if each[0] == "/" else f"{root.rstrip('/')}/{each}" for root in self._roots for each in patterns]
 
     def _next(self) -> Word:

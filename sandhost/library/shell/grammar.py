@@ -8,7 +8,7 @@ import tree_sitter
 import tree_sitter_bash
 
 from sandhost.library.shell import syntax
-from sandhost.library.shell.syntax import Block, Node, Redirect, Unreadable
+from sandhost.library.shell.syntax import Block, Node, ParseError, Redirect
 
 _PARSER = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
 _AFTER_A_COMMAND = ("then", "do", "else", "elif", "fi", "done", "esac", "}")
@@ -37,7 +37,7 @@ class Outline:
 
     def add(self, node: Node, template: str = "{}", closes: bool = False) -> None:
         if self._text[-1:].isdigit() or len(self._nodes) >= _MOST_NODES:
-            raise Unreadable("it is too long to follow" if len(self._nodes) >= _MOST_NODES else "it has a syntax error")
+            raise ParseError("it is too long to follow" if len(self._nodes) >= _MOST_NODES else "it has a syntax error")
         self.mark(template.format(f"c{len(self._nodes)}"))
         self._nodes.append(node)
         self.just_closed = closes
@@ -50,13 +50,13 @@ class Outline:
             return self._nodes[0]
         root = _PARSER.parse(f"{self._text}\n".encode()).root_node
         if root.has_error:
-            raise Unreadable("it has a syntax error")
+            raise ParseError("it has a syntax error")
         return self._block(root.children)
 
     def _item(self, placeholder: tree_sitter.Node | None) -> Node:
         name = self._text[placeholder.start_byte : placeholder.end_byte] if placeholder else ""
         if not (name.startswith("c") and name[1:].isdigit()):
-            raise Unreadable("it has a syntax error")
+            raise ParseError("it has a syntax error")
         return self._nodes[int(name[1:])]
 
     def _block(self, children: list[tree_sitter.Node]) -> Node:
@@ -100,7 +100,7 @@ class Outline:
         elif kind == "function_definition" and isinstance(header, syntax.Function):
             header.body = self._convert(rest[-1])
         else:
-            raise Unreadable("it has a syntax error")
+            raise ParseError("it has a syntax error")
         return header
 
     def _chain(self, tree: tree_sitter.Node) -> Node:

@@ -21,8 +21,8 @@ from sandhost.library.shell.model import (
 )
 from sandhost.library.shell.names import INTERPRETERS, command_name, program_name, runs_the_rest, up_to_code
 from sandhost.library.shell.outputs import output_of
-from sandhost.library.shell.powershell.launch import read_launch
-from sandhost.library.shell.syntax import Unreadable
+from sandhost.library.shell.pwsh import read_launch
+from sandhost.library.shell.syntax import ParseError
 from sandhost.library.shell.wrappers import WRAPPERS, unwrap
 
 MOST_COMMANDS = 500
@@ -53,7 +53,7 @@ class Programs:
 
     def record(self, command: Command) -> None:
         if len(self.commands) >= MOST_COMMANDS:
-            raise Unreadable(f"it runs more than {MOST_COMMANDS} commands")
+            raise ParseError(f"it runs more than {MOST_COMMANDS} commands")
         self.commands.append(command)
 
     def add_files(self, command: Command, shell: Shell, files: list[File]) -> None:

@@ -13,10 +13,10 @@ from sandhost.library.shell.syntax import (
     Literal,
     Node,
     Parameter,
+    ParseError,
     RawWord,
     Redirect,
     Simple,
-    Unreadable,
 )
 
 _BLANKS = re.compile(r"(?:[ \t]++|\\\n)*+(?:#[^\n]*)?")
@@ -83,7 +83,7 @@ class Reader(Scanner):
             else:
                 self._simple(outline)
         if in_parentheses:
-            raise Unreadable("a parenthesis is not closed")
+            raise ParseError("a parenthesis is not closed")
         return outline
 
     def _keyword(self, keyword: str, outline: Outline) -> None:
@@ -95,7 +95,7 @@ class Reader(Scanner):
             outline.add(Expansions([self._next_word()]), "case {} in")
             self._skip_lines()
             if not self.take(_IN):
-                raise Unreadable('a case has no "in"')
+                raise ParseError('a case has no "in"')
             self._patterns(outline)
         elif keyword == "function":
             outline.add(Function(_plain(self._next_word()), Block([])), "{} ()")
@@ -109,7 +109,7 @@ class Reader(Scanner):
     def _next_word(self) -> RawWord:
         self.take(_BLANKS)
         if not (word := self.word()):
-            raise Unreadable("a word is missing")
+            raise ParseError("a word is missing")
         return word
 
     def _words(self) -> list[RawWord]:
@@ -148,7 +148,7 @@ class Reader(Scanner):
             words.append(self._next_word())
             self.take(_BLANKS)
         if not self.text.startswith(")", self.at):
-            raise Unreadable("a case has a bad pattern")
+            raise ParseError("a case has a bad pattern")
         self.at += 1
         outline.add(Expansions(words), "{} )")
 
@@ -156,7 +156,7 @@ class Reader(Scanner):
         words = []
         while self.take(_BLANKS) and not self.take(_TEST_END):
             if self.at >= len(self.text):
-                raise Unreadable("a [[ is not closed")
+                raise ParseError("a [[ is not closed")
             if word := self.word():
                 words.append(word)
             else:
@@ -178,7 +178,7 @@ class Reader(Scanner):
         if len(command.words) == 1 and self.take(_EMPTY_PARENTHESES):
             outline.add(Function(_plain(command.words[0]), Block([])), "{} ()")
         elif self.text.startswith("(", self.at):
-            raise Unreadable("it has a parenthesis out of place")
+            raise ParseError("it has a parenthesis out of place")
         else:
             outline.add(command)
 
@@ -192,7 +192,7 @@ class Reader(Scanner):
             self._skip_lines()
             values += self._words()
         if not self.text.startswith(")", self.at):
-            raise Unreadable("an array is not closed")
+            raise ParseError("an array is not closed")
         self.at += 1
         return Assignment(start[1], appends, values, is_array=True)
 
@@ -208,7 +208,7 @@ class Reader(Scanner):
         documents, self._documents = self._documents, []
         for redirect, written in documents:
             if not all(isinstance(part, Literal) for part in redirect.target):
-                raise Unreadable("a here-document has an expansion in its delimiter")
+                raise ParseError("a here-document has an expansion in its delimiter")
             tabs = r"\t*" if redirect.operator == "<<-" else ""
             # Like bash, this takes the end of the text for a missing delimiter, and `EOF)` inside a substitution.
             after = r"(?=\n|\Z|\))" if self._open_parentheses else r"(?=\n|\Z)"

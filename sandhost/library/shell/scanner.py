@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from typing import Self
 
-from sandhost.library.shell.syntax import Literal, Node, Opaque, Parameter, RawWord, Substitution, Unreadable
+from sandhost.library.shell.syntax import Literal, Node, Opaque, Parameter, ParseError, RawWord, Substitution
 
 _MOST_PARTS = 20_000
 _DEEPEST = 24
@@ -50,12 +50,12 @@ class Effort:
     def spend(self, parts: int = 1) -> None:
         self.parts += parts
         if self.parts > _MOST_PARTS:
-            raise Unreadable("it is too long to follow")
+            raise ParseError("it is too long to follow")
 
     def __enter__(self) -> None:
         self.depth += 1
         if self.depth > _DEEPEST:
-            raise Unreadable("it is nested too deeply to follow")
+            raise ParseError("it is nested too deeply to follow")
 
     def __exit__(self, *_: object) -> None:
         self.depth -= 1
@@ -108,7 +108,7 @@ class Scanner(ABC):
         elif char == "'" and not quoted:
             self.at = text.find("'", start + 1) + 1
             if not self.at:
-                raise Unreadable("a quote is not closed")
+                raise ParseError("a quote is not closed")
             parts.append(Literal(text[start + 1 : self.at - 1], True))
         elif char == '"' or (not quoted and text.startswith('$"', start)):
             self.at = text.index('"', start) + 1
@@ -128,14 +128,14 @@ class Scanner(ABC):
             if run := self.take(_IN_QUOTES):
                 parts.append(Literal(_QUOTED_ESCAPE.sub(r"\1", run[0]) if "\\" in run[0] else run[0], True))
             elif self.at >= len(self.text):
-                raise Unreadable("a quote is not closed")
+                raise ParseError("a quote is not closed")
             else:
                 self._special(parts, quoted=True)
         self.at += 1
 
     def _backticks(self, quoted: bool) -> Substitution:
         if not (match := self.take(_BACKTICKS)):
-            raise Unreadable("a backtick is not closed")
+            raise ParseError("a backtick is not closed")
         inner = (_QUOTED_ESCAPE if quoted else _DOCUMENT_ESCAPE).sub(r"\1", match[1])
         return Substitution(self._over(inner).script(), quoted)
 
@@ -157,7 +157,7 @@ class Scanner(ABC):
             else:
                 parts.append(Parameter(name, quoted, "@" if index == "*" else index, operator or "", argument))
         elif text.startswith("${", start):
-            raise Unreadable("it has a bad substitution")
+            raise ParseError("it has a bad substitution")
         else:
             self.at += 1
             parts.append(Literal(text[start], True))
@@ -169,7 +169,7 @@ class Scanner(ABC):
             if run := self.take(_IN_BRACES):
                 parts.append(Literal(run[0], False))
             elif self.at >= len(self.text):
-                raise Unreadable("a brace is not closed")
+                raise ParseError("a brace is not closed")
             else:
                 self._special(parts, quoted)
         self.at += 1

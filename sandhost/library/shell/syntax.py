@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 
-class Unreadable(Exception):
+class ParseError(Exception):
     """The line is not valid shell, or is too much to follow."""
 
 

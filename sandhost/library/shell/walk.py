@@ -10,7 +10,7 @@ from sandhost.library.shell.powershell.walk import PowerShell
 from sandhost.library.shell.programs import Programs
 from sandhost.library.shell.reader import Reader
 from sandhost.library.shell.scanner import Effort
-from sandhost.library.shell.syntax import Node, Unreadable
+from sandhost.library.shell.syntax import Node, ParseError
 
 _MOST_ROUNDS = 64
 _MOST_STEPS = 5000
@@ -45,7 +45,7 @@ class Walker:
     def run(self, node: Node, shell: Shell, stdin: Word | None) -> Word:
         self._steps += 1
         if self._steps > _MOST_STEPS:
-            raise Unreadable("it is too long to follow")
+            raise ParseError("it is too long to follow")
         match node:
             case syntax.Simple():
                 return self._simple(node, shell, stdin)
@@ -168,7 +168,7 @@ class Walker:
     def _call(self, name: str, command: Command, shell: Shell) -> Word:
         if name in self._calling:
             if name in shell.functions:
-                raise Unreadable(f"its function {name[:40]} calls itself")
+                raise ParseError(f"its function {name[:40]} calls itself")
             return self.programs.run(self.programs.new_command(command.words, shell, command.stdin, {}), shell, shell)
         outer, shell.arguments = shell.arguments, command.words
         self._calling.append(name)

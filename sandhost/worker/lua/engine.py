@@ -7,7 +7,14 @@ from typing import Any
 
 from sandhost.worker.lua.runtime import CompileError, Prelude, Program, Runtime
 from sandhost.worker.serve import Frame, Send, limit_cpu
-from sandhost.worker.wire import EXIT_OUT_OF_MEMORY, NOTHING_DONE, SETUP_RUNTIME, SMALL_BYTES
+from sandhost.worker.wire import (
+    EXIT_OUT_OF_CPU,
+    EXIT_OUT_OF_MEMORY,
+    NEEDS_STATE,
+    NOTHING_DONE,
+    SETUP_RUNTIME,
+    SMALL_BYTES,
+)
 
 # What a Lua state takes before its script allocates anything.
 _RUNTIME_OVERHEAD = 40 << 10
@@ -85,10 +92,13 @@ class LuaEngine:
         frame = runtime.advance(call)
         self._used += runtime.used
         if frame[0] == "ask":
-            self._waiting[call] = (number, seconds - (process_time() - started))
+            # The timer is checked only at the kernel's ticks, which a run of short turns could always miss.
+            if (left := seconds - (process_time() - started)) <= 0:
+                os._exit(EXIT_OUT_OF_CPU)
+            self._waiting[call] = (number, left)
         else:
             self._end(call, number, finished=frame[0] == "done", tainted=frame[0] == "fault" and frame[1] != "error")
-        return frame
+        return NEEDS_STATE if frame[1] == "state" else frame
 
     def drop(self, call: int) -> None:
         if waiting := self._waiting.pop(call, None):

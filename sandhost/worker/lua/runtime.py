@@ -86,6 +86,7 @@ class Program:
         self.modules = {name.encode(): self._compile_module(name, source) for name, source in policy["modules"].items()}
         self.host = {
             b"exports": prelude.exports,
+            b"calls": policy["host_calls"],
             b"hostFolders": policy["host_folders"],
             b"script": prelude.compile(policy["source"].encode(), policy["file"]),
             b"config": policy["config"],
@@ -132,7 +133,7 @@ class Runtime:
         entry: str,
         name: str,
         who: bytes,
-        state: bytes,
+        state: bytes | None,
         aborted: bool,
         answer_bytes: int,
         size: int,

@@ -30,6 +30,8 @@ _OPTIONS = starlark.EvalOptions(max_callstack_size=200)
 # A value is copied several times on its way in and out, and a small one grows most.
 _ROOM_PER_BYTE = 400
 
+_NO_STATE = cbor2.dumps({})
+
 _Path = list[str | int]
 
 
@@ -127,13 +129,14 @@ class StarlarkEngine:
         entry: str,
         name: str,
         who: bytes,
-        state: bytes,
+        state: bytes | None,
         aborted: bool,
         answer_bytes: int,
         size: int,
         packed: bytes,
     ) -> Frame:
-        event = cbor2.loads(packed)
+        # With none, the script's code does not name it.
+        event, state = cbor2.loads(packed), state or _NO_STATE
         repeats = _take_out_repeats(event) if len(packed) > SMALL_BYTES else []
         arguments = [entry, name, cbor2.loads(who), event, repeats, cbor2.loads(state), aborted]
         return self._attempt(number, _Call(arguments, seconds, size + len(state), answer_bytes, state))
@@ -181,7 +184,7 @@ class StarlarkEngine:
 
     def _compile(self, symbol: str) -> starlark.FrozenModule:
         policy = self._policy
-        values = {"CONFIG": cbor2.loads(policy["config"]), "HOST_FOLDERS": cbor2.loads(policy["host_folders"])}
+        values = {name.upper(): cbor2.loads(policy[name]) for name in ("config", "host_folders", "host_calls")}
         host = {name: getattr(self, name) for name in dir(self) if name.startswith("host_")}
         main = Modules(policy["modules"], values, host).entry_point(policy["file"], policy["source"], symbol)
         # The top level runs once, so what it printed must not count when the call is run again.

@@ -1,5 +1,5 @@
 # `ctx`, and the entries that the worker calls. The worker supplies the names that start with `host_`, and the frozen
-# CONFIG and HOST_FOLDERS. The host enforces permissions and limits.
+# CONFIG, HOST_FOLDERS and HOST_CALLS. The host enforces permissions and limits.
 
 _LEVELS = {"debug": "debug", "info": "info", "warn": "warn", "warning": "warn", "error": "error"}
 
@@ -23,15 +23,24 @@ def _emit(text):
     _expect(text, "string", "ctx.emit: the text")
     host_say("emit", "info", text)
 
-def _fetch(url, options = {}, **more):
-    _expect(url, "string", "ctx.fetch: the URL")
-    _expect(options, "dict", "ctx.fetch: the options")
-    return host_ask("fetch", {"url": url, "options": dict(options, **more)})
+def _host_call(name, parameters):
+    """A parameter is [name, type, label, optional]."""
+    def call(*positional, **keywords):
+        if len(positional) > len(parameters):
+            fail("ctx.%s takes at most %d arguments" % (name, len(parameters)))
+        arguments = {parameter[0]: value for parameter, value in zip(parameters, positional)}
+        for key, kind, label, is_optional in parameters:
+            if key in keywords:
+                arguments[key] = keywords.pop(key)
+            if key in arguments or not is_optional:
+                _expect(arguments.get(key), "dict" if kind == "table" else kind, "ctx.%s: %s" % (name, label))
+        if keywords:
+            arguments[parameters[-1][0]] = dict(arguments.get(parameters[-1][0], {}), **keywords)
+        return host_ask(name, arguments)
 
-def _rpc(method, params = {}):
-    _expect(method, "string", "ctx.rpc: the method")
-    _expect(params, "dict", "ctx.rpc: the params")
-    return host_ask("rpc", {"method": method, "params": params})
+    return call
+
+_HOST_CALLS = {name: _host_call(name, parameters) for name, parameters in HOST_CALLS.items()}
 
 def _context(who, state, aborted, handlers):
     def register(spec, handler):
@@ -61,13 +70,12 @@ def _context(who, state, aborted, handlers):
         logger = _LOGGER,
         notify = _notify,
         emit = _emit,
-        fetch = _fetch,
-        rpc = _rpc,
         registerCommand = register,
         signal = struct(aborted = aborted),
         granted = host_holds,
         raw = read_raw,
         now = host_now,
+        **_HOST_CALLS
     )
 
 def _types_of(members):
@@ -79,7 +87,7 @@ def _describe(policy):
     described = {"keys": _types_of(policy)}
     if type(policy.get("hooks")) == "dict":
         described["hooks"] = _types_of(policy["hooks"])
-    for key, kind in (("description", "string"), ("permissions", "list"), ("settings", "dict")):
+    for key, kind in (("description", "string"), ("permissions", "list"), ("settings", "dict"), ("match", "dict")):
         if type(policy.get(key)) == kind:
             described[key] = policy[key]
     return described

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from sandhost.library.shell.scanner import Effort
-from sandhost.library.shell.syntax import Unreadable
+from sandhost.library.shell.syntax import ParseError
 
 
 class Text(NamedTuple):
@@ -126,7 +126,7 @@ class Reader:
             if word[-1] == Text("+", "bare") and bare is _BARE_IN_EXPRESSION:
                 break
         if not word:
-            raise Unreadable("it has a syntax error")
+            raise ParseError("it has a syntax error")
         return word
 
     def _expansion(self) -> Text | Group | None:
@@ -147,5 +147,5 @@ class Reader:
             if self._skip(closing):
                 return parts
             if not self._text.startswith("$", self._at) or not (part := self._expansion()):
-                raise Unreadable("it has a quote that is not closed")
+                raise ParseError("it has a quote that is not closed")
             parts.append(part)

@@ -1,0 +1,147 @@
+"""What every call from a script to the host has in common. `host_calls.py` declares them."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Coroutine
+from pkgutil import resolve_name
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from sandhost.broker.addresses import Resolve, resolve_by_dns
+from sandhost.config.schema import Limits
+from sandhost.errors import BadInput, CallFailed, PolicyFault
+from sandhost.model.host_calls import HOST_CALLS, HostCall
+from sandhost.model.permissions import Permissions
+from sandhost.util import jsonio
+from sandhost.util.jsonio import Json
+from sandhost.util.logs import Log, log
+
+_Result = TypeVar("_Result")
+_Resource = TypeVar("_Resource", bound="Resource")
+
+_TYPES = {"string": str, "table": dict, "list": list}
+
+
+class Daemon(Protocol):
+    http_url: str
+    token: str
+
+    async def request(self, method: str, params: Json) -> Any: ...
+
+
+class Mocks:
+    """Stands in for all that lies outside the host, in a test or a replay."""
+
+    def __init__(self) -> None:
+        # By call, and then by its first argument: the result.
+        self.results: dict[str, Json] = {}
+        self.sent: list[str] = []
+
+
+class Network(NamedTuple):
+    """What lies outside the host."""
+
+    daemon: Daemon | None = None
+    resolve: Resolve = resolve_by_dns
+    mocks: Mocks | None = None
+
+
+class Resource(ABC):
+    """What one kind of call keeps between a policy's calls, such as connections."""
+
+    def __init__(self, broker: "Broker") -> None:
+        self.broker = broker
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+
+class Broker:
+    """Makes one policy's calls, within its permissions."""
+
+    def __init__(self, policy: str, permissions: Permissions, limits: Limits, network: Network, log: Log = log) -> None:
+        self.policy = policy
+        self.permissions = permissions
+        self.limits = limits
+        self.network = network
+        self.log = log
+        self._resources: dict[type, Any] = {}
+
+    def resource(self, kind: type[_Resource]) -> _Resource:
+        resource: _Resource = self._resources.get(kind) or self._resources.setdefault(kind, kind(self))
+        return resource
+
+    async def call(self, name: str, given: Json, session: str | None, abort: asyncio.Event | None) -> Any:
+        """Raises `PolicyFault`, or for an error that the script may catch, `BadInput` or `CallFailed`."""
+        declared = HOST_CALLS[name]
+        call: BrokeredCall = resolve_name(declared.implementation)(
+            self, declared, _arguments(declared, given), session, abort
+        )
+        call.check()
+        if mocks := self.network.mocks:
+            mocks.sent.append(call.describe())
+            return call.mocked(mocks.results.get(name, {}))
+        return await call.perform()
+
+    async def close(self) -> None:
+        for resource in self._resources.values():
+            await resource.close()
+
+
+def _arguments(declared: HostCall, given: Json) -> list[Any]:
+    """The worker has checked them too, but it may have been taken over."""
+    arguments: list[Any] = []
+    for name, kind, label, is_optional, _ in declared.parameters:
+        value = given.get(name)
+        # In Lua an empty list is an empty table.
+        if (value is None and is_optional) or (value == {} and kind == "list"):
+            value = _TYPES[kind]()
+        if not isinstance(value, _TYPES[kind]):
+            raise BadInput(f"{label} must be a {kind}")
+        arguments.append(value)
+    return arguments
+
+
+class BrokeredCall(ABC):
+    """One call. `perform` is all that a kind must add."""
+
+    def __init__(
+        self, broker: Broker, declared: HostCall, arguments: list[Any], session: str | None, abort: asyncio.Event | None
+    ) -> None:
+        self.broker = broker
+        self.arguments = arguments
+        self.session = session
+        self._declared = declared
+        self._abort = abort
+
+    def check(self) -> None:
+        """Raises `PolicyFault` unless the policy may make this call."""
+        name, permissions = self._declared.name, self.broker.permissions
+        needed = f"{name}:{self.arguments[0]}" if self._declared.subject else name
+        if not permissions.trusted and needed not in permissions:
+            raise PolicyFault("permission", permissions.refusal(needed))
+
+    @abstractmethod
+    async def perform(self) -> Any: ...
+
+    def describe(self) -> str:
+        """What a test's `sent` is sought in."""
+        words = (each if isinstance(each, str) else jsonio.encode(each).decode() for each in self.arguments)
+        return " ".join([self._declared.name, *words])
+
+    def mocked(self, results: Json) -> Any:
+        if (key := str(self.arguments[0])) not in results:
+            raise CallFailed(f"no result is mocked for {key}")
+        return results[key]
+
+    async def unless_aborted(self, work: Coroutine[Any, Any, _Result]) -> _Result:
+        if self._abort is None:
+            return await work
+        task, aborted = asyncio.create_task(work), asyncio.create_task(self._abort.wait())
+        try:
+            await asyncio.wait([task, aborted], return_when=asyncio.FIRST_COMPLETED)
+            if not task.done():
+                raise CallFailed("aborted: the session closed or the host is stopping")
+            return task.result()
+        finally:
+            task.cancel()
+            aborted.cancel()

@@ -1,0 +1,311 @@
+"""The way of one event, from its arrival to its answer. `_steps` is all of it, in order.
+
+It is a generator that stops where it needs a worker, the database or its turn, and whoever has that resumes it. So an
+event takes no task and no future of its own.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field
+from time import perf_counter, time
+from typing import TYPE_CHECKING, ClassVar
+
+import msgspec
+
+from sandhost.config.schema import Limits
+from sandhost.engine.event_state import EventState
+from sandhost.engine.merge import merge, unjudged, unlogged, unreadable_call
+from sandhost.engine.ordering import Turn
+from sandhost.engine.policy_call import PolicyCall
+from sandhost.engine.sessions import Session
+from sandhost.errors import NO_DATABASE, PolicyFault, SandhostError, StoreError
+from sandhost.model.catalogue import TOOL_PERMISSION, Hook
+from sandhost.model.decisions import HOST, Decision
+from sandhost.model.events import Event
+from sandhost.policies.policy_set import NO_POLICIES, HookPolicies, PolicySet, Selection
+from sandhost.storage.records import LoggedTool, Record
+from sandhost.util.jsonio import Json
+from sandhost.util.text import one_line
+from sandhost.views.history import draws_on_history
+from sandhost.views.subject import Subject, check_depth
+
+if TYPE_CHECKING:
+    from sandhost.engine.evaluator import Evaluator
+
+# Takes the decision, or the error that kept the event from being judged.
+OnDecision = Callable[[Decision | SandhostError], None]
+# Takes the event, the decision of the host's own policies, and what to call with the final one.
+Review = Callable[[Event, Decision, Callable[[Decision], None]], None]
+
+
+@dataclass(slots=True, eq=False)
+class Evaluation(Turn):
+    call_class: ClassVar[type[PolicyCall]] = PolicyCall
+
+    evaluator: "Evaluator"
+    hook: Hook
+    event: Event
+    session: Session
+    # The session's signal as it was when the event came. A session that is used again has a new one.
+    ended: asyncio.Event
+    _answer: OnDecision
+    _review: Review | None
+    arrived: float
+    # When its time limit began to count.
+    started: float
+    # The event as the policies now see it; as it came; and as it was when it surely matched their filters.
+    subject: Subject | None = None
+    original: Subject | None = None
+    matched: Subject | None = None
+    # The policies that were still busy with earlier events when this one ran out of time.
+    late: frozenset[str] = frozenset()
+    state: EventState | None = None
+    # Set by its calls: how many have yet to end, whether any has something to say, and whether any lacks its state.
+    calls_running: int = 0
+    has_reports: bool = False
+    lacks_state: bool = False
+    _earlier: Json | None = None
+    _rewriter: str | None = None
+    _checked_depth: int = 1 << 30
+    _refusal: SandhostError | None = None
+    _generator: Iterator[None] = field(init=False)
+
+    def start(self, policies: PolicySet | SandhostError) -> None:
+        """With an error, its policies could not be loaded."""
+        self._generator = self._steps(policies)
+        next(self._generator, None)
+
+    def resume(self, *_: object) -> None:
+        next(self._generator, None)
+
+    def _steps(self, policies: PolicySet | SandhostError) -> Iterator[None]:
+        evaluator, hook, event, session = self.evaluator, self.hook, self.event, self.session
+        storage, ordering = evaluator.storage, evaluator.ordering
+        hooking = NO_POLICIES
+        selection = hooking.all
+        calls: list[PolicyCall] = []
+        result: Decision | SandhostError
+        can_commit = True
+        try:
+            if isinstance(policies, SandhostError):
+                raise policies
+
+            # 1. Choose the policies: those with this hook, whose filters it passes.
+            hooking, stateful = self._hooking(policies), []
+            if not evaluator.shares_history:
+                self._earlier = session.history.note(hook, event.event)
+            elif draws_on_history(hook, event.event):
+                stateful.append(HOST)
+            selection = self._select(hooking) if hooking.filters and not stateful else hooking.all
+            for policy in selection.policies:
+                policy.users += 1
+                if policy.uses_state:
+                    stateful.append(policy.name)
+
+            # 2. Wait for the session's earlier events.
+            if not ordering.join(self, session.last, selection.names):
+                yield from self._wait_for_turn(selection)
+
+            # 3. Lock and read the state of those that keep any.
+            if stateful:
+                yield from self._read_state(stateful)
+
+            # 4. Call them: those that may rewrite one by one, and then the rest together.
+            for together in selection.rounds:
+                calls += (now := [self.call_class(self, policy) for policy in together])
+                if self._call_together(now):
+                    yield
+                if self.lacks_state:
+                    yield from self._call_again_with_state(selection, calls)
+
+            # 5. Commit their state, and merge their answers.
+            if self.state:
+                yield from self.state.commit()
+            result = self._decide(hooking, calls)
+            if self._review:
+                result = yield from self._reviewed(self._review, result)
+        except Exception as error:
+            result, can_commit = self._without_verdict(error), not isinstance(error, StoreError)
+
+        # 6. Log it. Any verdict but continue is committed before the agent gets it.
+        if isinstance(result, Decision):
+            is_logged = hook is TOOL_PERMISSION or self._is_worth_logging(hooking, result)
+            if is_logged and storage.has_log and not event.dry_run:
+                record = self._record(result, calls)
+                if result.verdict == "continue" or not can_commit:
+                    storage.backend.log.add(storage.tables, record)
+                else:
+                    yield from self._commit(record, result)
+            # Tool calls and prompts come when someone is there to read.
+            if hook.on_fault != "continue" and isinstance(policies, PolicySet):
+                result.messages += evaluator.source.notices(policies, session, event)
+
+        # 7. Answer, and let the next event go.
+        for policy in selection.policies:
+            policy.users -= 1
+        ordering.leave(self, session.last)
+        evaluator.finish(self, result)
+        try:
+            self._answer(result)
+        except Exception:
+            # Whoever resumed this has other events to resume.
+            evaluator.log.exception("internal error")
+
+    def _hooking(self, policies: PolicySet) -> HookPolicies:
+        return policies[self.hook.name]
+
+    def _select(self, hooking: HookPolicies) -> Selection:
+        assert hooking.least_depth
+        try:
+            subject = self.subject_within(hooking.least_depth)
+        except PolicyFault:
+            return hooking.all  # no filter can be trusted with an event that cannot be read
+        selection, is_exact = hooking.select(subject)
+        self.matched = subject if is_exact else None
+        return selection
+
+    def _wait_for_turn(self, selection: Selection) -> Iterator[None]:
+        rules = self.evaluator.ordering.rules
+        if rules.longest_wait:
+            self.evaluator.deadlines.start(self, self.started + rules.longest_wait[0])
+        elif not rules.serial:
+            self.evaluator.deadlines.start(self, self.started + min(each.wall_seconds for each in selection.policies))
+        yield
+        self.evaluator.deadlines.pop(self, None)
+        if self._refusal:
+            raise self._refusal
+        rules.check()
+        if rules.serial:
+            self.started = perf_counter()
+
+    def expire(self) -> None:
+        """It has waited for its turn for too long."""
+        if self.is_waiting:
+            longest_wait = self.evaluator.ordering.rules.longest_wait
+            self.is_waiting, self.late, self._refusal = False, self.behind, longest_wait and longest_wait[1]()
+            self.resume()
+
+    def _read_state(self, names: list[str]) -> Iterator[None]:
+        evaluator, names = self.evaluator, [name for name in names if name not in self.late]
+        self.state = state = EventState(evaluator.storage, names, self.resume)
+        if not self.event.dry_run:
+            yield from state.read(self.session.key, self.queues if evaluator.ordering.rules.serial else names)
+        if HOST in names:
+            self._earlier = state.note_tool_call(self.hook, self.event.event)
+
+    def _call_together(self, calls: list[PolicyCall]) -> bool:
+        """Whether any has yet to end. The last to end then resumes this."""
+        self.calls_running = len(calls) + 1
+        for call in calls:
+            call.start()
+        self.calls_running -= 1
+        return self.calls_running > 0
+
+    def _call_again_with_state(self, selection: Selection, calls: list[PolicyCall]) -> Iterator[None]:
+        """For a script that reaches for `ctx.state` without naming it. From now on its state is read beforehand."""
+        while self.lacks_state:
+            self.lacks_state, again = False, [call for call in calls if call.needs_state]
+            if self.state:
+                yield from self.state.commit()
+            yield from self._read_state([policy.name for policy in selection.policies if policy.uses_state])
+            if self._call_together(again):
+                yield
+
+    def _decide(self, hooking: HookPolicies, calls: list[PolicyCall]) -> Decision:
+        subject = self.subject
+        reports = [call.report for call in calls if call.report] if self.has_reports else ()
+        # What a guard would need of this call and cannot be given.
+        missing = subject and subject.tool and subject.tool.missing
+        is_unreadable = missing and self.hook is TOOL_PERMISSION and hooking.is_enforced
+        if not (reports or is_unreadable):
+            return Decision("continue")
+        votes = [vote for report in reports for vote in report.votes]
+        if missing and is_unreadable:
+            votes.append(unreadable_call(missing))
+        decision = merge(self.hook, self.event, votes, subject, self._rewriter)
+        for report in reports:
+            decision.messages += report.messages
+            decision.faults += report.faults
+            decision.audit += report.audit
+        return decision
+
+    def _reviewed(self, review: Review, decision: Decision) -> Generator[None, None, Decision]:
+        self.evaluator.ordering.leave(self, self.session.last)
+        final: list[Decision] = []
+
+        def take(reviewed: Decision) -> None:
+            final.append(reviewed)
+            self.resume()
+
+        review(msgspec.structs.replace(self.event, project=self.session.workspace.project.root), decision, take)
+        yield
+        return final[0]
+
+    def _without_verdict(self, error: Exception) -> Decision | SandhostError:
+        if self.state:
+            self.state.release()
+        if isinstance(error, StoreError):
+            self.evaluator.log.debug("%s", error)  # it may name the database's address
+            return unjudged(self.hook, self.event, NO_DATABASE)
+        if isinstance(error, SandhostError):
+            return error
+        self.evaluator.log.exception("internal error")
+        return unjudged(self.hook, self.event, one_line(f"internal error in sandhost: {error!r}", 900))
+
+    def _is_worth_logging(self, hooking: HookPolicies, decision: Decision) -> bool:
+        if decision.verdict != "continue":
+            return True
+        # An answer has thousands of chunks, and most only pass by.
+        return bool(decision.faults or decision.audit if self.hook.update else hooking.all.policies)
+
+    def _record(self, decision: Decision, calls: list[PolicyCall]) -> Record:
+        event, hook = self.event, self.hook
+        if self.original is None and hook.view == "tool":
+            with contextlib.suppress(Exception):  # the decision stands, even if the call cannot be described
+                self.subject_within(Limits())
+        logged = None
+        if self.original and (tool := self.original.tool):
+            view = tool.view
+            logged = LoggedTool(view["name"], view["kind"], tool.commands, view["paths"], view["urls"], view.get("cwd"))
+        # `round` takes a way through text, and several times as long.
+        milliseconds = (perf_counter() - self.arrived) * 1e6 // 1 / 1000
+        record = Record(
+            time(), event.agent, event.session, hook.name, decision.verdict, milliseconds, event.cwd, event.home, logged
+        )
+        if (root := self.session.workspace.project.root) != event.cwd:
+            record.project = root
+        for call in calls:
+            if call.milliseconds is not None:
+                record.policy_ms[call.policy.name] = call.milliseconds
+        if decision.verdict != "continue" or decision.faults or decision.audit or decision.event:
+            record.policy, record.reason, record.rewritten = decision.policy, decision.reason, bool(decision.event)
+            record.faults, record.audit = decision.faults, decision.audit
+            record.policy_hash = next((each.policy.digest for each in calls if each.policy.name == record.policy), None)
+        return record
+
+    def _commit(self, record: Record, decision: Decision) -> Iterator[None]:
+        storage = self.evaluator.storage
+
+        def written(error: StoreError | None) -> None:
+            if error:
+                unlogged(self.event, decision, NO_DATABASE if storage.backend.is_required else str(error))
+                record.verdict, record.policy, record.reason = decision.verdict, decision.policy, decision.reason
+            self.resume()
+
+        storage.backend.log.add(storage.tables, record, written)
+        yield
+
+    # For its policy calls.
+
+    def subject_within(self, limits: Limits) -> Subject:
+        """Raises `PolicyFault` if the event is past the limits."""
+        if limits.depth < self._checked_depth:
+            check_depth(self.event, limits)
+            self._checked_depth = limits.depth
+        if self.subject is None:
+            self.subject = self.original = Subject.of(self.hook, self.event, self._earlier)
+        return self.subject
+
+    def rewrite(self, subject: Subject, policy: str) -> None:
+        self.subject, self._rewriter = subject, policy

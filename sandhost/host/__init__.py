@@ -1,0 +1,1 @@
+"""`Host`: the evaluator, the policies and the store, put together for one user or one application."""

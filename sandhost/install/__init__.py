@@ -1,0 +1,1 @@
+"""Writes sandhost's hooks into agents' settings, and reads what would switch them off."""

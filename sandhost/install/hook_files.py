@@ -1,0 +1,172 @@
+"""Wires the relay into an agent's settings, and takes it out again. Standard library only."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sandhost.adapters.agents.dialect import On
+from sandhost.adapters.agents.dialects import DIALECTS
+from sandhost.errors import BadInput
+from sandhost.home import Home
+from sandhost.install.hooklines import (
+    Launcher,
+    Relay,
+    is_ours,
+    portable_command,
+    portable_hook_file,
+    read_script,
+    write_script,
+)
+from sandhost.install.sites import SITES, Site
+from sandhost.library.agents import LAYOUTS
+from sandhost.util.jsonfile import LENIENT, dig, edit_json, member, read_json
+
+
+class Handler(NamedTuple):
+    """One of sandhost's hooks, as it stands in a settings file."""
+
+    event: str
+    # The element of the event's list. Where that is a group of hooks, `fields` is one of them.
+    entry: dict[str, Any]
+    fields: dict[str, Any]
+    position: tuple[int, int]
+
+    @property
+    def command(self) -> str:
+        return _command(self.fields)
+
+
+class Installation(NamedTuple):
+    """One settings file, or one folder of hook files."""
+
+    agent: str
+    path: Path
+    # Tells apart the installations that an agent may run for one event.
+    scope: str
+    project: Path | None = None
+
+    @property
+    def site(self) -> Site:
+        return SITES[self.agent]
+
+    @property
+    def events(self) -> dict[str, On]:
+        return {name: on for name, on in DIALECTS[self.agent].events.items() if on.installed}
+
+    def handlers(self) -> list[Handler]:
+        return list(_handlers(read_json(self.path, LENIENT))) if self.site.entry else []
+
+    def commands(self) -> dict[str, str]:
+        """By event: the shell code that the agent would run for sandhost."""
+        if self.site.entry is None:
+            return {file.name: text for file in self._hook_files() if (text := read_script(file))}
+        return {handler.event: handler.command for handler in self.handlers()}
+
+    def relays(self) -> set[Relay]:
+        """Those that its hooks lead to."""
+        commands = self.commands().values()
+        return set(filter(None, (Relay.named_in(command) or Launcher(self.agent).relay for command in commands)))
+
+    def command_for(self, event: str, relay: Relay | None) -> str:
+        """Without a relay, the command that names nothing of this machine."""
+        if relay is None:
+            return (portable_command if self.site.entry else portable_hook_file)(self.agent, event)
+        return (relay.command if self.site.entry else relay.hook_file)(self.agent, event, self.scope)
+
+    def check(self) -> None:
+        """Raises `BadInput` if installing would overwrite a file that is not sandhost's."""
+        for file in self._hook_files() if self.site.entry is None else ():
+            if not read_script(file):
+                raise BadInput(
+                    f"{file} is another hook, and {self.agent} runs one file per event; nothing was changed."
+                    " Move it away, or install sandhost in the other scope (with or without --project)"
+                )
+
+    def install(self, home: Home) -> bool:
+        """Returns whether anything changed."""
+        relay = Relay.of(home)
+        changed = self._write({name: self.command_for(name, None if self.project else relay) for name in self.events})
+        return bool(self.project and Launcher(self.agent).add(self.project, relay)) or changed
+
+    def _write(self, commands: dict[str, str]) -> bool:
+        if self.site.entry is None:
+            return any([write_script(self.path / name, text) for name, text in commands.items()])  # noqa: C419
+        with edit_json(self.path, self.site.syntax) as file:
+            if self.site.versioned:
+                file.document.setdefault("version", 1)
+            hooks = member(file.document, "hooks", dict)
+            for name, on in self.events.items():
+                entry, entries = self.site.entry(commands[name], on), member(hooks, name, list)
+                others = _without_ours(entries)
+                if entry not in entries or len(others) != len(entries) - 1:
+                    # In its old place, because Codex keeps its trust in the other hooks by their places.
+                    place = min((i for i, each in enumerate(entries) if not _without_ours([each])), default=len(others))
+                    hooks[name] = [*others[:place], entry, *others[place:]]
+        return file.changed
+
+    def uninstall(self) -> bool:
+        changed = self._remove_entries() if self.site.entry else self._remove_files()
+        if self.project:
+            Launcher(self.agent).remove(self.project)
+        return changed
+
+    def _remove_files(self) -> bool:
+        ours = self.commands()
+        for name in ours:
+            (self.path / name).unlink()
+        return bool(ours)
+
+    def _remove_entries(self) -> bool:
+        with edit_json(self.path, LENIENT) as file:
+            for name in {handler.event for handler in _handlers(file.document)}:
+                hooks = file.document["hooks"]
+                hooks[name] = _without_ours(hooks[name])
+                if not hooks[name]:
+                    del hooks[name]
+                if not hooks:
+                    del file.document["hooks"]
+        if file.changed and file.document.keys() <= {"version"} and not (file.has_comments or self.path.is_symlink()):
+            self.path.unlink()
+        return file.changed
+
+    def _hook_files(self) -> list[Path]:
+        return [self.path / name for name in self.events if os.path.lexists(self.path / name)]
+
+
+def installations(agent: str, project: Path | None) -> list[Installation]:
+    layout = LAYOUTS[agent]
+    if project:
+        return [Installation(agent, project / str(layout.project_hooks), "project", project)]
+    paths = map(layout.locate, layout.user_hooks)
+    return [Installation(agent, path, "user" + "+" * index) for index, path in enumerate(paths)]
+
+
+def _command(fields: object) -> str:
+    return str(dig(fields, "command") or dig(fields, "bash"))
+
+
+def _group(entry: object) -> list[Any]:
+    inner = dig(entry, "hooks")
+    return inner if isinstance(inner, list) else [entry]
+
+
+def _handlers(document: dict[str, Any]) -> Iterator[Handler]:
+    hooks = document.get("hooks")
+    for event, entries in hooks.items() if isinstance(hooks, dict) else ():
+        for outer, entry in enumerate(entries if isinstance(entries, list) else ()):
+            for inner, fields in enumerate(_group(entry)):
+                if is_ours(_command(fields)):
+                    yield Handler(event, entry, fields, (outer, inner))
+
+
+def _without_ours(entries: list[Any]) -> list[Any]:
+    """Also where the user has put other hooks in the same group."""
+    kept = []
+    for entry in entries:
+        others = [fields for fields in _group(entry) if not is_ours(_command(fields))]
+        if len(others) == len(_group(entry)):
+            kept.append(entry)
+        elif others:
+            kept.append(entry | {"hooks": others})
+    return kept

@@ -1,0 +1,65 @@
+"""The form that each agent wants its hooks in. `library.agents` says where they go."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from sandhost.adapters.agents.dialect import Moment, On
+from sandhost.relay.client import DEADLINE_SECONDS
+from sandhost.util.jsonfile import STRICT, Syntax
+
+# Longer than the relay's own deadline: an agent that gives up first lets the call through.
+_TIMEOUT_SECONDS = DEADLINE_SECONDS + 10
+# Codex allows no more on this event.
+_END_TIMEOUT_SECONDS = 3
+
+
+class Site(NamedTuple):
+    # Makes the settings entry from a command and its event. None where each event is a file of its own.
+    entry: Callable[[str, On], dict[str, Any]] | None = None
+    syntax: Syntax = STRICT
+    versioned: bool = False
+    # What the user must still do, or should know.
+    advice: str = ""
+
+
+def _seconds(on: On) -> int:
+    return _END_TIMEOUT_SECONDS if on.moment is Moment.END else _TIMEOUT_SECONDS
+
+
+def _claude_entry(command: str, on: On) -> dict[str, Any]:
+    fail_closed = {"onFailure": "block"} if on.moment.is_gate else {}
+    return {"hooks": [{"type": "command", "command": command, "timeout": _seconds(on), **fail_closed}]}
+
+
+def _gemini_entry(command: str, on: On) -> dict[str, Any]:
+    return {"hooks": [{"type": "command", "name": "sandhost", "command": command, "timeout": 1000 * _seconds(on)}]}
+
+
+def _copilot_entry(command: str, on: On) -> dict[str, Any]:
+    return {"type": "command", "bash": command, "timeoutSec": _seconds(on)}
+
+
+def _cursor_entry(command: str, on: On) -> dict[str, Any]:
+    return {"command": command, "timeout": _seconds(on), **({"failClosed": True} if on.moment.is_gate else {})}
+
+
+_ENDS_THE_RUN = "A refusal ends the whole run there; `sandhost log` has the reason."
+SITES = {
+    "sypha": Site(advice=f'Tick "Enable Hooks" in Sypha\'s settings, under Feature. {_ENDS_THE_RUN}'),
+    "cline": Site(advice=_ENDS_THE_RUN),
+    "claude": Site(
+        _claude_entry,
+        Syntax(bom=True),
+        advice="A Claude Code session that was open during the install needs a restart."
+        " It runs no hooks under --bare or --safe-mode.",
+    ),
+    "codex": Site(
+        _claude_entry,
+        advice="Open /hooks in Codex and trust the new hooks. Until you do, Codex skips them without a warning.",
+    ),
+    "gemini": Site(
+        _gemini_entry, Syntax(comments=True), advice="Gemini runs no tool hooks when it is started with --acp."
+    ),
+    "copilot": Site(_copilot_entry, versioned=True, advice="Copilot runs a project's hooks only in a trusted folder."),
+    "cursor": Site(_cursor_entry, versioned=True, advice="Cursor runs a project's hooks only in a trusted workspace."),
+}

@@ -1,0 +1,101 @@
+"""`install` and `uninstall` for any agent, hydra too. Each yields what it has to say.
+
+Uninstalling must work when a package is missing, so this module imports only the standard library.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from sandhost.adapters.agents.dialects import AGENTS
+from sandhost.config.receipts import Receipt, moved_settings, set_receipt
+from sandhost.home import Home
+from sandhost.install import hydra
+from sandhost.install.hook_files import Installation, installations
+from sandhost.install.sites import SITES
+from sandhost.library.agents import LAYOUTS
+from sandhost.relay import control
+from sandhost.util.jsonfile import LENIENT, edit_json
+from sandhost.util.repository import up_to_root
+
+_RESTART_HYDRA = "Restart the daemon to apply it: hydra daemon restart"
+
+
+def start_folders() -> list[Path]:
+    """Where the person may start an agent: here, or in this repository's root."""
+    return list(dict.fromkeys([Path.cwd(), *map(Path, up_to_root(os.getcwd())[-1:])]))
+
+
+def advice(agent: str) -> str:
+    return SITES[agent].advice if agent in AGENTS else _RESTART_HYDRA
+
+
+def _to_install(agent: str, in_project: bool) -> list[Installation]:
+    # Copilot looks for hooks in a repository's root only.
+    return installations(agent, start_folders()[-1 if agent == "copilot" else 0] if in_project else None)
+
+
+def _to_uninstall(agent: str, in_project: bool) -> list[Installation]:
+    """A project's hooks are also found from below. The home folder's are the user's, even in a repository."""
+    above = [folder for folder in map(Path, up_to_root(os.getcwd())) if folder != Path.home()] if in_project else []
+    nearest = next((place for folder in above for place in installations(agent, folder) if place.commands()), None)
+    return [nearest] if nearest else _to_install(agent, in_project)
+
+
+def install(home: Home, agent: str, in_project: bool, force: bool) -> Iterator[str]:
+    protected = set(moved_settings(home))
+
+    def installed(path: Path, scope: str, changed: bool) -> str:
+        home.create()
+        set_receipt(home, path, Receipt(agent, scope, str(path.resolve()), LAYOUTS[agent].moved_paths()))
+        return f"{'Installed' if changed else 'Already installed'} in {path}"
+
+    if agent == "hydra":
+        yield installed(hydra.config_path(), "user", hydra.install())
+    else:
+        places = _to_install(agent, in_project)
+        for place in places:
+            place.check()
+        for place in places:
+            yield installed(place.path, place.scope, place.install(home))
+            yield from _switches(place, force)
+    # The host learns what to protect when it starts.
+    if set(moved_settings(home)) - protected:
+        control.stop(home)
+
+
+def _switches(place: Installation, force: bool) -> Iterator[str]:
+    from sandhost.install.flaws import why_unread
+    from sandhost.install.layers import read_layers
+    from sandhost.install.switches import switch_on, switches
+
+    for start in start_folders() if force else ():
+        yield from (f"Removed {switch}" for switch in switch_on(place, start))
+    if problem := why_unread(place) or next(iter(switches(place, read_layers(place.agent, Path.cwd()))), None):
+        yield f"The hooks do not run yet, because of {problem}."
+
+
+def uninstall(agent: str, in_project: bool) -> Iterator[str]:
+    homes: set[Home] = set()
+    # Where that takes a package that is broken, the hooks still name their home.
+    with contextlib.suppress(Exception):
+        homes.add(Home.locate())
+    if agent == "hydra":
+        removals = {hydra.config_path(): hydra.uninstall}
+    else:
+        places = _to_uninstall(agent, in_project)
+        removals = {place.path: place.uninstall for place in places}
+        homes = homes or {relay.home for place in places for relay in place.relays()}
+    for path, remove in removals.items():
+        # First, or a running Claude Code would be told to keep the hooks.
+        for home in homes:
+            with contextlib.suppress(OSError):
+                set_receipt(home, path, None)
+        changed = remove()
+        yield f"Removed from {path}" if changed else f"Not installed in {path}"
+        if changed and agent == "hydra":
+            yield _RESTART_HYDRA
+    for home in () if in_project else homes:
+        with edit_json(home.servers, LENIENT) as servers:
+            servers.document.pop(agent, None)

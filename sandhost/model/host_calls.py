@@ -1,0 +1,109 @@
+"""Each call from a script to the host, declared once.
+
+From a declaration come the member of `ctx` in Lua, Starlark and Python with its checks of the arguments, the
+permission, the key that mocks it in a test case, and the editor's annotation. A class in `broker/` does the work.
+"""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from sandhost.errors import BadInput
+from sandhost.model.urls import Address
+from sandhost.util.text import quoted
+
+# Asks for whichever URL prefixes the user grants. It cannot itself be granted.
+ANY_URL = "fetch:*"
+
+# The host speaks these itself: with them a policy could answer for the host or take it off a session.
+_HOST_METHODS = (
+    "initialize",
+    "session/attach",
+    "session/detach",
+    "hydra-acp/transformer/",
+    "hydra-acp/message/",
+    "hydra-acp/connection/",
+    "hydra-acp/commands/",
+)
+
+
+class Parameter(NamedTuple):
+    name: str
+    # A table is a dict in Starlark and Python, where keyword arguments that name no parameter go into it.
+    type: Literal["string", "table", "list"]
+    # How an error message names it.
+    label: str
+    is_optional: bool = False
+    annotation: str = ""
+
+
+class HostCall(NamedTuple):
+    """Its permission has its name. With a `subject`, that is `NAME:SUBJECT`, and covers the first argument."""
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    # The annotation of its result.
+    returns: str
+    # `module:class`, imported when it is first called.
+    implementation: str
+    # Given the subject: completes "It could ...", for the person who is asked to grant it.
+    risk: Callable[[str], str]
+    # What the subject is, and an example.
+    subject: tuple[str, str] | None = None
+    # Raises `BadInput` for a subject that cannot be granted.
+    check_subject: Callable[[str], None] = lambda subject: None
+
+    @property
+    def annotation(self) -> str:
+        """Its line in the class `sandhost.Context`."""
+        typed = (f"{each.name}{'?' * each.is_optional}: {each.annotation or each.type}" for each in self.parameters)
+        return f"---@field {self.name} fun({', '.join(typed)}): {self.returns}"
+
+
+def _check_prefix(prefix: str) -> None:
+    if Address.parse(prefix).url.raw_query_string or "*" in prefix:
+        raise BadInput(f"{quoted(f'fetch:{prefix}')} must be a plain URL prefix, with no query or wildcard")
+
+
+def _risk_of_fetch(prefix: str) -> str:
+    if prefix.startswith("/"):
+        return f"read and change {prefix} on the hydra daemon, in your name"
+    place = "each URL that you grant" if prefix == "*" else prefix
+    return f"send all that it sees (prompts, commands, file contents) to {place}"
+
+
+def _check_method(method: str) -> None:
+    if method.startswith(_HOST_METHODS):
+        raise BadInput(f"{quoted(method)} belongs to the host and cannot be granted")
+
+
+HOST_CALLS = {
+    call.name: call
+    for call in (
+        HostCall(
+            "fetch",
+            (
+                Parameter("url", "string", "the URL"),
+                Parameter("options", "table", "the options", True, "sandhost.Request"),
+            ),
+            "sandhost.Reply",
+            "sandhost.broker.fetch:Fetch",
+            _risk_of_fetch,
+            ("a URL prefix", "https://example.com/api/"),
+            _check_prefix,
+        ),
+        HostCall(
+            "rpc",
+            (Parameter("method", "string", "the method"), Parameter("params", "table", "the params", True)),
+            "any",
+            "sandhost.broker.daemon:Rpc",
+            lambda method: f"call {method} on the hydra daemon, in your name, for its own session",
+            ("a method", "hydra-acp/agents/list"),
+            _check_method,
+        ),
+    )
+}
+
+
+def signatures() -> dict[str, list[list[str | bool]]]:
+    """What a worker needs to make the members of `ctx`."""
+    return {name: [list(each[:4]) for each in call.parameters] for name, call in HOST_CALLS.items()}

@@ -1,0 +1,1 @@
+"""Policies as running code: reading, loading and swapping them, and calling into one. It knows no agent."""

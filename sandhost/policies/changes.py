@@ -1,0 +1,76 @@
+"""Notices changed files by their metadata, which works through links, renames and folders that do not exist yet."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Iterable
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+from sandhost.config.entry import PolicyFinder
+from sandhost.errors import BadInput
+from sandhost.model.languages import LANGUAGES
+from sandhost.util.files import stamp
+
+Snapshot = list[tuple[object, object]]
+
+_Value = TypeVar("_Value")
+
+# A repository chooses what its `lib/` holds, and must not be able to stall the host.
+_MOST_MODULES = 2000
+_SUFFIXES = tuple(LANGUAGES)
+# How long an editor may pause between two writes, and between emptying or deleting a file and writing it.
+_WRITING_SECONDS = 0.5
+_EMPTY_SECONDS = 1.0
+_POLL_SECONDS = 0.005
+
+
+class StillSaving(Exception):
+    pass
+
+
+def snapshot(finder: PolicyFinder) -> Snapshot:
+    config = [finder.config_file] if finder.config_file else []
+    try:
+        files = finder.files()
+    except BadInput as error:
+        return [(str(error), None), *((path, stamp(path)) for path in config)]
+    folders = dict.fromkeys(f"{os.path.dirname(file) or '.'}/lib" for file in files)
+    walked = (step for folder in filter(os.path.isdir, folders) for step in islice(os.walk(folder), _MOST_MODULES))
+    names = islice((f"{top}/{name}" for top, _, names in walked for name in sorted(names)), _MOST_MODULES)
+    modules = (name for name in names if name.endswith(_SUFFIXES))
+    paths: list[Path | str] = [*config, *files, *modules]
+    return [(path, stamp(path)) for path in paths]
+
+
+def seconds_until_saved(path: Path) -> float:
+    """How long the file must still be left alone, to be sure that it is not in the middle of being saved."""
+    if found := stamp(path):
+        _, size, written, changed = found
+        # A rename comes after the last write, and moves only the ctime.
+        pause = _EMPTY_SECONDS if not size else _WRITING_SECONDS if written == changed else 0
+    else:
+        folder = next(filter(None, map(stamp, Path(os.path.realpath(path)).parents)))
+        changed, pause = folder[3], _EMPTY_SECONDS
+    return min(pause, changed / 1e9 + pause - time.time())
+
+
+async def read_when_saved(paths: Iterable[Path], read: Callable[[], _Value]) -> _Value:
+    """Calls `read` once the files have been left alone. Raises `StillSaving` if one changes meanwhile.
+
+    A file that is half written, or deleted to be made again, can be valid and still lack a guard.
+    """
+    stamps = {path: stamp(path) for path in paths}
+
+    def check() -> None:
+        if any(stamp(path) != before for path, before in stamps.items()):
+            raise StillSaving
+
+    deadline = time.monotonic() + max(map(seconds_until_saved, stamps), default=0)
+    while time.monotonic() < deadline:
+        await asyncio.sleep(_POLL_SECONDS)
+        check()
+    value = read()
+    check()
+    return value

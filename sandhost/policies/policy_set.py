@@ -1,0 +1,66 @@
+"""The policies that judge a session, arranged so that an event finds its own at once."""
+
+from collections.abc import Sequence
+
+from sandhost.model.catalogue import HOOKS, TOOL_PERMISSION, Hook
+from sandhost.policies.filters import FilterSet
+from sandhost.policies.policy import Policy
+from sandhost.views.subject import Subject
+
+_MOST_SELECTIONS = 1024
+
+
+class Selection:
+    """Those that one event goes to."""
+
+    def __init__(self, hook: Hook, policies: Sequence[Policy]) -> None:
+        self.policies = policies
+        self.names = [policy.name for policy in policies]
+        may_rewrite = [each for each in policies if "transform" in each.permissions and "transform" in hook.returns]
+        self.rewrites = bool(may_rewrite)
+        # Those that may rewrite go one after another, and then the rest together.
+        rest = [policy for policy in policies if policy not in may_rewrite]
+        self.rounds = [*([policy] for policy in may_rewrite), *([rest] if rest else ())]
+
+
+class HookPolicies:
+    """Those that have one hook."""
+
+    def __init__(self, hook: Hook, policies: Sequence[Policy]) -> None:
+        self.all = Selection(hook, policies)
+        self.is_enforced = not all(policy.audited for policy in policies)
+        self.least_depth = min(policies, key=lambda policy: policy.limits.depth).limits if policies else None
+        filters = [policy.filters.get(hook.name, {}) for policy in policies]
+        self.filters = FilterSet(filters) if any(filters) else None
+        self._hook = hook
+        self._selections: dict[int, Selection] = {}
+
+    def select(self, subject: Subject) -> tuple[Selection, bool]:
+        """Also says whether the subject surely matches each one's filter."""
+        assert self.filters
+        failing, is_exact = self.filters.failing(subject)
+        if (selection := self._selections.get(failing)) is None:
+            if len(self._selections) >= _MOST_SELECTIONS:
+                self._selections.clear()
+            passing = [policy for index, policy in enumerate(self.all.policies) if not failing >> index & 1]
+            selection = self._selections[failing] = Selection(self._hook, passing)
+        # A rewritten event may match other filters.
+        return (self.all, False) if selection.rewrites and failing else (selection, is_exact)
+
+
+NO_POLICIES = HookPolicies(TOOL_PERMISSION, [])
+
+
+class PolicySet(dict[str, HookPolicies]):
+    """By hook."""
+
+    def __init__(self, policies: Sequence[Policy], notices: Sequence[str] = (), stores_root: bool = False) -> None:
+        self.policies = policies
+        # For the person, once in each session.
+        self.notices = notices
+        # Whether a session's project root must outlast this process.
+        self.stores_root = stores_root
+
+    def __missing__(self, hook: str) -> HookPolicies:
+        self[hook] = HookPolicies(HOOKS[hook], [policy for policy in self.policies if hook in policy.hooks])
+        return self[hook]

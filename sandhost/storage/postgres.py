@@ -1,0 +1,127 @@
+"""PostgreSQL as a `Database`, through four connections that open on first use and again after a failure."""
+
+import asyncio
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import asyncpg
+
+from sandhost.errors import StoreError
+from sandhost.storage.database import PATIENCE_SECONDS, Database, Rows, StateConnection, Values
+from sandhost.storage.schema import pending, server_migrations
+
+_QUICK_SECONDS = 3
+_SCAN_SECONDS = 60
+_MIGRATION_LOCK = 0
+# The locks of a replica that drops off the network end with its connections, within 20 s. These are set after
+# connecting, because a pooler refuses them as startup parameters.
+_SETTINGS = "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3"
+
+
+class _Channel:
+    """One connection at a time, used for one statement at a time."""
+
+    def __init__(self, url: str, seconds: float, on_end: Callable[[object], object] = lambda _: None) -> None:
+        self._on_end = on_end
+        self._url = url
+        self._seconds = seconds
+        self._turn = asyncio.Lock()
+        self._failure: StoreError | None = None
+        self.connection: Any = None
+
+    async def call(self, method: str, *arguments: Any, only_on: Any = None) -> Any:
+        earlier_failure = self._failure
+        async with self._turn:
+            if self.connection and self.connection.is_closed():
+                self.connection = None
+            if only_on and only_on is not self.connection:
+                raise StoreError("the database does not work: the connection was lost")
+            # Those who queued behind a failure do not each wait for their own.
+            if self._failure is not earlier_failure:
+                raise StoreError(str(self._failure))
+            try:
+                # The server gives up first, so that it does not commit what has been reported as failed.
+                async with asyncio.timeout(self._seconds + 0.5):
+                    self.connection = self.connection or await self._connect()
+                    return await getattr(self.connection, method)(*arguments)
+            except BaseException as error:
+                self.close()
+                if not isinstance(error, Exception):
+                    raise
+                self._failure = StoreError(f"the database does not work: {str(error) or 'it timed out'}")
+                raise StoreError(str(self._failure)) from None
+
+    async def _connect(self) -> Any:
+        self.connection = connection = await asyncpg.connect(
+            self._url, server_settings={"application_name": "sandhost"}
+        )
+        connection.add_termination_listener(self._on_end)
+        await connection.execute(f"{_SETTINGS}; SET statement_timeout = {round(1000 * self._seconds)}")
+        async with connection.transaction():
+            await connection.execute("SELECT pg_advisory_xact_lock($1)", _MIGRATION_LOCK)
+            await connection.execute("CREATE TABLE IF NOT EXISTS schema_version (version INTEGER NOT NULL)")
+            known = server_migrations("BIGSERIAL")
+            if statements := pending(known, await connection.fetchval("SELECT max(version) FROM schema_version") or 0):
+                await connection.execute(";".join([*statements, f"INSERT INTO schema_version VALUES ({len(known)})"]))
+        return connection
+
+    def close(self) -> None:
+        if self.connection:
+            self.connection.terminate()
+            self.connection = None
+
+
+class _StateConnection:
+    """An advisory lock takes no connection for itself, so a policy that waits costs other sessions nothing."""
+
+    def __init__(self, channel: _Channel) -> None:
+        self._channel = channel
+        self.connection = channel.connection
+
+    async def _call(self, method: str, *arguments: Any) -> Any:
+        return await self._channel.call(method, *arguments, only_on=self.connection)
+
+    async def try_lock(self, keys: Collection[int]) -> set[int]:
+        statement = "SELECT key FROM unnest($1::bigint[]) AS key WHERE pg_try_advisory_lock(key)"
+        return {key for (key,) in await self._call("fetch", statement, list(keys))}
+
+    async def unlock(self, keys: Collection[int]) -> None:
+        await self._call("execute", "SELECT pg_advisory_unlock(key) FROM unnest($1::bigint[]) AS key", list(keys))
+
+    async def read_each(self, statement: str, values: Sequence[Values]) -> Rows:
+        return list(await self._call("fetchmany", statement, values))
+
+    async def write_each(self, statement: str, values: Sequence[Values]) -> None:
+        await self._call("executemany", statement, values)
+
+
+class Postgres(Database):
+    may_lose_replies = True
+
+    def __init__(self, url: str) -> None:
+        self._quick = _Channel(url, _QUICK_SECONDS, lambda _: self.on_disconnect and self.on_disconnect())
+        self._scans = _Channel(url, _SCAN_SECONDS)
+        self._log, self._state = _Channel(url, PATIENCE_SECONDS), _Channel(url, PATIENCE_SECONDS)
+        self._locker: _StateConnection | None = None
+
+    async def run(self, statement: str, *values: Any) -> Rows:
+        return list(await self._quick.call("fetch", statement, *values))
+
+    async def scan(self, statement: str, *values: Any) -> Rows:
+        return list(await self._scans.call("fetch", statement, *values))
+
+    async def append(self, statement: str, values: Sequence[Values]) -> None:
+        await self._log.call("executemany", statement, values)
+
+    async def state_connection(self) -> StateConnection:
+        if not self._locker or self._locker.connection.is_closed():
+            await self._state.call("execute", "SELECT 1")
+            self._locker = _StateConnection(self._state)
+        return self._locker
+
+    def claim(self) -> None:
+        """Any number of replicas may."""
+
+    async def close(self) -> None:
+        for channel in (self._quick, self._scans, self._log, self._state):
+            channel.close()

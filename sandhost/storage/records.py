@@ -1,0 +1,106 @@
+"""A record of the decision log: commands, paths and URLs with secrets masked, and never prompts or file contents."""
+
+import json
+import time
+from collections.abc import Sequence
+
+import msgspec
+
+from sandhost.library.secrets import has_secrets, mask_secrets
+from sandhost.model.decisions import Audit, Fault, Verdict
+from sandhost.model.events import Event
+from sandhost.util import jsonio
+from sandhost.util.text import one_line
+
+LONGEST_TEXT = 8192
+MOST_ITEMS = 256
+# Those that repeat a part of the record, to search by.
+COLUMNS = ("agent", "session", "hook", "verdict", "policy")
+# The rows that sandhost writes for itself, such as `doctor`'s probe. Only a query that names this shows them.
+HIDDEN_AGENT = "sandhost-probe"
+
+_LONGEST_COLUMN = 256
+
+
+class LoggedTool(msgspec.Struct, omit_defaults=True):
+    name: str
+    kind: str
+    commands: Sequence[str] = ()
+    paths: list[str] = []
+    urls: list[str] = []
+    cwd: str | None = None
+
+
+class Record(msgspec.Struct, omit_defaults=True):
+    time: float
+    agent: str
+    session: str
+    hook: str
+    verdict: Verdict
+    duration_ms: float
+    cwd: str | None = None
+    home: str | None = None
+    tool: LoggedTool | None = None
+    policy: str | None = None
+    policy_hash: str | None = None
+    reason: str | None = None
+    rewritten: bool = False
+    faults: list[Fault] = []
+    audit: list[Audit] = []
+    policy_ms: dict[str, float] = {}
+    # The project's root, where that is not `cwd`.
+    project: str | None = None
+    # Set when it is read.
+    id: int | None = None
+
+    @classmethod
+    def of(cls, hook: str, event: Event, verdict: Verdict, milliseconds: float) -> "Record":
+        return cls(time.time(), event.agent, event.session, hook, verdict, milliseconds, event.cwd, event.home)
+
+
+def column_text(text: str) -> str:
+    """PostgreSQL takes no NUL. The record has the text whole."""
+    return one_line(text, _LONGEST_COLUMN)
+
+
+def _safe(text: str) -> str:
+    # Masked before it is cut, so that the cut cannot leave half a secret.
+    safe = mask_secrets(text[: 2 * LONGEST_TEXT])
+    return safe if len(text) <= LONGEST_TEXT else safe[:LONGEST_TEXT] + "…"
+
+
+def masked(record: Record) -> Record:
+    """Copies what it masks, as the decision shares its lists with the record."""
+    tool = record.tool and msgspec.structs.replace(
+        record.tool,
+        name=_safe(record.tool.name),
+        **{name: list(map(_safe, getattr(record.tool, name)[:MOST_ITEMS])) for name in ("commands", "paths", "urls")},
+    )
+    return msgspec.structs.replace(
+        record,
+        tool=tool,
+        reason=record.reason and _safe(record.reason),
+        faults=[Fault(fault.policy, fault.kind, _safe(fault.message)) for fault in record.faults],
+        audit=[Audit(entry.policy, entry.verdict, entry.reason and _safe(entry.reason)) for entry in record.audit],
+    )
+
+
+def _is_plain(record: Record) -> bool:
+    """Whether one search shows that there is nothing to mask or cut, as in most records."""
+    texts = [record.reason or ""]
+    if tool := record.tool:
+        texts += (tool.name, *tool.commands, *tool.paths, *tool.urls)
+    if record.faults or record.audit or len(texts) > MOST_ITEMS or sum(map(len, texts)) > LONGEST_TEXT:
+        return False
+    return not has_secrets("\n".join(texts))
+
+
+def row_of(record: Record) -> tuple[float, str, str, str, str, str | None, str]:
+    """The time, the `COLUMNS`, and the whole."""
+    try:
+        text = jsonio.encode(record if _is_plain(record) else masked(record)).decode()
+    except UnicodeEncodeError:
+        # Python keeps a file name that is not UTF-8 as lone surrogates, and one such row would stop all after it.
+        mended = json.dumps(msgspec.to_builtins(record), ensure_ascii=False).encode(errors="replace")
+        return row_of(msgspec.json.decode(mended, type=Record))
+    return record.time, record.agent, record.session, record.hook, record.verdict, record.policy, text

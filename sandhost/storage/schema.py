@@ -1,0 +1,65 @@
+"""A user's tables and a server's. A schema's version is the number of its migrations that have been applied."""
+
+import sqlite3
+
+from sandhost.errors import NewerStore
+
+Migrations = list[tuple[str, ...]]
+
+# Append only: a released migration never changes.
+USER_MIGRATIONS: Migrations = [
+    (
+        """CREATE TABLE state (
+            policy TEXT NOT NULL, agent TEXT NOT NULL, session TEXT NOT NULL,
+            data TEXT NOT NULL, updated REAL NOT NULL,
+            PRIMARY KEY (policy, agent, session))""",
+        "CREATE TABLE last_good (path TEXT PRIMARY KEY, version TEXT NOT NULL)",
+        # `record` has everything, as JSON. The other columns repeat what is searched by.
+        """CREATE TABLE decisions (
+            id INTEGER PRIMARY KEY, time REAL NOT NULL, agent TEXT NOT NULL, session TEXT NOT NULL,
+            hook TEXT NOT NULL, verdict TEXT NOT NULL, policy TEXT, record TEXT NOT NULL)""",
+    ),
+]
+# By table: the column that holds JSON.
+JSON_COLUMNS = {"state": "data", "last_good": "version", "decisions": "record"}
+
+
+def server_migrations(serial: str) -> Migrations:
+    """`serial` is the database's type for a key that counts up."""
+    return [
+        (
+            # `id` is random, so a new tenant never has the data of an old one with its name. `revision` is random
+            # too, and new with each change. `library` has its files and their settings, as JSON.
+            """CREATE TABLE tenants (
+                id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, token TEXT NOT NULL, admin_token TEXT NOT NULL,
+                revision BIGINT NOT NULL, library TEXT NOT NULL)""",
+            """CREATE TABLE state (
+                tenant TEXT NOT NULL, session TEXT NOT NULL, policy TEXT NOT NULL, size BIGINT NOT NULL,
+                updated DOUBLE PRECISION NOT NULL, data TEXT NOT NULL, PRIMARY KEY (tenant, session, policy))""",
+            f"""CREATE TABLE decisions (
+                id {serial} PRIMARY KEY, tenant TEXT NOT NULL, size BIGINT NOT NULL, time DOUBLE PRECISION NOT NULL,
+                agent TEXT NOT NULL, session TEXT NOT NULL, hook TEXT NOT NULL, verdict TEXT NOT NULL, policy TEXT,
+                record TEXT NOT NULL)""",
+            "CREATE INDEX decisions_of_tenant ON decisions (tenant, id)",
+        ),
+    ]
+
+
+def pending(migrations: Migrations, version: int) -> list[str]:
+    if version > len(migrations):
+        raise NewerStore(f"its schema is version {version}, from a newer sandhost; upgrade this one")
+    return [statement for statements in migrations[version:] for statement in statements]
+
+
+def migrate(database: sqlite3.Connection, migrations: Migrations) -> None:
+    def statements() -> list[str]:
+        return pending(migrations, database.execute("PRAGMA user_version").fetchone()[0])
+
+    if not statements():
+        return
+    with database:
+        # Another host may be migrating too, so the version is read again under the write lock.
+        database.execute("BEGIN IMMEDIATE")
+        for statement in statements():
+            database.execute(statement)
+        database.execute(f"PRAGMA user_version = {len(migrations)}")

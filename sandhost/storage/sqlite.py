@@ -1,0 +1,83 @@
+"""SQLite as a `Database`. Quick statements run on the event loop, where a thread would cost more than they do."""
+
+import asyncio
+import contextlib
+import fcntl
+import time
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, Self
+
+from sandhost.errors import BadInput, StoreBusy, StoreError
+from sandhost.storage.database import PATIENCE_SECONDS, Database, Rows, Values
+from sandhost.storage.locks import FileLocks
+from sandhost.storage.sqlite_file import Result, SqliteFile
+
+# Another process's commit takes less than this, which is less than a timer's shortest wait.
+_SPIN_SECONDS = 0.0003
+# After one write has given up, so that each call does not wait for the same lock again.
+_SHORT_PATIENCE_SECONDS = 0.1
+
+
+class Sqlite(Database):
+    def __init__(self, file: SqliteFile) -> None:
+        self.file = file
+        self._locks = file.path and FileLocks(file.path.with_name(f".{file.path.name}.locks"))
+        self._claim = contextlib.ExitStack()
+
+    async def run(self, statement: str, *values: Any) -> Rows:
+        return await self._when_free(self.file.run, statement, values)
+
+    async def scan(self, statement: str, *values: Any) -> Rows:
+        if self.file.path is None:
+            return self.file.run(statement, values)
+
+        def scan() -> Rows:
+            with contextlib.closing(self.file.another(PATIENCE_SECONDS)) as file:
+                return file.run(statement, values)
+
+        return await asyncio.to_thread(scan)
+
+    async def append(self, statement: str, values: Sequence[Values]) -> None:
+        await self._when_free(self.file.write_each, statement, values)
+
+    write_each = append
+
+    async def read_each(self, statement: str, values: Sequence[Values]) -> Rows:
+        return await self._when_free(self.file.read_each, statement, values)
+
+    async def state_connection(self) -> Self:
+        return self
+
+    async def try_lock(self, keys: Collection[int]) -> set[int]:
+        return set(filter(self._locks.try_lock, keys) if self._locks else keys)
+
+    async def unlock(self, keys: Collection[int]) -> None:
+        if self._locks:
+            for key in keys:
+                self._locks.unlock(key)
+
+    async def _when_free(self, work: Callable[[str, Any], Result], statement: str, values: Any) -> Result:
+        started = time.monotonic()
+        while True:
+            try:
+                return work(statement, values)
+            except StoreBusy as error:
+                waited = time.monotonic() - started
+                if waited > (_SHORT_PATIENCE_SECONDS if self.file.problem else PATIENCE_SECONDS):
+                    self.file.problem = str(error)
+                    raise StoreError(self.file.problem) from None
+            await asyncio.sleep(0 if waited < _SPIN_SECONDS else min(0.001 + waited / 10, 0.05))
+
+    def claim(self) -> None:
+        assert self.file.path
+        try:
+            lock = self._claim.enter_context(self.file.path.with_suffix(".lock").open("a"))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BadInput(f"another server uses {self.file.path}; replicas need --database postgresql://...") from None
+
+    async def close(self) -> None:
+        if self._locks:
+            self._locks.close()
+        self.file.close()
+        self._claim.close()

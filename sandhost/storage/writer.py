@@ -1,0 +1,97 @@
+"""Writes the decision log. Records that arrive together share a commit, and each is written once."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from sandhost.concurrency.batcher import Batcher
+from sandhost.errors import StoreError
+from sandhost.storage.database import Database
+from sandhost.storage.query import Query
+from sandhost.storage.records import LONGEST_TEXT, Record, masked
+from sandhost.storage.tables import Tables
+from sandhost.util.logs import log
+
+# Takes why the record has not been written yet, if it has not. It may change the record then.
+Written = Callable[[StoreError | None], None]
+
+_TRAIL_SECONDS = 0.05
+_RETRY_SECONDS = 1
+_MOST_UNWRITTEN = 10_000
+
+
+class DecisionWriter:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._unwritten: list[tuple[Tables, Record]] = []
+        self._flushes: Batcher[Written | None] = Batcher(self._flush)
+        self._timer: asyncio.TimerHandle | None = None
+        self._is_failing = False
+        # How many of the unwritten were in a write that may have been committed after all.
+        self._doubtful = 0
+
+    def add(self, tables: Tables, record: Record, written: Written | None = None) -> None:
+        """With `written`, it is committed at once. Otherwise it trails a little, to share a commit."""
+        if (tool := record.tool) and sum(map(len, tool.commands)) > LONGEST_TEXT:
+            record.tool = masked(record).tool  # so that a long command is not held until then
+        if written or len(self._unwritten) < _MOST_UNWRITTEN:
+            self._unwritten.append((tables, record))
+        if written:
+            self._flushes.add(written)
+        elif self._timer is None:
+            self._flush_after(_TRAIL_SECONDS)
+
+    async def flush(self) -> None:
+        """Raises `StoreError`."""
+        written: asyncio.Future[StoreError | None] = asyncio.get_running_loop().create_future()
+        self._flushes.add(lambda error: None if written.done() else written.set_result(error))
+        if error := await written:
+            raise error
+
+    async def commit(self, tables: Tables, record: Record) -> None:
+        """If that fails, it is written later."""
+        self.add(tables, record)
+        with contextlib.suppress(StoreError):
+            await self.flush()
+
+    def _flush_after(self, seconds: float) -> None:
+        self._timer = asyncio.get_running_loop().call_later(seconds, self._flush_due)
+
+    def _flush_due(self) -> None:
+        self._timer = None
+        self._flushes.add(None)
+
+    async def _flush(self, waiting: list[Written | None]) -> None:
+        batch, self._unwritten, problem = self._unwritten, [], None
+        try:
+            if self._doubtful and await self._is_written(*batch[0]):
+                del batch[: self._doubtful]
+            self._doubtful = len(batch) * self._database.may_lose_replies
+            if batch:
+                await self._database.append(batch[0][0].append_log, [tables.log_row(each) for tables, each in batch])
+            self._doubtful = 0
+        except StoreError as error:
+            problem, self._unwritten = error, batch + self._unwritten
+            del self._unwritten[2 * _MOST_UNWRITTEN :]
+            if not self._is_failing:
+                log.error("%s", error)
+            if self._timer is None:
+                self._flush_after(_RETRY_SECONDS)
+        except Exception as error:
+            # Trying again would fail again, and hold up all later records.
+            log.exception("%d decisions could not be logged", len(batch))
+            problem, self._doubtful = StoreError(f"internal error in sandhost: {error!r}"), 0
+        self._is_failing = problem is not None
+        for written in filter(None, waiting):
+            written(problem)
+
+    async def _is_written(self, tables: Tables, record: Record) -> bool:
+        query = Query(session=(record.session,), limit=_MOST_UNWRITTEN, newest_first=True)
+        statement, values = query.select(tables, "time", within_last=10 * _MOST_UNWRITTEN)
+        return any(time == record.time for (time,) in await self._database.run(statement, *values))
+
+    async def close(self) -> None:
+        self._flushes.add(None)
+        await self._flushes.wait()
+        if self._timer:
+            self._timer.cancel()

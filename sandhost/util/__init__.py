@@ -1,0 +1,1 @@
+"""Text, JSON, files and the diagnostic log."""
