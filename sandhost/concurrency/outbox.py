@@ -2,6 +2,9 @@
 
 import asyncio
 
+# So that the reader works on the first while the writer makes the next.
+_MOST_HELD = 4
+
 
 class Outbox:
     def __init__(self, transport: asyncio.Transport) -> None:
@@ -14,6 +17,8 @@ class Outbox:
         if not self._held:
             self._loop.call_soon(self.flush)
         self._held.append(data)
+        if len(self._held) >= _MOST_HELD:
+            self.flush()
 
     def write_now(self, *parts: bytes) -> None:
         self._held += parts
