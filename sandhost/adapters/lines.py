@@ -160,7 +160,6 @@ class LineJudge:
         # Closing ends what the session's hooks wait for. In a recording, they had finished by then.
         if event.hook == "session:close" and event.session in self._recent_sessions:
             await self._wait_until(0)
-            self._recent_sessions.clear()
         self._recent_sessions.add(event.session)
         self._host.submit(self._placed(event), self._expect(place, event_id))
         # Large events go one at a time, to bound memory.
@@ -195,6 +194,8 @@ class LineJudge:
         self._is_writing_soon, ready = False, []
         while self._answers and self._answers[0]:
             ready.append(self._answers.popleft())
+        if not self._answers:
+            self._recent_sessions.clear()
         try:
             self._write(b"".join(ready))
         except OSError as error:

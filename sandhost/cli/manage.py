@@ -77,9 +77,9 @@ def list_policies(as_json: bool) -> None:
     home, entries = _installed()
     policies = run_async(inspect(entries.values()))
     config, pins = read_config(home.config), {}
-    rosters = [InstalledFinder(home, hydra_policy_file()), *project_rosters(home, config)]
-    oversights = [oversight for finder in rosters for oversight in finder.oversights(config)]
-    with contextlib.suppress(BadInput):  # it is among the oversights
+    finders = [InstalledFinder(home, hydra_policy_file()), *project_rosters(home, config)]
+    warnings = [warning for finder in finders for warning in finder.warnings(config)]
+    with contextlib.suppress(BadInput):  # it is among the warnings
         pins = {name: pin for pin in read_lock(home.lock) for name in pin.names}
     described = [
         {
@@ -102,8 +102,8 @@ def list_policies(as_json: bool) -> None:
     ]
     if as_json:
         print_json(described)
-        for oversight in oversights:
-            say(oversight, error=True)
+        for warning in warnings:
+            say(warning, error=True)
         return
     rows = []
     for policy, fields in zip(policies, described, strict=True):
@@ -120,8 +120,8 @@ def list_policies(as_json: bool) -> None:
             say(policy.problem)
         for permission in policy.permissions.missing if policy.entry.enabled and not policy.problem else ():
             say(f"{policy.name}: {policy.permissions.refusal(permission)}")
-    for oversight in oversights:
-        say(oversight)
+    for warning in warnings:
+        say(warning)
     say(f"Your own policies go in {home.policies}")
 
 

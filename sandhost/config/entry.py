@@ -73,5 +73,5 @@ class PolicyFinder(ABC):
         """The file whose absence or content takes this policy off the list, if it is one of this finder's."""
         return None
 
-    def oversights(self, config: Config) -> list[ConfigWarning]:
+    def warnings(self, config: Config) -> list[ConfigWarning]:
         return []

@@ -92,7 +92,7 @@ class InstalledFinder(PolicyFinder):
     def active(self, config: Config) -> list[Entry]:
         return [entry for entry in self.entries(config).values() if entry.enabled]
 
-    def oversights(self, config: Config) -> list[ConfigWarning]:
+    def warnings(self, config: Config) -> list[ConfigWarning]:
         found = strays(self._policies)
         try:
             read_lock(self._lock)

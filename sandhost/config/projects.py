@@ -80,7 +80,7 @@ class ProjectFinder(PolicyFinder):
     def crowded(self) -> Entry:
         return self.whole(f"{self._folder}: a session can have at most {MOST_POLICIES} project policies")
 
-    def oversights(self, config: Config) -> list[ConfigWarning]:
+    def warnings(self, config: Config) -> list[ConfigWarning]:
         if not self.whole().enabled:
             return []
         found = [

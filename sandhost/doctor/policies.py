@@ -25,15 +25,15 @@ def check_policies(home: Home) -> Generator[Finding, None, list[Policy]]:
         config = read_config(home.config)
     except BadInput as error:
         yield fail(str(error), _file_command(home.config))
-    rosters: list[PolicyFinder] = [InstalledFinder(home, hydra_policy_file()), *project_rosters(home, config)]
-    for finder in rosters:
+    finders: list[PolicyFinder] = [InstalledFinder(home, hydra_policy_file()), *project_rosters(home, config)]
+    for finder in finders:
         try:
             entries += finder.active(config)
         except Incomplete as error:
             entries += error.entries
             yield fail(str(error), _file_command(home.policies))
-        for oversight in finder.oversights(config):
-            yield fail(oversight.text, oversight.mend) if oversight.is_mistake else warn(str(oversight))
+        for warning in finder.warnings(config):
+            yield fail(warning.text, warning.mend) if warning.is_mistake else warn(str(warning))
     empty = Entry("empty", Path("empty.lua"), "own", PolicySettings(), source="return { hooks = {} }")
     jailed, *policies = asyncio.run(inspect([empty, *entries]))
     yield fail(jailed.problem, _jail_command(jailed.problem)) if jailed.problem else ok("the jail holds")

@@ -1,1 +1,1 @@
-"""From an event to a decision. It opens no file, socket or process, and knows no agent and no script language."""
+"""From an event to a decision. It knows no agent, script language or database."""

@@ -139,7 +139,7 @@ class Evaluation(Turn):
                     yield from self._commit(record, result)
             # Tool calls and prompts come when someone is there to read.
             if hook.on_fault != "continue" and isinstance(policies, PolicySet):
-                result.messages += evaluator.source.notices(policies, session, event)
+                result.messages += evaluator.provider.notices(policies, session, event)
 
         # 7. Answer, and let the next event go.
         for policy in selection.policies:

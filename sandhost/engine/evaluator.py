@@ -43,7 +43,7 @@ class PolicyProvider(Protocol):
 class Evaluator:
     def __init__(
         self,
-        source: PolicyProvider,
+        provider: PolicyProvider,
         storage: Storage,
         rules: OrderRules,
         *,
@@ -56,7 +56,7 @@ class Evaluator:
         Without `on_disk`, the folders that events name are not on this machine. With `shares_history`, other processes
         get events of the same tool calls. `observe` is given each event's hook, decision and seconds.
         """
-        self.source = source
+        self.provider = provider
         self.storage = storage
         self.ordering = Ordering(rules)
         self.shares_history = shares_history
@@ -101,7 +101,7 @@ class Evaluator:
             workspace = session.workspace
             if not workspace.is_fixed:
                 workspace.follow(event)
-            policies = self.source.ready(session, event)
+            policies = self.provider.ready(session, event)
             if policies is not None and (workspace.is_stored or not policies.stores_root):
                 evaluation.start(policies)
                 return
@@ -119,7 +119,7 @@ class Evaluator:
                 workspace.follow(evaluation.event)
             policies: PolicySet | SandhostError
             try:
-                policies = await self.source.load(session, evaluation.event)
+                policies = await self.provider.load(session, evaluation.event)
                 if policies.stores_root and not workspace.is_stored:
                     await workspace.store(self.storage, session.key)
                     continue  # the policies may have been swapped meanwhile
@@ -140,7 +140,7 @@ class Evaluator:
 
     def _forget(self, session: Session) -> None:
         if session.has_runtimes:
-            for policy in self.source.loaded():
+            for policy in self.provider.loaded():
                 policy.forget(session.runtime)
 
     async def log_refusal(self, hook: Hook, event: Event, reason: str) -> None:

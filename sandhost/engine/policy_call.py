@@ -88,11 +88,8 @@ class PolicyCall(Call):
     def finished(self, outcome: Done | PolicyFault) -> None:
         """Takes the outcome of a run, and starts the next."""
         try:
-            goes_on = (
-                self._start_next()
-                if outcome is NOTHING_DONE and not self._evaluation.session.backoffs
-                else self._follow(outcome)
-            )
+            is_silent = outcome is NOTHING_DONE and not self._evaluation.session.backoffs
+            goes_on = self._start_next() if is_silent else self._follow(outcome)
         except Exception as error:
             self._fail(error)
         else:

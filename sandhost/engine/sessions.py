@@ -43,7 +43,7 @@ class Session:
         self.arrivals: deque[Any] | None = None
         # By policy.
         self.backoffs: dict[str, Backoff] = {}
-        # Whatever the source of policies keeps for this session.
+        # Whatever the provider of policies keeps for this session.
         self.extra: Any = None
         self._tables = tables
         self._told: set[object] = set()

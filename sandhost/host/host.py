@@ -18,7 +18,7 @@ from sandhost.engine.ordering import OrderRules
 from sandhost.engine.slash_command import CommandResult
 from sandhost.errors import BadInput, SandhostError, StoreError
 from sandhost.home import Home, hydra_policy_file
-from sandhost.host.source import LocalPolicies
+from sandhost.host.provider import LocalPolicies
 from sandhost.model.catalogue import find_hook
 from sandhost.model.decisions import Decision
 from sandhost.model.events import Event
@@ -58,8 +58,8 @@ class Host:
         database = Sqlite(self._user_file or SqliteFile(None, USER_MIGRATIONS))
         self.storage = Storage(Backend(database, is_required=False), UserTables(), has_log=policies is None)
         finder = self._finder(policies, allow, self.home if home else None, network)
-        self._source = LocalPolicies(finder, self.home, self.storage, self._user_file, network, watch)
-        self._evaluator = Evaluator(self._source, self.storage, OrderRules(serial), on_disk=network.mocks is None)
+        self._provider = LocalPolicies(finder, self.home, self.storage, self._user_file, network, watch)
+        self._evaluator = Evaluator(self._provider, self.storage, OrderRules(serial), on_disk=network.mocks is None)
         self._chores: list[asyncio.Task[None]] = []
         self._open = False
         self._thread: LoopThread | None = None
@@ -88,7 +88,7 @@ class Host:
         except BaseException:
             await self.close(0)
             raise
-        self._chores = [asyncio.create_task(chore()) for chore in (self._source.keep_watching, self._keep_expiring)]
+        self._chores = [asyncio.create_task(chore()) for chore in (self._provider.keep_watching, self._keep_expiring)]
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -126,7 +126,7 @@ class Host:
     async def run_command(self, verb: str, argv: Sequence[str], caller: Event) -> CommandResult:
         """Runs a slash command for the session of `caller`."""
         self._check_event(caller)
-        owners = self._source.verbs.owners
+        owners = self._provider.verbs.owners
         if verb not in owners:
             return CommandResult(False, unknown("command", verb, owners), [])
         return await self._evaluator.run_command(owners[verb], verb, argv, caller)
@@ -138,7 +138,7 @@ class Host:
     async def reload(self) -> None:
         """Loads everything anew, then swaps at once. Calls in flight finish on the old code."""
         if self._open:
-            await self._source.reload()
+            await self._provider.reload()
 
     def reload_sync(self) -> None:
         self._own_thread().run(self.reload())
@@ -146,33 +146,33 @@ class Host:
     async def refresh(self) -> None:
         """Reloads what has changed on disk, if anything has."""
         if self._open:
-            await self._source.refresh()
+            await self._provider.refresh()
 
     def on_change(self, callback: Callable[[], None]) -> None:
         """Has `callback` called after the policies or their slash commands have changed."""
-        self._source.on_change = callback
+        self._provider.on_change = callback
 
     @property
     def policies(self) -> list[Policy]:
-        return self._source.running.loaded.policies
+        return self._provider.running.loaded.policies
 
     @property
     def project_policies(self) -> list[Policy]:
         """Those of the projects that sessions have worked in."""
-        return self._source.projects.policies
+        return self._provider.projects.policies
 
     def hooking(self, hook: str) -> Sequence[Policy]:
         """In any session."""
-        return self._source.everywhere[hook].all.policies
+        return self._provider.everywhere[hook].all.policies
 
     @property
     def commands(self) -> list[CommandSpec]:
-        return self._source.verbs.specs()
+        return self._provider.verbs.specs()
 
     @property
     def problems(self) -> list[str]:
         """What did not load, as `file:line: message`."""
-        return self._source.running.loaded.problems
+        return self._provider.running.loaded.problems
 
     @property
     def store_problem(self) -> str | None:
@@ -180,12 +180,12 @@ class Host:
 
     @property
     def config(self) -> Config:
-        return self._source.running.loaded.config
+        return self._provider.running.loaded.config
 
     @property
     def event_bytes(self) -> int:
         """The size of the largest event that any policy takes."""
-        return self._source.running.loaded.event_bytes
+        return self._provider.running.loaded.event_bytes
 
     @property
     def message_bytes(self) -> int:
@@ -195,7 +195,7 @@ class Host:
     async def _keep_expiring(self) -> None:
         while self._user_file:
             # With no config that loads, it is not known how long the person keeps things.
-            if self._source.running.loaded.has_config:
+            if self._provider.running.loaded.has_config:
                 with contextlib.suppress(StoreError):
                     await self.storage.backend.expire(has_tenants=False)
             await asyncio.sleep(EXPIRY_SECONDS)
@@ -209,7 +209,7 @@ class Host:
         for chore in self._chores:
             chore.cancel()
         try:
-            await self._source.close(patience)
+            await self._provider.close(patience)
         finally:
             await self._evaluator.close()
             await self.storage.backend.close()

@@ -68,9 +68,9 @@ class Loader:
         config = await self._load_config()
         entries = await self._list(config, stored)
         policies = list(await asyncio.gather(*map(self._load_policy, entries)))
-        for oversight in self._finder.oversights(config):
-            self._notices.append(str(oversight))
-            self._problems += [oversight.text] * oversight.is_problem
+        for warning in self._finder.warnings(config):
+            self._notices.append(str(warning))
+            self._problems += [warning.text] * warning.is_problem
         if not self._problems:
             self._deleted.update(path for path in stored if _is_long_gone(path))
         # A new file must not fall back on the code of an old one that happened to have its name.

@@ -34,19 +34,25 @@ def _checked(file: str) -> str:
 async def _listing(replica: Replica, tenant: Tenant) -> list[Json]:
     await replica.sync()
     await tenant.catch_up()
-    running = {slot.name: slot for slot in tenant.policies}
+    running = {policy.name: policy for policy in tenant.policies}
     listing = []
     for entry in tenant.rules.entries(tenant.account.name, tenant.library) + tenant.rules.policies:
-        slot, is_own = running.get(entry.name), not entry.name.endswith(OPERATOR)
+        policy, is_own = running.get(entry.name), not entry.name.endswith(OPERATOR)
         described: Json = {"name": entry.name, "file": entry.path.name, "enabled": entry.enabled}
         if is_own:
             described["settings"] = tenant.library.settings.get(entry.name, {})
-        if isinstance(slot, LoadedPolicy):
-            described |= {"description": slot.manifest.description, "sha256": slot.digest, "hooks": list(slot.hooks)}
+        if isinstance(policy, LoadedPolicy):
+            described |= {
+                "description": policy.manifest.description,
+                "sha256": policy.digest,
+                "hooks": list(policy.hooks),
+            }
             # The operator's may name internal addresses.
-            described |= {"holds": sorted(slot.permissions.held), "lacks": slot.permissions.missing} if is_own else {}
-        elif slot:
-            described["problem"] = slot.problem
+            described |= (
+                {"holds": sorted(policy.permissions.held), "lacks": policy.permissions.missing} if is_own else {}
+            )
+        elif policy:
+            described["problem"] = policy.problem
         listing.append(described)
     return listing
 

@@ -39,8 +39,8 @@ class Rules(NamedTuple):
         config = read_config(home.config)
         read_lock(home.lock)
         finder, policies = InstalledFinder(home), []
-        for oversight in finder.oversights(config):
-            log.warning("%s", oversight)
+        for warning in finder.warnings(config):
+            log.warning("%s", warning)
         for entry in finder.active(config):
             version = read_version(entry)
             held = entry._replace(

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import subprocess
@@ -48,6 +49,19 @@ def test_answers_each_line_as_it_comes(guard):
             print(line(), file=run.stdin, flush=True)
             assert json.loads(run.stdout.readline())["reason"].startswith(number)
     assert run.returncode == 0
+
+
+async def test_in_a_recording_a_close_does_not_abort_the_events_before_it(home, web):
+    policy = home.write(
+        "p", lua_policy(f'return {{ block = true, reason = "" .. ctx.fetch("{web.url}/").status }}', ["fetch:*"])
+    )
+    events = [
+        {"hook": "tool:permission", "event": shell().event, "session": "s"},
+        {"hook": "session:close", "session": "s"},
+    ]
+    (recording := home.user / "events").write_text("\n".join(map(json.dumps, events * 2)) + "\n")
+    done = await asyncio.to_thread(sandhost, "run", policy, "--allow", f"fetch:{web.url}/", "--events", recording)
+    assert [json.loads(line).get("reason") for line in done.stdout.splitlines()] == ["200", None] * 2
 
 
 def test_files_as_people_save_them(guard, tmp_path, home):

@@ -31,6 +31,12 @@ async def test_bodies_of_millions_of_values_are_refused_without_being_built(star
         assert peak_mib(server.pid) - before < 350
 
 
+async def test_commas_and_brackets_inside_text_are_not_values(started):
+    async with started("http") as server:
+        answer = await server.ask("answer=block", padding='[{"a":\\},"' * 400_000)
+        assert (answer.verdict, "values" in answer.reason) == ("block", False)
+
+
 @pytest.mark.skipif(not PGBOUNCER, reason="PgBouncer is not installed (Debian: apt install pgbouncer)")
 async def test_a_server_works_behind_pgbouncer_in_session_mode(started, get_cluster, web, session):
     with get_cluster().pooled() as url:

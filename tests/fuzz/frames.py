@@ -106,7 +106,7 @@ class _Impostor(asyncio.Transport):
 async def _decide(event, impostor):
     mocks = Mocks()
     mocks.results = {"fetch": {"https://": {}}, "rpc": {"list": {}}}
-    with mock.patch("sandhost.host.source.Supervisor", lambda _: impostor):
+    with mock.patch("sandhost.host.provider.Supervisor", lambda _: impostor):
         host = Host([Script("p.lua", "ctx.state", grants=GRANTS)], home="/nonexistent", network=Network(mocks=mocks))
     host.storage.has_log = True
     async with host:
