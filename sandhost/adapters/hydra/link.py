@@ -99,9 +99,7 @@ class DaemonLink:
     def _send(self, method: str, params: Json, request_id: int | None = None) -> None:
         frame = {"jsonrpc": "2.0", "method": method, "params": params}
         if self._socket:
-            self._socket.send(
-                jsonio.encode(frame if request_id is None else {"id": request_id, **frame}), is_urgent=False
-            )
+            self._socket.send(jsonio.encode(frame if request_id is None else {"id": request_id, **frame}))
 
     def notify(self, method: str, params: Json) -> None:
         self._send(method, params)

@@ -81,14 +81,14 @@ class WebSocket(asyncio.Protocol):
                 self._receive(self, message)
 
     def _flush(self) -> None:
-        if (data := b"".join(self.protocol.data_to_send())) and not self._transport.is_closing():
-            self._transport.write(data)
+        for data in self.protocol.data_to_send():
+            if data and not self._transport.is_closing():
+                self._transport.write(data)
 
-    def send(self, text: bytes, is_urgent: bool = True) -> None:
-        """What is not urgent waits for the end of this turn of the event loop, to share a write with what follows."""
+    def send(self, text: bytes) -> None:
         if self.protocol.state is State.OPEN:
             self.protocol.send_text(text)
-            self._flush() if is_urgent else asyncio.get_running_loop().call_soon(self._flush)
+            self._flush()
 
     def close(self) -> None:
         if self.protocol.state is State.OPEN:
