@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import random
 import signal
 import threading
@@ -88,6 +89,20 @@ def saving(home):
 def verdict(home, command):
     answer = hook(home, "claude-code/PreToolUse-Bash", tool_input={"command": command})
     return answer.get("hookSpecificOutput", {}).get("permissionDecision")
+
+
+def test_a_half_written_file_whose_ctime_is_ahead_is_not_taken_for_a_renamed_one(home, saving):
+    config, text = home.root / "config.toml", versions(1)["config.toml"]
+    assert verdict(home, COMMANDS[0]) == "deny"
+    time.sleep(0.05)
+    with open(config, "w") as file:
+        file.write(text[:20])
+        file.flush()
+        # As the times are for a moment in the middle of each write.
+        os.utime(config, (time.time() - 1,) * 2)
+        (rest := threading.Timer(0.3, lambda: print(text[20:], file=file, flush=True))).start()
+        assert verdict(home, COMMANDS[0]) == "deny"
+        rest.join()
 
 
 @pytest.mark.parametrize("host", ["stays", "restarts"])

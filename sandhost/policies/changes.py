@@ -24,6 +24,8 @@ _SUFFIXES = tuple(LANGUAGES)
 _WRITING_SECONDS = 0.5
 _EMPTY_SECONDS = 1.0
 _POLL_SECONDS = 0.005
+# Of the clock that stamps files.
+_TICK_SECONDS = 0.01
 
 
 class StillSaving(Exception):
@@ -46,13 +48,15 @@ def snapshot(finder: PolicyFinder) -> Snapshot:
 
 def seconds_until_saved(path: Path) -> float:
     """How long the file must still be left alone, to be sure that it is not in the middle of being saved."""
+    folder_changed = next(filter(None, map(stamp, Path(os.path.realpath(path)).parents)))[3]
     if found := stamp(path):
         _, size, written, changed = found
-        # A rename comes after the last write, and moves only the ctime.
-        pause = _EMPTY_SECONDS if not size else _WRITING_SECONDS if written == changed else 0
+        # A rename comes after the last write, and moves the ctime and the folder's but not the mtime. The ctime alone
+        # proves nothing: it is also ahead for a moment in the middle of a write.
+        is_renamed = written != changed and folder_changed >= changed - _TICK_SECONDS * 1e9
+        pause = _EMPTY_SECONDS if not size else _TICK_SECONDS if is_renamed else _WRITING_SECONDS
     else:
-        folder = next(filter(None, map(stamp, Path(os.path.realpath(path)).parents)))
-        changed, pause = folder[3], _EMPTY_SECONDS
+        changed, pause = folder_changed, _EMPTY_SECONDS
     return min(pause, changed / 1e9 + pause - time.time())
 
 
