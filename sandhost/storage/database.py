@@ -45,6 +45,10 @@ class Database(ABC):
     async def append(self, statement: str, values: Sequence[Values]) -> None:
         """Writes to the log, in one transaction."""
 
+    async def check_log(self, statement: str, *values: Any) -> Rows:
+        """A read for the log's writer. It waits with `append`, so that a locked log holds up nothing else."""
+        return await self.run(statement, *values)
+
     @abstractmethod
     async def state_connection(self) -> StateConnection: ...
 

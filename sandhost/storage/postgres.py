@@ -113,6 +113,9 @@ class Postgres(Database):
     async def append(self, statement: str, values: Sequence[Values]) -> None:
         await self._log.call("executemany", statement, values)
 
+    async def check_log(self, statement: str, *values: Any) -> Rows:
+        return list(await self._log.call("fetch", statement, *values))
+
     async def state_connection(self) -> StateConnection:
         if not self._locker or self._locker.connection.is_closed():
             await self._state.call("execute", "SELECT 1")

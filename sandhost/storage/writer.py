@@ -88,7 +88,7 @@ class DecisionWriter:
     async def _is_written(self, tables: Tables, record: Record) -> bool:
         query = Query(session=(record.session,), limit=_MOST_UNWRITTEN, newest_first=True)
         statement, values = query.select(tables, "time", within_last=10 * _MOST_UNWRITTEN)
-        return any(time == record.time for (time,) in await self._database.run(statement, *values))
+        return any(time == record.time for (time,) in await self._database.check_log(statement, *values))
 
     async def close(self) -> None:
         self._flushes.add(None)

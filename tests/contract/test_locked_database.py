@@ -112,6 +112,16 @@ async def test_another_tenant_does_not_wait_for_the_log(client, web, session):
     assert (await soon(blocked)).verdict == "block"
 
 
+@needs("PostgreSQL", "a long wait")
+async def test_a_log_that_stays_locked_does_not_count_as_a_database_that_is_down(client, session):
+    async with locked(client, "decisions"):
+        assert (await soon(client.ask("answer=block", session))).verdict == "block"
+        # Through the writer's next try, and past the time that a quick statement is given.
+        for _ in range(50):
+            assert (await soon(client.ask("ls", new_session()))).verdict == "continue"
+            await asyncio.sleep(0.1)
+
+
 @needs("PostgreSQL")
 async def test_a_stateless_policy_reads_no_state(client, session):
     async with locked(client, "state"):
