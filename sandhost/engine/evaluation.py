@@ -76,7 +76,7 @@ class Evaluation(Turn):
         self._generator = self._steps(policies)
         next(self._generator, None)
 
-    def resume(self, *_: object) -> None:
+    def resume(self) -> None:
         next(self._generator, None)
 
     def _steps(self, policies: PolicySet | SandhostError) -> Iterator[None]:

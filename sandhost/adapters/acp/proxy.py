@@ -9,7 +9,7 @@ from sandhost.adapters.acp import translate, versions
 from sandhost.adapters.acp.peer import Message, Peer, UnreadableLine
 from sandhost.adapters.acp.requests import Requests
 from sandhost.adapters.acp.session import AcpSession, Parties
-from sandhost.adapters.acp.tools import EDITOR_TOOLS, PERMISSION, Tools
+from sandhost.adapters.acp.tools import EDITOR_TOOLS, Tools
 from sandhost.adapters.acp.updates import Updates
 from sandhost.concurrency.wait_queue import Ticket
 from sandhost.host.host import Host
@@ -119,7 +119,7 @@ class Proxy:
             self._turn_away(self._agent, message)
         elif method == "session/update":
             self._handlers(session_id).updates.take(message)
-        elif method == PERMISSION:
+        elif method == translate.PERMISSION:
             self._answering(self._agent, message, self._handlers(session_id).tools.permission(message))
         elif method in EDITOR_TOOLS:
             self._answering(self._agent, message, self._handlers(session_id).tools.editor_tool(message))

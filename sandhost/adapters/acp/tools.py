@@ -8,12 +8,12 @@ from typing import NamedTuple
 from sandhost.adapters.acp import translate
 from sandhost.adapters.acp.peer import Message
 from sandhost.adapters.acp.session import AcpSession, Parties
+from sandhost.adapters.acp.translate import PERMISSION
 from sandhost.adapters.acp.updates import Updates
 from sandhost.model.decisions import Decision
 from sandhost.util.jsonio import Json, as_list, as_object, as_text
 from sandhost.views.tool import Tool
 
-PERMISSION = "session/request_permission"
 # By method: the kind of tool call that it is, and the members that are its input.
 EDITOR_TOOLS = {
     "terminal/create": ("execute", ("command", "args", "cwd")),

@@ -9,8 +9,9 @@ from sandhost.policies.policy import Policy
 from sandhost.util.jsonio import Json, as_list, as_object
 from sandhost.views.message_text import text_block
 
+PERMISSION = "session/request_permission"
 REQUEST_HOOKS = {
-    "session/request_permission": "tool:permission",
+    PERMISSION: "tool:permission",
     "session/prompt": "prompt:pre",
     "_session/steering": "prompt:pre",
     "session/set_mode": "mode:change",

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Coroutine
 from typing import Any
 
-from sandhost.adapters.acp.translate import REQUEST_HOOKS, command_text, words
+from sandhost.adapters.acp.translate import PERMISSION, REQUEST_HOOKS, command_text, words
 from sandhost.adapters.hydra import intercepts
 from sandhost.adapters.hydra.coverage import Coverage
 from sandhost.adapters.hydra.link import DaemonLink, Incoming
@@ -17,8 +17,6 @@ from sandhost.model.catalogue import UPDATE_HOOKS
 from sandhost.model.events import NO_SESSION, Event
 from sandhost.util.jsonio import Json, as_object, as_text
 from sandhost.util.logs import log
-
-_PERMISSION = "session/request_permission"
 
 
 class Transformer:
@@ -64,7 +62,7 @@ class Transformer:
             # The session is opened now, so that its `session:open` comes before this event.
             has_session = session_id and incoming.params.get("method") != "initialize"
             session = self.coverage.session(session_id) if has_session else None
-            if session and incoming.params.get("method") == _PERMISSION:
+            if session and incoming.params.get("method") == PERMISSION:
                 self._permission(session, incoming)
             else:
                 self.spawn(self._intercept(session, incoming))
