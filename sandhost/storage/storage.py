@@ -38,12 +38,15 @@ class Backend:
         """A little at a time, as SQLite lets nothing else be written meanwhile."""
         last = "(SELECT max(id) FROM decisions)"
         chosen = f"SELECT id FROM decisions WHERE {where} AND id < {last} LIMIT {_DELETED_AT_ONCE}"
-        while await self.database.scan(f"DELETE FROM decisions WHERE id IN ({chosen}) RETURNING id", *values):
-            await asyncio.sleep(0.01)
         # SQLite would use the highest id again if its row were gone, so that row is only emptied.
         emptied = f"agent = '{HIDDEN_AGENT}', session = '', policy = NULL, record = '{{}}'"
         emptied += ", tenant = ''" * has_tenants
-        await self.database.scan(f"UPDATE decisions SET {emptied} WHERE id = {last} AND {where}", *values)
+        while True:
+            # First, or a record that is added between the two would hide that row from both.
+            await self.database.scan(f"UPDATE decisions SET {emptied} WHERE id = {last} AND {where}", *values)
+            if not await self.database.scan(f"DELETE FROM decisions WHERE id IN ({chosen}) RETURNING id", *values):
+                return
+            await asyncio.sleep(0.01)
 
     async def close(self) -> None:
         await self.state.close()
