@@ -43,6 +43,11 @@ class Home(NamedTuple):
         return self.data / "sandhost.db"
 
     @property
+    def undo(self) -> Path:
+        """The copies that `sandhost undo` puts back."""
+        return self.data / "undo.db"
+
+    @property
     def server_database(self) -> Path:
         return self.data / "server.db"
 

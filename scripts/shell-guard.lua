@@ -3,14 +3,7 @@
 local shell = require "sandhost.shell"
 local rules = require "lib.guard.rules"
 
-local GROUPS = {
-  { "files", require "lib.guard.files" },
-  { "git", require "lib.guard.git" },
-  { "system", require "lib.guard.system" },
-  { "data", require "lib.guard.data" },
-  { "cloud", require "lib.guard.cloud" },
-  { "code", require "lib.guard.code" },
-}
+local GROUPS = require "lib.guard.groups"
 
 -- Their output is what people `eval` to set a shell up; `cat` stands for a script that is already on disk.
 local TRUSTED_OUTPUT = rules.set [[
@@ -42,17 +35,22 @@ local function is_trusted(origins)
 end
 
 local function judge(event, ctx)
+  local skipped = rules.set(table.concat(ctx.config.skip or {}, " "))
   if not event.tool.command then
+    for _, group in ipairs(GROUPS) do
+      local answer = group.tool and not skipped[group.name] and group.tool(event, ctx)
+      if answer then return answer end
+    end
     return event.tool.kind == "delete"
         and require("lib.guard.files")({ files = rules.deletions(event.tool.paths) }, ctx)
       or nil
   end
-  local line, skipped = shell.of(event, ctx), rules.set(table.concat(ctx.config.skip or {}, " "))
+  local line = shell.of(event, ctx)
   local question
   for _, command in ipairs(line.commands) do
     local judged = is_allowed(command, ctx) and redirects_of(command) or command
     for _, group in ipairs(GROUPS) do
-      local answer = not skipped[group[1]] and group[2](judged, ctx, line)
+      local answer = group.command and not skipped[group.name] and group.command(judged, ctx, line)
       if answer and answer.block then return answer end
       question = question or answer
     end
@@ -65,6 +63,11 @@ local function judge(event, ctx)
   return question or nil
 end
 
+local names = {}
+for index, group in ipairs(GROUPS) do
+  names[index] = group.name
+end
+
 return {
   description = "Stops commands that destroy files, git work, disks, databases or cloud resources",
   settings = {
@@ -72,7 +75,7 @@ return {
     allow = { type = "commands", description = "Commands that always pass, by how they begin" },
     skip = {
       type = "strings",
-      choices = { "files", "git", "system", "data", "cloud", "code" },
+      choices = names,
       description = "Rule groups to leave out",
     },
   },

@@ -34,6 +34,7 @@ class Step(msgspec.Struct):
     # What must come of it. Each text must be contained in the real one.
     expect: Verdict | None = None
     reason: str | None = None
+    rule: str | None = None
     context: str | None = None
     rewritten: str | None = None
     message: str | None = None
@@ -100,7 +101,9 @@ def read_cases(data: object, file: str) -> list[Case]:
             if (step.command, step.prompt, step.tool, step.slash, step.hook) == (None,) * 5:
                 raise BadInput(f"{place}: give a command, prompt, tool, slash or hook")
         last = case.steps[-1]
-        if not any((last.expect, last.reason, last.context, last.rewritten, last.message, last.sent, last.fault)):
+        if not any(
+            (last.expect, last.reason, last.rule, last.context, last.rewritten, last.message, last.sent, last.fault)
+        ):
             raise BadInput(f"{place}: it expects nothing")
         cases.append(case)
     return cases

@@ -109,6 +109,7 @@ def _compare(step: Step, decision: Decision, sent: list[str], logged: list[str])
     replies = [str(block.get("text", "")) for block in decision.reply or ()]
     found = {
         "reason": decision.reason,
+        "rule": decision.rule,
         "context": decision.context,
         "rewritten": decision.event and "\n".join(_strings(decision.event)),
         "message": "\n".join([*(message.text for message in decision.messages), *replies, *logged]),

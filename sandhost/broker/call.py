@@ -1,12 +1,14 @@
 """What every call from a script to the host has in common. `host_calls.py` declares them."""
 
 import asyncio
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Coroutine
 from pkgutil import resolve_name
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from sandhost.broker.addresses import Resolve, resolve_by_dns
+from sandhost.broker.caller import Caller
 from sandhost.config.schema import Limits
 from sandhost.errors import BadInput, CallFailed, PolicyFault
 from sandhost.model.host_calls import HOST_CALLS, HostCall
@@ -14,6 +16,9 @@ from sandhost.model.permissions import Permissions
 from sandhost.util import jsonio
 from sandhost.util.jsonio import Json
 from sandhost.util.logs import Log, log
+
+if TYPE_CHECKING:
+    from sandhost.disk.service import Disk
 
 _Result = TypeVar("_Result")
 _Resource = TypeVar("_Resource", bound="Resource")
@@ -43,6 +48,8 @@ class Network(NamedTuple):
     daemon: Daemon | None = None
     resolve: Resolve = resolve_by_dns
     mocks: Mocks | None = None
+    # Set by a local host.
+    disk: "Disk | None" = None
 
 
 class Resource(ABC):
@@ -70,21 +77,28 @@ class Broker:
         resource: _Resource = self._resources.get(kind) or self._resources.setdefault(kind, kind(self))
         return resource
 
-    async def call(self, name: str, given: Json, session: str | None, abort: asyncio.Event | None) -> Any:
+    async def call(self, name: str, given: Json, caller: Caller) -> Any:
         """Raises `PolicyFault`, or for an error that the script may catch, `BadInput` or `CallFailed`."""
         declared = HOST_CALLS[name]
-        call: BrokeredCall = resolve_name(declared.implementation)(
-            self, declared, _arguments(declared, given), session, abort
-        )
+        call: BrokeredCall = resolve_name(declared.implementation)(self, declared, _arguments(declared, given), caller)
+        if declared.is_local and self.permissions.is_hosted:
+            return unavailable("a server does not use its own disk or programs for a session")
         call.check()
         if mocks := self.network.mocks:
             mocks.sent.append(call.describe())
             return call.mocked(mocks.results.get(name, {}))
+        if declared.is_local and not (caller.on_disk and caller.root and os.path.isdir(caller.root)):
+            return unavailable("the session's folder is not on this machine")
         return await call.perform()
 
     async def close(self) -> None:
         for resource in self._resources.values():
             await resource.close()
+
+
+def unavailable(why: str) -> Json:
+    """The result of a call that needs the session's own machine."""
+    return {"ok": False, "unavailable": True, "error": why}
 
 
 def _arguments(declared: HostCall, given: Json) -> list[Any]:
@@ -104,14 +118,12 @@ def _arguments(declared: HostCall, given: Json) -> list[Any]:
 class BrokeredCall(ABC):
     """One call. `perform` is all that a kind must add."""
 
-    def __init__(
-        self, broker: Broker, declared: HostCall, arguments: list[Any], session: str | None, abort: asyncio.Event | None
-    ) -> None:
+    def __init__(self, broker: Broker, declared: HostCall, arguments: list[Any], caller: Caller) -> None:
         self.broker = broker
         self.arguments = arguments
-        self.session = session
+        self.caller = caller
+        self.session = caller.session
         self._declared = declared
-        self._abort = abort
 
     def check(self) -> None:
         """Raises `PolicyFault` unless the policy may make this call."""
@@ -134,9 +146,9 @@ class BrokeredCall(ABC):
         return results[key]
 
     async def unless_aborted(self, work: Coroutine[Any, Any, _Result]) -> _Result:
-        if self._abort is None:
+        if (abort := self.caller.abort) is None:
             return await work
-        task, aborted = asyncio.create_task(work), asyncio.create_task(self._abort.wait())
+        task, aborted = asyncio.create_task(work), asyncio.create_task(abort.wait())
         try:
             await asyncio.wait([task, aborted], return_when=asyncio.FIRST_COMPLETED)
             if not task.done():

@@ -73,7 +73,7 @@ class _Sender(Resource):
         if self._client is None:
             http = await asyncio.to_thread(import_module, "sandhost.broker.http")
             body_limit = int(self.broker.limits.fetch_body_kib * KIB)
-            daemon, resolve, _ = self.broker.network
+            daemon, resolve, *_ = self.broker.network
             self._client = self._client or http.HttpClient(self.broker.permissions, daemon, resolve, body_limit)
         return await self._client.send(request, session)
 

@@ -93,7 +93,8 @@ def _print_row(record: "Record") -> None:
     moment = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.time))
     start = f"{moment}  {one_line(record.agent):7}  {verdict_text(record.verdict)}"
     click.echo(f"{start}  {record.hook:15}  {what_was_judged(record)}")
-    notes = [f"{record.policy}: {record.reason or record.verdict}"] if record.policy else []
+    rule = f" [{record.rule}]" if record.rule else ""
+    notes = [f"{record.policy}: {record.reason or record.verdict}{rule}"] if record.policy else []
     notes += [f"{fault.kind} fault: {fault.message}" for fault in record.faults if fault.message != record.reason]
     notes += [f"{entry.policy} would {entry.verdict}: {entry.reason or ''}" for entry in record.audit]
     for note in notes:

@@ -79,6 +79,7 @@ def check(as_json: bool, command: tuple[str, ...]) -> None:
         print_json(decision)
     else:
         why = ": ".join(filter(None, (decision.get("policy"), decision.get("reason"))))
+        why += f" [{decision['rule']}]" if "rule" in decision else ""
         why = why or (
             "no policy objects" if found["judged"] else "no active policy judges commands; see `sandhost list`"
         )

@@ -8,6 +8,7 @@ from sandhost.config.definitions import Transformer
 from sandhost.config.folder import ConfigWarning
 from sandhost.config.schema import Config, PolicySettings
 from sandhost.errors import BadInput
+from sandhost.model.permissions import BUNDLED
 
 
 class Entry(NamedTuple):
@@ -45,7 +46,9 @@ class Entry(NamedTuple):
         bound = self.settings.granted_to
         if self.is_foreign:
             return self.settings.grants if bound and bound == digest else ()
-        return ("explain", *(self.settings.grants if bound in (None, digest) else ()))
+        # A tenant's own policies come as text.
+        is_bundled = self.origin == "bundled" or (self.origin == "tenant" and self.source is None)
+        return ("explain", *(BUNDLED if is_bundled else ()), *(self.settings.grants if bound in (None, digest) else ()))
 
 
 class Incomplete(BadInput):

@@ -69,6 +69,13 @@ class LogSettings(msgspec.Struct, frozen=True):
     keep_days: _Amount = 30
 
 
+class UndoSettings(msgspec.Struct, frozen=True):
+    keep_days: _Amount = 14
+    # All copies together, and those for one call.
+    total_mib: _Amount = 4096
+    call_mib: _Amount = 512
+
+
 class HostSettings(msgspec.Struct, frozen=True):
     idle_seconds: _Amount = 900
 
@@ -92,6 +99,7 @@ class Config(msgspec.Struct, frozen=True):
     limits: Limits = Limits()
     log: LogSettings = LogSettings()
     host: HostSettings = HostSettings()
+    undo: UndoSettings = UndoSettings()
     policies: dict[str, PolicySettings] = {}
     quotas: Quotas = Quotas()
     tenants: dict[str, Quotas] = {}
@@ -157,10 +165,10 @@ def _config(document: dict[str, Any]) -> Config:
         name: _quotas(usual | _table(table, "tenants", name), "tenants", name)
         for name, table in _table(document.get("tenants", {}), "tenants").items()
     }
-    log = _convert(_table(document.get("log", {}), "log"), LogSettings, "log")
-    host = _convert(_table(document.get("host", {}), "host"), HostSettings, "host")
-    tables = {"limits": limits, "log": log, "host": host, "policies": policies, "quotas": quotas, "tenants": tenants}
-    return _convert(document | tables, Config)
+    plain = {"log": LogSettings, "host": HostSettings, "undo": UndoSettings}
+    tables = {name: _convert(_table(document.get(name, {}), name), kind, name) for name, kind in plain.items()}
+    built = {"limits": limits, "policies": policies, "quotas": quotas, "tenants": tenants}
+    return _convert(document | tables | built, Config)
 
 
 def _quotas(table: dict[str, Any], *keys: str) -> Quotas:

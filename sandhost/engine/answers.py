@@ -1,5 +1,6 @@
 """What a hook returned, checked against the catalogue."""
 
+import re
 from typing import Any, Literal
 
 import msgspec
@@ -14,9 +15,16 @@ from sandhost.views.message_text import text_block
 
 LONGEST_REASON = 1000
 
-# By shape: the other key that it may have, besides "context".
-_SHAPES = {"block": "reason", "ask": "reason", "approve": "optionId", "handled": "reply", "transform": None}
-_KEYS = (*_SHAPES, "context", "reason", "optionId", "reply")
+# By shape: the other keys that it may have, besides "context".
+_SHAPES = {
+    "block": ("reason", "rule"),
+    "ask": ("reason", "rule"),
+    "approve": ("optionId",),
+    "handled": ("reply",),
+    "transform": (),
+}
+_KEYS = (*_SHAPES, "context", "reason", "rule", "optionId", "reply")
+_RULE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:/-]{0,63}")
 
 
 class Answer(msgspec.Struct):
@@ -26,6 +34,7 @@ class Answer(msgspec.Struct):
     transform: Json | None = None
     reply: list[Json] | None = None
     context: str | None = None
+    rule: str | None = None
 
     @property
     def action(self) -> Verdict | Literal["transform", "context"]:
@@ -56,10 +65,12 @@ def read_answer(hook: Hook, value: Any) -> Answer:
         if key in _SHAPES or key == "context":
             if key not in hook.returns:
                 raise _wrong(f'{choices}; not "{key}"')
-        elif shape is None or key != _SHAPES[shape]:
+        elif shape is None or key not in _SHAPES[shape]:
             raise _wrong(f'"{key}" does not go with "{shape}"' if shape else choices)
 
-    answer = Answer(context=_text(value, "context"), option_id=_text(value, "optionId"))
+    answer = Answer(context=_text(value, "context"), option_id=_text(value, "optionId"), rule=_text(value, "rule"))
+    if answer.rule is not None and not _RULE.fullmatch(answer.rule):
+        raise _wrong('"rule" must be a short name with no spaces, such as "git.discard"')
     if shape == "transform":
         if not isinstance(value[shape], dict):
             raise _wrong('"transform" must be the event')

@@ -9,11 +9,12 @@ import contextlib
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from time import perf_counter, time
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
 
 from sandhost.config.schema import Limits
+from sandhost.engine import activity
 from sandhost.engine.event_state import EventState
 from sandhost.engine.merge import merge, unjudged, unlogged, unreadable_call
 from sandhost.engine.ordering import Turn
@@ -65,6 +66,8 @@ class Evaluation(Turn):
     calls_running: int = 0
     has_reports: bool = False
     lacks_state: bool = False
+    # What the calls to the host have done for it, by kind, for later calls and the log.
+    done: dict[str, Any] | None = None
     _earlier: Json | None = None
     _rewriter: str | None = None
     _checked_depth: int = 1 << 30
@@ -142,6 +145,8 @@ class Evaluation(Turn):
                 result.messages += evaluator.provider.notices(policies, session, event)
 
         # 7. Answer, and let the next event go.
+        if isinstance(policies, PolicySet) and policies.inspects:
+            self._note_activity(result, policies.stores_root)
         for policy in selection.policies:
             policy.users -= 1
         ordering.leave(self, session.last)
@@ -280,7 +285,7 @@ class Evaluation(Turn):
                 record.policy_ms[call.policy.name] = call.milliseconds
         if decision.verdict != "continue" or decision.faults or decision.audit or decision.event:
             record.policy, record.reason, record.rewritten = decision.policy, decision.reason, bool(decision.event)
-            record.faults, record.audit = decision.faults, decision.audit
+            record.rule, record.faults, record.audit = decision.rule, decision.faults, decision.audit
             record.policy_hash = next((each.policy.digest for each in calls if each.policy.name == record.policy), None)
         return record
 
@@ -295,6 +300,14 @@ class Evaluation(Turn):
 
         storage.backend.log.add(storage.tables, record, written)
         yield
+
+    def _note_activity(self, result: Decision | SandhostError, is_stored: bool) -> None:
+        workspace, hook = self.session.workspace, self.hook
+        never_runs = hook is TOOL_PERMISSION and isinstance(result, Decision) and result.verdict == "block"
+        if workspace.on_disk and hook.name in activity.HOOKS and not (never_runs or self.event.dry_run):
+            has_changed = workspace.activity.note(hook.name, self.event)
+            if has_changed and is_stored:
+                workspace.store_activity(self.evaluator.storage, self.session.key)
 
     # For its policy calls.
 

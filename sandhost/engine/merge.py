@@ -41,7 +41,13 @@ def merge(hook: Hook, event: Event, votes: list[Vote], final: Subject | None, re
     if top and top.answer.verdict != "continue":
         answer = top.answer
         decision = Decision(
-            answer.verdict, top.policy, answer.reason, top.explained, answer.option_id, reply=answer.reply
+            answer.verdict,
+            top.policy,
+            answer.reason,
+            top.explained,
+            answer.option_id,
+            reply=answer.reply,
+            rule=answer.rule,
         )
     if decision.verdict == "ask" and not event.can_ask:
         decision.verdict = "block"

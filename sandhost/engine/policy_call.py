@@ -1,6 +1,5 @@
 """One policy's part in one event: a call for each of the event's commands, and what comes of each answer or fault."""
 
-import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from time import perf_counter
@@ -8,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from sandhost.broker.caller import Caller
 from sandhost.config.schema import KIB
 from sandhost.engine.answers import LONGEST_REASON, Answer, read_answer
 from sandhost.engine.backoff import COSTLY_FAULTS, Backoff
+from sandhost.engine.caller import EventCaller
 from sandhost.engine.merge import Vote
 from sandhost.errors import PolicyFault
 from sandhost.jail.frames import NOTHING_DONE, Done, check_json, read_value
@@ -151,11 +152,8 @@ class PolicyCall(Call):
     def _function(self, hook: Hook) -> tuple[str, str]:
         return "hook" if hook.returns else "observe", self.policy.hooks[hook.name]
 
-    @property
-    def abort(self) -> asyncio.Event:
-        # A hook on the closing itself gets to finish its requests.
-        evaluation = self._evaluation
-        return evaluation.evaluator.stopped if evaluation.hook.name == "session:close" else evaluation.ended
+    def caller(self) -> Caller:
+        return EventCaller(self._evaluation, self)
 
     def _reported(self) -> Report:
         if self.report is None:
@@ -219,7 +217,7 @@ class PolicyCall(Call):
             answer.reason = f'policy "{policy.name}" gave no reason'
         if policy.audited:
             if answer.action != "continue":
-                self._reported().audit.append(Audit(policy.name, answer.action, answer.reason))
+                self._reported().audit.append(Audit(policy.name, answer.action, answer.reason, answer.rule))
             return
         vote = Vote(policy.name, answer, "explain" in policy.permissions, self._subject, self._part)
         self._reported().votes.append(vote)

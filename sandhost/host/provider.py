@@ -7,6 +7,7 @@ from sandhost.broker.call import Network
 from sandhost.concurrency.polling import Poller
 from sandhost.config.entry import PolicyFinder
 from sandhost.config.receipts import moved_settings
+from sandhost.disk.service import Disk
 from sandhost.engine.sessions import Session
 from sandhost.home import Home
 from sandhost.host.notices import HostNotices
@@ -38,8 +39,12 @@ class LocalPolicies:
         self._storage = storage
         self._watch = watch
         self._is_users = file is not None
+        self._disk = Disk(home)
         self._services = Services(
-            Supervisor(Poller()), network, self._commands_changed, (*home.folders, *moved_settings(home))
+            Supervisor(Poller()),
+            network._replace(disk=self._disk),
+            self._commands_changed,
+            (*home.folders, *moved_settings(home)),
         )
         self._retirement, last_good = Retirement(), LastGood(file)
         self.running = RunningPolicies(last_good, self._services, self._retirement)
@@ -93,6 +98,7 @@ class LocalPolicies:
         self._snapshot = snapshot(self._finder)
         await self.running.load(self._finder, again)
         loaded = self.running.loaded
+        self._disk.settings = loaded.config.undo
         if self._is_users:
             self._storage.backend.state.keep_days = loaded.config.log.keep_days
         if self._notices and self._watch:
@@ -129,3 +135,4 @@ class LocalPolicies:
             await self._retirement.finish(patience)
         finally:
             self._services.supervisor.close()
+            self._disk.close()

@@ -33,6 +33,7 @@ class Audit(msgspec.Struct, omit_defaults=True):
     policy: str
     verdict: Verdict | Literal["transform", "context"]
     reason: str | None = None
+    rule: str | None = None
 
 
 class Decision(msgspec.Struct, omit_defaults=True):
@@ -48,6 +49,8 @@ class Decision(msgspec.Struct, omit_defaults=True):
     messages: list[Message] = []
     faults: list[Fault] = []
     audit: list[Audit] = []
+    # Which of the policy's rules stopped the call, if it says.
+    rule: str | None = None
 
     @property
     def reason_for_model(self) -> str:

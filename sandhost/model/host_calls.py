@@ -13,6 +13,7 @@ from sandhost.util.text import quoted
 
 # Asks for whichever URL prefixes the user grants. It cannot itself be granted.
 ANY_URL = "fetch:*"
+ANY_FILE = "read:/**"
 
 # The host speaks these itself: with them a policy could answer for the host or take it off a session.
 _HOST_METHODS = (
@@ -51,6 +52,8 @@ class HostCall(NamedTuple):
     subject: tuple[str, str] | None = None
     # Raises `BadInput` for a subject that cannot be granted.
     check_subject: Callable[[str], None] = lambda subject: None
+    # It uses the disk or the programs of the machine that the session is on, and elsewhere says that it cannot.
+    is_local: bool = False
 
     @property
     def annotation(self) -> str:
@@ -76,6 +79,19 @@ def _check_method(method: str) -> None:
         raise BadInput(f"{quoted(method)} belongs to the host and cannot be granted")
 
 
+def _check_glob(glob: str) -> None:
+    if ".." in glob.split("/"):
+        raise BadInput(f'{quoted(f"read:{glob}")} must not hold "..": start it with / or ~/ to leave the project')
+
+
+def _risk_of_read(glob: str) -> str:
+    if f"read:{glob}" == ANY_FILE:
+        return "read any file that you can, keys and passwords included"
+    return f"read every file that matches {glob}{'' if glob.startswith(('/', '~/')) else ' in each of your projects'}"
+
+
+_PATHS = Parameter("paths", "list", "the paths", annotation="(string|sandhost.Selection)[]")
+
 HOST_CALLS = {
     call.name: call
     for call in (
@@ -99,6 +115,35 @@ HOST_CALLS = {
             lambda method: f"call {method} on the hydra daemon, in your name, for its own session",
             ("a method", "hydra-acp/agents/list"),
             _check_method,
+        ),
+        HostCall(
+            "inspect",
+            (_PATHS,),
+            "sandhost.Inspection",
+            "sandhost.broker.disk:Inspect",
+            lambda _: "learn the names and sizes of all your files, and which have changes that are not committed",
+            is_local=True,
+        ),
+        HostCall(
+            "keep",
+            (_PATHS,),
+            "sandhost.Kept",
+            "sandhost.broker.disk:Keep",
+            lambda _: "fill the store of `sandhost undo` with copies of your files, and so push older copies out",
+            is_local=True,
+        ),
+        HostCall(
+            "read",
+            (
+                Parameter("path", "string", "the path"),
+                Parameter("options", "table", "the options", True, "{ committed?: boolean }"),
+            ),
+            "sandhost.Text",
+            "sandhost.broker.disk:Read",
+            _risk_of_read,
+            ("a glob", "docs/*.md"),
+            _check_glob,
+            is_local=True,
         ),
     )
 }

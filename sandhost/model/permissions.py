@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable
 
 from sandhost.errors import BadInput
-from sandhost.model.host_calls import ANY_URL, HOST_CALLS
+from sandhost.model.host_calls import ANY_FILE, ANY_URL, HOST_CALLS
 from sandhost.model.urls import Address
 from sandhost.util.text import quoted, unknown
 
@@ -15,9 +15,12 @@ _RISKS = {
     "transform": "rewrite commands, edits and prompts into whatever it likes, which gives it the agent's shell",
     "context": "add instructions to what the model reads",
     "emit": "write in the conversation as if it were the agent, and answer your prompts itself",
+    "redact": "hide any part of a tool's output from the model, such as a warning or a failing test",
     "control": "stop you from cancelling the agent, or from switching it to a stricter mode",
 }
 SIMPLE = tuple(_RISKS)
+# What the bundled policies hold with no grant, if they ask for it.
+BUNDLED = ("inspect", "keep", ANY_FILE, "redact")
 
 
 def check_permission(permission: str) -> None:
@@ -47,6 +50,8 @@ def covers(wide: str, narrow: str) -> bool:
     outer, inner = _prefix(wide), _prefix(narrow)
     if wide == ANY_URL:
         return inner is not None
+    if wide == ANY_FILE:
+        return narrow.startswith("read:")
     return outer.covers(inner) if outer and inner else wide == narrow
 
 
@@ -56,7 +61,7 @@ class Permissions:
 
     def __init__(self, policy: str, asked: Iterable[str], granted: Iterable[str], is_hosted: bool = False) -> None:
         self._policy = policy
-        self._is_hosted = is_hosted
+        self.is_hosted = is_hosted
         self.asked = {"explain", *asked}
         granted = set(granted)
         # Where two fetch prefixes overlap, the narrower one is held.
@@ -82,7 +87,7 @@ class Permissions:
         if ANY_URL in (asked, permission):
             asked = "fetch:URL-PREFIX" if permission == ANY_URL else permission
         step = "run: " + shlex.join(["sandhost", "grant", self._policy, asked or permission])
-        if self._is_hosted:
+        if self.is_hosted:
             step = f'name it in "grants" with PUT /v1/policies/{self._policy}/settings'
         if asked:
             return f"{quoted(asked)} is not granted; to grant it, {step}"

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import cbor2
 
+from sandhost.broker.caller import Caller
 from sandhost.errors import PolicyFault
 from sandhost.jail.frames import Done
 from sandhost.model.decisions import Message
@@ -34,10 +35,8 @@ class Call:
     # Behind `ctx.signal.aborted`.
     ended: asyncio.Event | None = None
 
-    @property
-    def abort(self) -> asyncio.Event | None:
-        """What ends a waiting call to the host."""
-        return None
+    def caller(self) -> Caller:
+        return Caller()
 
     def raw(self) -> Any:
         return {}

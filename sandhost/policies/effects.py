@@ -121,4 +121,4 @@ class Effects:
         self._host_calls += 1
         if self._host_calls > policy.limits.host_calls and not policy.permissions.trusted:
             raise PolicyFault("size", f"made more than the limit of {policy.limits.host_calls} calls to the host")
-        return await policy.broker.call(name, arguments, self._session, self._call.abort)
+        return await policy.broker.call(name, arguments, self._call.caller())

@@ -60,6 +60,8 @@ class PolicySet(dict[str, HookPolicies]):
         self.notices = notices
         # Whether a session's project root must outlast this process.
         self.stores_root = stores_root
+        # Whether any may ask which files are the session's own.
+        self.inspects = any(each.permissions.trusted or "inspect" in each.permissions for each in policies)
 
     def __missing__(self, hook: str) -> HookPolicies:
         self[hook] = HookPolicies(HOOKS[hook], [policy for policy in self.policies if hook in policy.hooks])

@@ -12,6 +12,7 @@ from sandhost.config.lock import read_lock
 from sandhost.config.schema import MIB, Config, Limits, PolicySettings, Quotas, read_config, settings_from
 from sandhost.errors import BadInput, OverQuota
 from sandhost.home import Home
+from sandhost.model.host_calls import HOST_CALLS
 from sandhost.model.permissions import SIMPLE, covers
 from sandhost.policies.inspection import try_out
 from sandhost.policies.policy import Services
@@ -107,4 +108,6 @@ class Rules(NamedTuple):
         return msgspec.structs.replace(settings, grants=grants).within(**msgspec.structs.asdict(self.config.limits))
 
     def _may_grant(self, tenant: str, grant: str) -> bool:
+        if (call := HOST_CALLS.get(grant.partition(":")[0])) and call.is_local:
+            return True  # here it gives nothing
         return grant in SIMPLE or any(covers(f"fetch:{prefix}", grant) for prefix in self.quotas(tenant).fetch)

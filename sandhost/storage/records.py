@@ -50,6 +50,7 @@ class Record(msgspec.Struct, omit_defaults=True):
     policy_ms: dict[str, float] = {}
     # The project's root, where that is not `cwd`.
     project: str | None = None
+    rule: str | None = None
     # Set when it is read.
     id: int | None = None
 
@@ -81,7 +82,7 @@ def masked(record: Record) -> Record:
         tool=tool,
         reason=record.reason and _safe(record.reason),
         faults=[Fault(fault.policy, fault.kind, _safe(fault.message)) for fault in record.faults],
-        audit=[Audit(entry.policy, entry.verdict, entry.reason and _safe(entry.reason)) for entry in record.audit],
+        audit=[msgspec.structs.replace(each, reason=each.reason and _safe(each.reason)) for each in record.audit],
     )
 
 

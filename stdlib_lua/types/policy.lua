@@ -22,65 +22,6 @@
 ---@field default? any
 ---@field choices? string[] The values that it, or each of its items, may have
 
----@class sandhost.Hooks
----@field ["tool:permission"]? fun(event: sandhost.ToolEvent, ctx: sandhost.Context): sandhost.Answer?
----@field ["prompt:pre"]? fun(event: sandhost.TextEvent, ctx: sandhost.Context): sandhost.Answer?
----@field ["session:new"]? fun(event: sandhost.Event, ctx: sandhost.Context): sandhost.Answer?
----@field ["session:load"]? fun(event: sandhost.Event, ctx: sandhost.Context): sandhost.Answer?
----@field ["mode:change"]? fun(event: sandhost.Event, ctx: sandhost.Context): sandhost.Answer?
----@field ["session:cancel"]? fun(event: sandhost.Event, ctx: sandhost.Context): sandhost.Answer?
----@field ["auth:required"]? fun(event: sandhost.Event, ctx: sandhost.Context): sandhost.Answer?
----@field ["tool:start"]? fun(event: sandhost.ToolEvent, ctx: sandhost.Context): sandhost.Answer?
----@field ["tool:progress"]? fun(event: sandhost.ToolEvent, ctx: sandhost.Context): sandhost.Answer?
----@field ["message:assistant"]? fun(event: sandhost.TextEvent, ctx: sandhost.Context): sandhost.Answer?
----@field ["message:thought"]? fun(event: sandhost.TextEvent, ctx: sandhost.Context): sandhost.Answer?
----@field ["message:user"]? fun(event: sandhost.TextEvent, ctx: sandhost.Context): sandhost.Answer?
----@field ["plan:update"]? fun(event: sandhost.Event, ctx: sandhost.Context): sandhost.Answer?
----@field ["mode:update"]? fun(event: sandhost.Event, ctx: sandhost.Context): sandhost.Answer?
----@field ["commands:update"]? fun(event: sandhost.Event, ctx: sandhost.Context): sandhost.Answer?
----@field ["tool:post"]? fun(event: sandhost.ToolEvent, ctx: sandhost.Context): sandhost.Answer?
----@field ["session:open"]? fun(event: sandhost.Event, ctx: sandhost.Context): sandhost.Answer?
----@field ["session:close"]? fun(event: sandhost.Event, ctx: sandhost.Context)
----@field ["session:idle"]? fun(event: sandhost.Event, ctx: sandhost.Context)
----@field ["turn:end"]? fun(event: sandhost.Event, ctx: sandhost.Context)
----@field ["permission:replied"]? fun(event: sandhost.Event, ctx: sandhost.Context)
----@field ["file:edited"]? fun(event: sandhost.ToolEvent, ctx: sandhost.Context)
----@field ["agent:initialize"]? fun(event: sandhost.Event, ctx: sandhost.Context)
----@field ["agent:swap"]? fun(event: sandhost.Event, ctx: sandhost.Context)
----@field compaction? fun(event: sandhost.Event, ctx: sandhost.Context)
----@field ["permission:pre"]? fun(event: sandhost.ToolEvent, ctx: sandhost.Context): sandhost.Answer?
-
----@class sandhost.Event
----@field [string] any The fields of the ACP payload
-
----@class sandhost.ToolEvent: sandhost.Event
----@field tool sandhost.Tool
-
----@class sandhost.TextEvent: sandhost.Event
----@field text string
-
----@class sandhost.Tool
----@field name string
----@field kind "read"|"edit"|"delete"|"move"|"search"|"execute"|"think"|"fetch"|"switch_mode"|"other"
----@field paths string[] Absolute and normalised. A search's file filter is among them, as a glob
----@field urls string[]
----@field command? string
----@field language? "powershell" Set where `command` is not for a POSIX shell
----@field cwd? string The folder that the command runs in, if the call names one
----@field content? string The text being written
----@field output? string
-
----@class sandhost.Answer
----@field block? true
----@field ask? true
----@field reason? string
----@field approve? true
----@field optionId? string
----@field transform? sandhost.Event
----@field handled? true
----@field reply? string|table[]
----@field context? string
-
 ---@class sandhost.Context
 ---@field sessionId string
 ---@field cwd? string Only for resolving relative paths: the model can choose it
@@ -96,6 +37,9 @@
 ---@field emit fun(text: string)
 ---@field fetch fun(url: string, options?: sandhost.Request): sandhost.Reply
 ---@field rpc fun(method: string, params?: table): any
+---@field inspect fun(paths: (string|sandhost.Selection)[]): sandhost.Inspection
+---@field keep fun(paths: (string|sandhost.Selection)[]): sandhost.Kept
+---@field read fun(path: string, options?: { committed?: boolean }): sandhost.Text
 ---@field registerCommand fun(spec: sandhost.CommandSpec, handler: sandhost.CommandHandler)
 ---@field signal { aborted: boolean }
 ---@field granted fun(permission: string): boolean
@@ -119,6 +63,7 @@
 ---@field can? { ask?: boolean, rewrite?: boolean }
 ---@field expect? "continue"|"block"|"ask"|"approve"|"handled"
 ---@field reason? string
+---@field rule? string
 ---@field context? string
 ---@field rewritten? string
 ---@field message? string
@@ -133,4 +78,7 @@
 ---@field home? string
 ---@field fetch? table<string, table>
 ---@field rpc? table<string, any>
+---@field inspect? table<string, table> By path: its facts
+---@field keep? table<string, string> By path: the error that keeping it gives
+---@field read? table<string, string> By path: its text
 ---@field steps? sandhost.Step[]

@@ -95,7 +95,7 @@ def test_the_editor_annotations_cover_the_api():
         block = re.search(rf"---@class sandhost\.{kind}\b.*\n((?:---@field.*\n)+)", text)[1]
         return set(re.findall(r'---@field \[?"?([\w:]+)', block))
 
-    assert fields("policy", "Hooks") == {*HOOKS, *ALIASES}
+    assert fields("hooks", "Hooks") == {*HOOKS, *ALIASES}
     assert fields("policy", "Case") | fields("policy", "Step") == {*Case.__struct_fields__, *HOST_CALLS} - {"mocks"}
     for name, functions in MODULES.items():
         assert fields(name, name) - {"of"} == set(functions)

@@ -11,7 +11,8 @@ from sandhost.resources import BUNDLED_POLICIES
 from tests.guards.calls import BUNDLED, configured, file_tool, wrong
 from tests.support.events import shell
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "guards.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
+MANUAL = "".join(page.read_text() for page in sorted(DOCS.glob("*.md")))
 
 
 async def test_the_manual_has_each_declared_setting(home, open_host):
@@ -26,12 +27,16 @@ async def test_the_manual_has_each_declared_setting(home, open_host):
     declared = {name: json.loads(message.text) for name, message in zip(BUNDLED, messages, strict=True)}
 
     rows = re.findall(r"^\| `([\w-]+)` \| `(\w+)` \| (\w+) \| (?:`(.*?)` )?\| (.*) \|$", MANUAL, re.MULTILINE)
-    assert [(*row[:3], json.loads(row[3] or "null"), row[4]) for row in rows] == [
-        (name, key, setting["type"], setting.get("default"), setting["description"])
+    assert {row[:2]: (row[2], json.loads(row[3] or "null"), row[4]) for row in rows} == {
+        (name, key): (setting["type"], setting.get("default"), setting["description"])
         for name, settings in declared.items()
         for key, setting in settings.items()
-    ]
-    groups = re.findall(r"^\| `(\w+)` \|", MANUAL.partition("| Group |")[2], re.MULTILINE)
+    }
+    groups = re.findall(
+        r"^\| `(\w+)` \|",
+        (DOCS / "shell-guard.md").read_text().partition("| Group |")[2].split("\n\n")[0],
+        re.MULTILINE,
+    )
     assert groups == declared["shell-guard"]["skip"]["choices"]
 
 

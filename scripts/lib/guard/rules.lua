@@ -10,9 +10,9 @@ function rules.set(words)
   return set
 end
 
-function rules.block(reason) return { block = true, reason = reason } end
+function rules.block(reason, rule) return { block = true, reason = reason, rule = rule } end
 
-function rules.ask(reason) return { ask = true, reason = reason } end
+function rules.ask(reason, rule) return { ask = true, reason = reason, rule = rule } end
 
 function rules.has(command, flags)
   for flag in flags:gmatch("%S+") do
