@@ -156,6 +156,36 @@ def test_a_command_is_described():
 
 
 @pytest.mark.parametrize(
+    ("line", "flags", "operands"),
+    [
+        ("pip3 install -r a.txt -e . b", {"-r": "a.txt", "-e": "."}, "install b"),
+        ("python -m pip install --target lib b", {"--target": "lib"}, "install b"),
+        ("uv --directory d pip install -r a.txt", {"--directory": "d", "-r": "a.txt"}, "pip install"),
+        ("poetry -C d add -G dev b", {"-C": "d", "-G": "dev"}, "add b"),
+        ("npm --prefix d run s -w web", {"--prefix": "d", "-w": "web"}, "run s"),
+        ("pnpm --filter web -w run s", {"--filter": "web", "-w": True}, "run s"),
+        ("yarn --cwd d s", {"--cwd": "d"}, "s"),
+        ("bun run --cwd d s", {"--cwd": "d"}, "run s"),
+        ("bun --filter web s", {"--filter": "web"}, "s"),
+        ("cargo test -p core --features a b", {"-p": "core", "--features": "a"}, "test b"),
+        ("go test -run A -count=1 ./...", {"-run": "A", "-count": "1"}, "test ./..."),
+        ("gem install b -v 1.2", {"-v": "1.2"}, "install b"),
+        ("apt-get -t stable install -y b", {"-t": "stable", "-y": True}, "install b"),
+        ("make -C d -f F -j 4 all", {"-C": "d", "-f": "F", "-j": "4"}, "all"),
+        ("make -sCd -j all -l2", {"-s": True, "-C": "d", "-j": True, "-l": "2"}, "all"),
+        ("git --work-tree w clean -fe keep", {"--work-tree": "w", "-f": True, "-e": "keep"}, "clean"),
+        ("git restore --sou HEAD~ a", {"--source": "HEAD~"}, "restore a"),
+        ("git checkout --conflict merge a", {"--conflict": "merge"}, "checkout a"),
+        ("git switch --force -C b main", {"--force": True, "-C": "b"}, "switch main"),
+        ("git stash push -m why a", {"-m": "why"}, "stash push a"),
+    ],
+)
+def test_a_value_is_no_operand(line, flags, operands):
+    flagged = {flag: value for flag, value in last(line)["flags"].items() if flag != "--"}
+    assert (flagged, " ".join(last(line)["operands"])) == (flags, operands)
+
+
+@pytest.mark.parametrize(
     ("line", "via"),
     [
         ("sudo -u a -- env -i B=1 timeout -s KILL 5 nice -n 3 run -x y", "sudo env timeout nice"),

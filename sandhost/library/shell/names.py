@@ -9,12 +9,13 @@ _ALIASES = {
     **dict.fromkeys(("bash", "zsh", "dash", "ksh", "ash", "fish", "csh", "tcsh"), "sh"),
     **dict.fromkeys(("podman", "nerdctl"), "docker"),
     **dict.fromkeys(("gawk", "mawk"), "awk"),
-    **dict.fromkeys(("nodejs", "bun", "tsx", "ts-node"), "node"),
+    **dict.fromkeys(("nodejs", "tsx", "ts-node"), "node"),
     "docker-compose": "docker compose",
     **dict.fromkeys(("powershell", "powershell.exe", "PowerShell", "PowerShell.exe", "pwsh.exe"), "pwsh"),
     "oc": "kubectl",
     "ug": "ugrep",
     "fdfind": "fd",
+    "gmake": "make",
     "gsed": "sed",
     "grm": "rm",
     "flyctl": "fly",
@@ -25,7 +26,7 @@ _VERSIONED = re.compile(r"(python|pypy|perl|ruby|php|pip|lua)[\d.]+|([^@]+)@[\w.
 # By interpreter: its language, and the options whose value is code.
 INTERPRETERS = {
     "python": ("python", "-c"),
-    "node": ("javascript", "-e --eval -p --print"),
+    **dict.fromkeys(("node", "bun"), ("javascript", "-e --eval -p --print")),
     "deno eval": ("javascript", ""),
     "perl": ("perl", "-e -E"),
     "ruby": ("ruby", "-e"),

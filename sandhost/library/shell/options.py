@@ -1,5 +1,6 @@
 """Tells a command's flags from its operands."""
 
+from sandhost.library.shell import package_managers
 from sandhost.library.shell.model import Command, Flags, Word
 
 _KUBE = "-n --namespace --context --cluster --kubeconfig --kube-context -l --selector -o --output -f --filename -c -k"
@@ -16,14 +17,17 @@ _GREP = (
 
 # By program: the options that take the next word as their value. Most programs need no entry.
 _VALUED = {
-    "git": "-C -c --git-dir --work-tree --namespace --config-env",
+    **package_managers.VALUED,
+    "git": "-C -c --git-dir --work-tree --namespace --config-env --attr-source",
     "git commit": "-m --message -F --file -C -c --author --date",
     "git push": "-o --push-option --repo --receive-pack --exec",
     "git clean": "-e --exclude",
-    "git checkout": "-b -B --orphan",
-    "git switch": "-c -C --create --orphan",
-    "git restore": "-s --source",
-    "git stash": "-m --message",
+    "git checkout": "-b -B --orphan --conflict --pathspec-from-file",
+    "git switch": "-c -C --create --force-create --orphan --conflict",
+    "git restore": "-s --source --conflict --pathspec-from-file",
+    **dict.fromkeys(("git reset", "git rm"), "--pathspec-from-file"),
+    "git worktree": "-b -B --reason --expire",
+    "git stash": "-m --message --pathspec-from-file",
     "git log": "-n -S -G --grep --author --since --until",
     "git grep": _GREP,
     "git rebase": "-x --exec --onto",
@@ -98,18 +102,13 @@ _VALUED = {
     "ssh": "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w",
     "ansible": "-a --args -m -i -u -e",
     "sshpass": "-p -f",
-    "npx": "-p --package -c --call",
-    "uv run": "--with -p --python --project --directory --env-file --extra --group --package",
-    "uvx": "--from --with -p --python",
-    "conda run": "-n --name -p --prefix",
     "dotenv": "-e -f -c",
     "tmux": "-L -S -f -s -t -n -c",
     "screen": "-S",
     "nix-shell": "--run --command",
     **dict.fromkeys(("vagrant ssh", "gcloud compute ssh"), "-c --command"),
     **dict.fromkeys(("heroku run", "fly ssh console"), "-a --app -C --command"),
-    **dict.fromkeys(("poetry run", "pipenv run", "pdm run", "hatch run", "pipx run", "bundle exec"), ""),
-    **dict.fromkeys(("npm exec", "pnpm exec", "pnpm dlx", "yarn exec", "yarn dlx", "bun x", "deno eval"), ""),
+    **dict.fromkeys(("pipenv run", "pdm run", "hatch run", "bundle exec", "deno eval"), ""),
     **dict.fromkeys(("direnv exec", "mise exec", "aws-vault exec", "ip netns exec", "lxc exec", "adb shell"), ""),
     "sh": "-o +o -O --rcfile --init-file",
     "python": "-c -m -W -X",
@@ -122,15 +121,28 @@ VALUED = {program: frozenset(options.split()) for program, options in _VALUED.it
 _HAVE_SUBCOMMANDS = {program.rsplit(" ", count)[0] for program in VALUED for count in range(1, program.count(" ") + 1)}
 # Their long options have one dash.
 ONE_DASH = frozenset("find terraform tofu terragrunt sqlite3 duckdb go java openssl ffmpeg kill pkill killall".split())
-# These take any unique beginning of a long option.
+# These take any unique beginning of a long option. An option that begins another comes before it.
 _ABBREVIATED = {
     "rm": "--recursive --force",
-    "git reset": "--hard",
+    **dict.fromkeys(("cp", "mv", "ln"), "--recursive --force --target-directory --no-clobber --backup --suffix"),
+    **dict.fromkeys(("chmod", "chown", "chgrp"), "--recursive --reference"),
+    "truncate": "--size --reference",
+    "tee": "--append",
+    "tar": "--remove-files --extract --directory",
+    "wget": "--method --output-document",
+    "wipefs": "--all --offset --no-act",
+    "make": "--directory --file --makefile --dry-run --just-print",
+    "git reset": "--hard --merge --keep",
     "git push": "--force --force-with-lease --mirror --delete --prune --dry-run",
-    "git clean": "--force --dry-run",
-    "git checkout": "--force",
-    "git restore": "--staged --worktree",
-    "git branch": "--delete --force",
+    "git clean": "--force --dry-run --exclude --interactive",
+    "git checkout": "--force --conflict --orphan --patch --pathspec-from-file",
+    "git switch": "--force --discard-changes --create --force-create --conflict --orphan",
+    "git restore": "--staged --worktree --source --conflict --patch --pathspec-from-file",
+    "git branch": "--delete --force --move --remotes",
+    "git tag": "--delete --force",
+    "git rm": "--force --cached --dry-run",
+    **dict.fromkeys(("git worktree", "git submodule", "git checkout-index"), "--force"),
+    "git gc": "--prune",
     "sed": "--in-place",
     "sort": "--output --compress-program",
 }
@@ -145,11 +157,24 @@ def is_subcommand(program: str, word: str) -> bool:
     return longer in VALUED or longer in _HAVE_SUBCOMMANDS or (program == "git" and " " not in word)
 
 
+def _with_counts_joined(words: list[Word], program: str) -> list[Word]:
+    """`-j 4` and `-j4` as `-j=4`. The number is optional, so another word after the option is an operand."""
+    joined: list[Word] = []
+    for word in words:
+        if word.text.isdigit() and joined and joined[-1].text in package_managers.COUNTED[program]:
+            joined[-1] = word.but(f"{joined[-1].text}={word.text}")
+        elif word.text[2:].isdigit() and word.text[:2] in package_managers.COUNTED[program]:
+            joined.append(word.but(f"{word.text[:2]}={word.text[2:]}"))
+        else:
+            joined.append(word)
+    return joined
+
+
 def split(words: list[Word], program: str, flags: Flags, operands_before_rest: int | None = None) -> list[Word]:
     """Adds to `flags` and returns the operands. After so many operands, the rest is left as it is."""
     valued = VALUED.get(program, ())
     operands: list[Word] = []
-    remaining = iter(words)
+    remaining = iter(_with_counts_joined(words, program) if program in package_managers.COUNTED else words)
     for word in remaining:
         text = word.text
         if text == "--":
@@ -159,7 +184,7 @@ def split(words: list[Word], program: str, flags: Flags, operands_before_rest: i
             operands.append(word)
             if operands_before_rest is not None and len(operands) > operands_before_rest:
                 return [*operands, *remaining]
-        elif text[1] == "-" or program in ONE_DASH:
+        elif text[1] == "-" or program in ONE_DASH or (text[2:3] == "=" and text[:2] not in valued):
             name, has_value, value = text.partition("=")
             name = full_name(name, program)
             flags.add(name, value if has_value else next(remaining, Word("")).text if name in valued else True)
@@ -181,6 +206,7 @@ def read_subcommands(command: Command, program: str) -> list[Word]:
         if not (rest and is_subcommand(program, rest[0].text)):
             break
         command.flags.update(flags)
+        command.flags.given += flags.given
         command.operands.append(rest[0])
         program, words = f"{program} {rest[0].text}", rest[1:]
     command.program = program

@@ -31,8 +31,8 @@ WRAPPERS = {
     **_named(
         "nohup setsid nice ionice stdbuf time exec builtin noglob busybox toybox doas pkexec strace ltrace caffeinate"
         " unbuffer chronic fakeroot unshare nsenter systemd-run xvfb-run proxychains torsocks sshpass cross-env dotenv"
-        " uvx bunx shx poetry+run pipenv+run pdm+run hatch+run pipx+run bundle+exec conda+run npm+exec pnpm+exec"
-        " pnpm+dlx yarn+exec yarn+dlx bun+x git+bisect+run wsl",
+        " uvx bunx shx poetry+run pipenv+run pdm+run hatch+run pipx+run bundle+exec conda+run mamba+run pnpm+exec"
+        " micromamba+run uv+tool+run pnpm+dlx yarn+exec yarn+dlx bun+x git+bisect+run wsl",
         Wrapper(),
     ),
     **_named("timeout gtimeout taskset chrt gosu direnv+exec aws-vault+exec ip+netns+exec mise+exec", Wrapper(own=1)),
@@ -40,7 +40,7 @@ WRAPPERS = {
     "command": Wrapper(idle="-v -V"),
     "env": Wrapper(folder="-C --chdir", script="-S --split-string"),
     "uv run": Wrapper(folder="--directory"),
-    "npx": Wrapper(script="-c --call"),
+    **_named("npx npm+exec", Wrapper(script="-c --call")),
     "flock": Wrapper(own=1, script="-c --command"),
     "chroot": Wrapper(own=1, remote=True, opens_shell=True),
     **_named("watch git+submodule+foreach", Wrapper(joins=True)),
