@@ -31,6 +31,16 @@ class LoggedTool(msgspec.Struct, omit_defaults=True):
     cwd: str | None = None
 
 
+class LoggedTask(msgspec.Struct, omit_defaults=True):
+    """A run of a task. Its input and output are not kept."""
+
+    policy: str
+    name: str
+    duration_ms: float
+    code: int | None = None
+    error: str | None = None
+
+
 class Record(msgspec.Struct, omit_defaults=True):
     time: float
     agent: str
@@ -51,6 +61,9 @@ class Record(msgspec.Struct, omit_defaults=True):
     # The project's root, where that is not `cwd`.
     project: str | None = None
     rule: str | None = None
+    tasks: list[LoggedTask] = []
+    # The policies that took text out of a tool's output.
+    redacted: list[str] = []
     # Set when it is read.
     id: int | None = None
 
