@@ -157,8 +157,8 @@ class LineJudge:
         except BadInput as error:
             self._expect(place, msgspec.UNSET)(error)
             return
-        # Closing ends what the session's hooks wait for. In a recording, they had finished by then.
-        if event.hook == "session:close" and event.session in self._recent_sessions:
+        # These end what the session's hooks wait for. In a recording, they had finished by then.
+        if event.hook in ("session:close", "session:cancel") and event.session in self._recent_sessions:
             await self._wait_until(0)
         self._recent_sessions.add(event.session)
         self._host.submit(self._placed(event), self._expect(place, event_id))

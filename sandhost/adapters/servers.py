@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from yarl import URL
 
+from sandhost.engine.answers import fitted_reason
 from sandhost.engine.evaluation import Review
 from sandhost.engine.merge import merge_decisions, unjudged
 from sandhost.errors import BadInput, SandhostError
@@ -78,9 +79,13 @@ class ServerLink(msgspec.Struct, frozen=True):
         except msgspec.ValidationError as error:
             raise SandhostError(f"{self.url} gave no decision: {error}") from None
         decision.explained = explained
-        decision.policy, decision.reason = (
-            text and one_line(text, 1000) for text in (decision.policy, decision.reason)
-        )
+        # The server does not know what this agent can honour.
+        if decision.output is not None and not event.can_redact:
+            decision.event, decision.output, decision.redacted = None, None, []
+        if event.hook == "turn:end" and not event.can_resume:
+            decision.verdict = "continue"
+        decision.policy = decision.policy and one_line(decision.policy, 1000)
+        decision.reason = decision.reason and fitted_reason(find_hook(event.hook), decision.reason)
         return decision
 
     async def probe(self) -> None:
@@ -137,7 +142,7 @@ class Servers:
         except SandhostError as error:
             remote = unjudged(find_hook(event.hook), event, f"sandhost's server could not judge this: {error}")
         again = None
-        if remote.event:
+        if remote.event and remote.output is None:
             again = await self._host.decide(msgspec.structs.replace(event, event=remote.event, dry_run=True))
         return merge_decisions(event, local, remote, again)
 

@@ -7,15 +7,17 @@ import msgspec
 
 from sandhost.errors import PolicyFault
 from sandhost.jail.frames import check_json, readable
-from sandhost.model.catalogue import Hook
+from sandhost.model.catalogue import TURN_END, Hook
 from sandhost.model.decisions import Verdict
 from sandhost.util.jsonio import Json
-from sandhost.util.text import one_line, unknown
+from sandhost.util.text import one_line, plain_lines, unknown
 from sandhost.views.message_text import text_block
 
 LONGEST_REASON = 1000
+# On `turn:end` the reason is the agent's next prompt, such as the output of a failed check.
+_LONGEST_INSTRUCTION = 10_000
 
-# By shape: the other keys that it may have, besides "context".
+# By shape: the other keys that it may have, besides those that go with any.
 _SHAPES = {
     "block": ("reason", "rule"),
     "ask": ("reason", "rule"),
@@ -23,7 +25,8 @@ _SHAPES = {
     "handled": ("reply",),
     "transform": (),
 }
-_KEYS = (*_SHAPES, "context", "reason", "rule", "optionId", "reply")
+_WITH_ANY = ("context", "redact")
+_KEYS = (*_SHAPES, *_WITH_ANY, "reason", "rule", "optionId", "reply")
 _RULE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:/-]{0,63}")
 
 
@@ -35,12 +38,17 @@ class Answer(msgspec.Struct):
     reply: list[Json] | None = None
     context: str | None = None
     rule: str | None = None
+    redact: list[str] = []
+    # It stands in for a policy that might have redacted.
+    hides_output: bool = False
 
     @property
-    def action(self) -> Verdict | Literal["transform", "context"]:
+    def action(self) -> Verdict | Literal["transform", "redact", "context"]:
         if self.verdict != "continue":
             return self.verdict
-        return "transform" if self.transform is not None else "context" if self.context else "continue"
+        if self.transform is not None:
+            return "transform"
+        return "redact" if self.redact or self.hides_output else "context" if self.context else "continue"
 
 
 def _wrong(message: str) -> PolicyFault:
@@ -62,7 +70,7 @@ def read_answer(hook: Hook, value: Any) -> Answer:
     if len(shapes) > 1:
         raise _wrong(f"the result has both {' and '.join(sorted(shapes))}; return one of them")
     for key in value:
-        if key in _SHAPES or key == "context":
+        if key in _SHAPES or key in _WITH_ANY:
             if key not in hook.returns:
                 raise _wrong(f'{choices}; not "{key}"')
         elif shape is None or key not in _SHAPES[shape]:
@@ -80,10 +88,17 @@ def read_answer(hook: Hook, value: Any) -> Answer:
             raise _wrong(f'"{shape}" must be true; return nothing to let the event pass')
         answer.verdict = shape
     if reason := _text(value, "reason"):
-        answer.reason = one_line(reason.strip(), LONGEST_REASON)
+        answer.reason = fitted_reason(hook, reason)
+    if "redact" in value:
+        answer.redact = _texts(value["redact"])
     if shape == "handled":
         answer.reply = _blocks(value.get("reply"))
     return answer
+
+
+def fitted_reason(hook: Hook, reason: str) -> str:
+    reason = reason.strip()
+    return plain_lines(reason[:_LONGEST_INSTRUCTION]) if hook is TURN_END else one_line(reason, LONGEST_REASON)
 
 
 def _text(value: Json, key: str) -> str | None:
@@ -91,6 +106,14 @@ def _text(value: Json, key: str) -> str | None:
     if text is not None and not isinstance(text, str):
         raise _wrong(f'"{key}" must be a string')
     return text
+
+
+def _texts(given: object) -> list[str]:
+    if given == {}:  # Lua's empty list
+        return []
+    if not isinstance(given, list) or not all(isinstance(text, str) for text in given):
+        raise _wrong('"redact" must be a list of strings')
+    return given
 
 
 def _blocks(reply: object) -> list[Json]:

@@ -3,9 +3,11 @@
 import msgspec
 
 from sandhost.engine.answers import Answer
-from sandhost.model.catalogue import Hook
-from sandhost.model.decisions import HOST, Decision, Fault, Verdict
+from sandhost.model.catalogue import TOOL_POST, Hook
+from sandhost.model.decisions import HOST, REDACTED, Decision, Fault, Message, Verdict
 from sandhost.model.events import Event
+from sandhost.util.jsonio import Json
+from sandhost.views.output import Output, with_output
 from sandhost.views.subject import Part, Subject
 
 LONGEST_CONTEXT = 50_000
@@ -51,7 +53,9 @@ def merge(hook: Hook, event: Event, votes: list[Vote], final: Subject | None, re
         )
     if decision.verdict == "ask" and not event.can_ask:
         decision.verdict = "block"
-    if final and rewriter and decision.verdict not in ("block", "handled"):
+    if hook is TOOL_POST:
+        _change_output(decision, event, votes, final, rewriter)
+    elif final and rewriter and decision.verdict not in ("block", "handled"):
         if event.can_rewrite:
             decision.event = final.result()
         elif hook.on_fault != "continue":
@@ -62,9 +66,39 @@ def merge(hook: Hook, event: Event, votes: list[Vote], final: Subject | None, re
     return decision
 
 
+def _change_output(
+    decision: Decision, event: Event, votes: list[Vote], final: Subject | None, rewriter: str | None
+) -> None:
+    """Redaction comes last, so that no rewrite can bring a text back."""
+    call = final.result() if final else event.event
+    changed = call if rewriter else None
+    redacting = [vote for vote in votes if vote.answer.redact or vote.answer.hides_output]
+    if any(vote.answer.hides_output for vote in redacting):
+        changed = with_output(call, REDACTED)
+    elif redacting and (members := Output(call).redacted([text for vote in redacting for text in vote.answer.redact])):
+        changed = call | members
+    else:
+        redacting = []
+    names = list(dict.fromkeys(vote.policy for vote in redacting))
+    if changed is not None and event.can_redact:
+        _set_output(decision, changed)
+        decision.redacted = names
+    elif changed is not None:
+        notice = (
+            f'policy "{names[0] if names else rewriter}" would have changed a tool\'s output, but {event.agent} cannot'
+        )
+        decision.messages.append(Message(HOST, "notify", "warn", f"{notice} replace this one, so the model reads it"))
+
+
+def _set_output(decision: Decision, call: Json) -> None:
+    decision.event, decision.output = call, Output(call).text or ""
+
+
 def merge_decisions(event: Event, local: Decision, remote: Decision, again: Decision | None) -> Decision:
     """Those of the person's policies and of a server's. `again` is the local one on what the server has rewritten."""
     opinions = [local, remote]
+    # The server was sent the event as the person's policies left it.
+    last = remote if remote.event else local
     if again:
         if again.event or not event.can_rewrite:
             again = Decision("block", HOST, "the server's rewrite cannot be applied as it is", explained=True)
@@ -74,7 +108,9 @@ def merge_decisions(event: Event, local: Decision, remote: Decision, again: Deci
     return msgspec.structs.replace(
         top,
         verdict="block" if top.verdict == "ask" and not event.can_ask else top.verdict,
-        event=None if top.verdict in ("block", "handled") else remote.event or local.event,
+        event=None if top.verdict in ("block", "handled") and last.output is None else last.event,
+        output=last.output,
+        redacted=list(dict.fromkeys(local.redacted + remote.redacted)),
         context=join_contexts([local.context, remote.context]) or None,
         messages=local.messages + remote.messages,
         faults=local.faults + remote.faults,
@@ -99,5 +135,10 @@ def unjudged(hook: Hook, event: Event, problem: str) -> Decision:
     """For an event that a server could not judge. Asking would let the person skip policies that are not theirs."""
     faults = [Fault(HOST, "crash", problem)]
     if hook.on_fault == "continue":
-        return Decision("continue", faults=faults)
+        decision = Decision("continue", faults=faults)
+        if hook is TOOL_POST and event.can_redact:
+            _set_output(decision, with_output(event.event, REDACTED))
+            decision.redacted = [HOST]
+            decision.messages.append(Message(HOST, "notify", "warn", f"a tool's output was hidden: {problem}"))
+        return decision
     return Decision("block", HOST, problem, explained=True, faults=faults)

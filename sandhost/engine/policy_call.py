@@ -9,17 +9,19 @@ import msgspec
 
 from sandhost.broker.caller import Caller
 from sandhost.config.schema import KIB
+from sandhost.engine import resuming
 from sandhost.engine.answers import LONGEST_REASON, Answer, read_answer
 from sandhost.engine.backoff import COSTLY_FAULTS, Backoff
 from sandhost.engine.caller import EventCaller
 from sandhost.engine.merge import Vote
 from sandhost.errors import PolicyFault
 from sandhost.jail.frames import NOTHING_DONE, Done, check_json, read_value
-from sandhost.model.catalogue import Hook
+from sandhost.model.catalogue import TOOL_POST, TURN_END, Hook
 from sandhost.model.decisions import HOST, Audit, Fault, Message, Verdict
 from sandhost.policies.call import Call, Run
 from sandhost.policies.filters import values_of
 from sandhost.policies.policy import Policy
+from sandhost.policies.policy_set import may_redact
 from sandhost.util import jsonio
 from sandhost.views import credentials
 from sandhost.views.packing import Packed
@@ -143,7 +145,8 @@ class PolicyCall(Call):
         evaluation, policy = self._evaluation, self.policy
         hook = evaluation.hook
         self.entry, self.name = self._function(hook)
-        self.who = evaluation.session.who(hook, evaluation.event, policy.uses_project)
+        can_resume = hook is TURN_END and resuming.is_possible(evaluation)
+        self.who = evaluation.session.who(hook, evaluation.event, policy.uses_project, can_resume)
         self.packed = self._subject.packed(self._part, policy.limits)
         self.milliseconds = 0
         self._run = policy.run(self)
@@ -200,6 +203,8 @@ class PolicyCall(Call):
             answer.verdict, answer.option_id = "continue", None
         if answer.context is not None and not self._holds("context"):
             answer.context = None
+        if answer.redact and not self._holds("redact"):
+            answer.redact = []
         return answer, subject
 
     def _holds(self, permission: str) -> bool:
@@ -218,6 +223,8 @@ class PolicyCall(Call):
         if policy.audited:
             if answer.action != "continue":
                 self._reported().audit.append(Audit(policy.name, answer.action, answer.reason, answer.rule))
+            return
+        if self._evaluation.hook is TURN_END and not resuming.grant(self._evaluation, self, answer):
             return
         vote = Vote(policy.name, answer, "explain" in policy.permissions, self._subject, self._part)
         self._reported().votes.append(vote)
@@ -238,14 +245,19 @@ class PolicyCall(Call):
         verdict: Verdict = policy.entry.settings.on_fault or hook.on_fault
         if verdict == "ask" and policy.entry.is_mandatory:
             verdict = "block"
-        if verdict == "block" and not (hook.update or "block" in hook.returns):
+        # The agent could do nothing about a fault that sent it back to work.
+        if verdict == "block" and (hook is TURN_END or not (hook.update or "block" in hook.returns)):
             verdict = "continue"
-        if verdict == "continue":
+        answer = Answer(verdict, fault.message[:LONGEST_REASON])
+        if hook is TOOL_POST and self._evaluation.event.can_redact and policy.entry.settings.on_fault != "continue":
+            answer.hides_output = may_redact(policy)
+        if answer.hides_output and not policy.audited:
+            self.show(Message(HOST, "notify", "warn", f"a tool's output was hidden: {fault.message}"))
+        elif verdict == "continue":
             self._tell_once(fault, fault.kind)
-        elif policy.audited:
-            self._reported().audit.append(Audit(policy.name, verdict, fault.message))
-        else:
-            answer = Answer(verdict, fault.message[:LONGEST_REASON])
+        if answer.action != "continue" and policy.audited:
+            self._reported().audit.append(Audit(policy.name, answer.action, fault.message))
+        elif answer.action != "continue":
             self._reported().votes.append(Vote(policy.name, answer, "explain" in policy.permissions))
         self._end()
 

@@ -11,7 +11,7 @@ import msgspec
 
 from sandhost.engine.backoff import Backoff
 from sandhost.engine.workspace import Workspace
-from sandhost.model.catalogue import Hook
+from sandhost.model.catalogue import TOOL_PERMISSION, TOOL_POST, Hook
 from sandhost.model.decisions import HOST, Message
 from sandhost.model.events import Can, Event
 from sandhost.storage.tables import SessionKey, Tables
@@ -53,16 +53,30 @@ class Session:
     def key(self) -> SessionKey:
         return self._tables.session_key(self.agent, self.id)
 
-    def who(self, hook: Hook, event: Event, needs_branch: bool) -> bytes:
+    def who(self, hook: Hook, event: Event, needs_branch: bool, can_resume: bool) -> bytes:
         """The plain members of `ctx`, packed."""
         project = self.workspace.with_branch(event) if needs_branch else self.workspace.project
-        key = (hook.name, event.cwd, event.home, event.can_ask, event.can_rewrite, project)
+        key = (
+            hook.name,
+            event.cwd,
+            event.home,
+            event.can_ask,
+            event.can_rewrite,
+            event.can_redact,
+            can_resume,
+            project,
+        )
         if (packed := self._who.get(key)) is None:
             if len(self._who) >= _MOST_PACKED:
                 self._who.clear()
             members = {"sessionId": self.id, "agent": self.agent, "cwd": event.cwd, "home": event.home}
             known = {name: value for name, value in members.items() if value is not None}
-            can = Can(event.can_ask and "ask" in hook.returns, event.can_rewrite and "transform" in hook.returns)
+            can = Can(
+                ask=event.can_ask and "ask" in hook.returns,
+                rewrite=event.can_redact if hook is TOOL_POST else event.can_rewrite and "transform" in hook.returns,
+                redact=event.can_redact and hook in (TOOL_PERMISSION, TOOL_POST),
+                resume=can_resume,
+            )
             packed = self._who[key] = pack(known | {"project": msgspec.to_builtins(project), "can": can._asdict()})
         return packed
 

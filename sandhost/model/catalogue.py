@@ -46,6 +46,14 @@ PROMPT_PRE = Hook(
     view="text",
     on_fault="block",
 )
+TOOL_POST = Hook(
+    "tool:post",
+    "A tool call has completed or failed",
+    "toolCallId, status, kind, content, locations",
+    ("context", "block", "redact", "transform"),
+    view="tool",
+)
+TURN_END = Hook("turn:end", "The agent has finished its turn", "stopReason", ("block",), controls=True)
 
 HOOKS = {
     hook.name: hook
@@ -65,19 +73,14 @@ HOOKS = {
         _update("plan:update", "plan", "The agent's plan changes", "entries"),
         _update("mode:update", "current_mode_update", "The agent reports its mode", "currentModeId"),
         _update("commands:update", "available_commands_update", "The slash commands change", "availableCommands"),
-        Hook(
-            "tool:post",
-            "A tool call has completed or failed",
-            "toolCallId, status, kind, content, locations",
-            ("context", "block"),
-            view="tool",
-        ),
+        TOOL_POST,
         Hook("session:open", "sandhost meets a session", "", ("context",)),
         Hook("session:close", "The session has ended", ""),
         Hook("session:idle", "The session has gone quiet", ""),
-        Hook("turn:end", "The agent has finished its turn", "stopReason"),
+        TURN_END,
+        Hook("agent:waiting", "The agent needs the person", "reason, message"),
         Hook("permission:replied", "A permission request was answered", "toolCallId, outcome, sourceWasTransformer"),
-        Hook("file:edited", "The agent edits a file", "path, toolCallId, line", view="tool"),
+        Hook("file:edited", "The agent edits a file", "path, toolCallId, line", ("context",), view="tool"),
         Hook("agent:initialize", "The agent reports its capabilities", "loadSession, promptCapabilities"),
         Hook("agent:swap", "hydra replaces the agent's process", "phase, agentId, upstreamSessionId"),
         Hook("compaction", "The conversation is being compacted", "phase"),

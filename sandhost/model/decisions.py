@@ -10,6 +10,8 @@ Verdict = Literal["continue", "approve", "handled", "ask", "block"]
 
 # Faults and messages of the host itself carry this in place of a policy's name.
 HOST = "sandhost"
+# What the model reads in place of text that was taken out of a tool's output.
+REDACTED = "[REDACTED by sandhost]"
 
 
 class Fault(msgspec.Struct):
@@ -31,7 +33,7 @@ class Audit(msgspec.Struct, omit_defaults=True):
     """What a policy in audit mode would have done."""
 
     policy: str
-    verdict: Verdict | Literal["transform", "context"]
+    verdict: Verdict | Literal["transform", "redact", "context"]
     reason: str | None = None
     rule: str | None = None
 
@@ -51,6 +53,10 @@ class Decision(msgspec.Struct, omit_defaults=True):
     audit: list[Audit] = []
     # Which of the policy's rules stopped the call, if it says.
     rule: str | None = None
+    # On `tool:post`: what the model is to read in place of the output. `event` has that in the result's own shape.
+    output: str | None = None
+    # The policies that asked for text to be taken out of it, or whose fault hid it.
+    redacted: list[str] = []
 
     @property
     def reason_for_model(self) -> str:

@@ -1,6 +1,7 @@
 """What an adapter hands to the host."""
 
 import os
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -58,6 +59,11 @@ class Event(msgspec.Struct):
     started_in: str | None = None
     # In place of the branch on disk.
     branch: str | None = None
+    # Whether this tool call's output can be replaced, and whether the agent can be sent back to work.
+    can_redact: bool = True
+    can_resume: bool = True
+    # The agent's variables, for tasks; None for the host's own. No policy, log or server ever gets them.
+    environment: Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
         if type(self.session) is not str:

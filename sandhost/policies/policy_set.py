@@ -2,12 +2,26 @@
 
 from collections.abc import Sequence
 
-from sandhost.model.catalogue import HOOKS, TOOL_PERMISSION, Hook
+from sandhost.model.catalogue import HOOKS, TOOL_PERMISSION, TOOL_POST, Hook
+from sandhost.model.decisions import HOST
 from sandhost.policies.filters import FilterSet
 from sandhost.policies.policy import Policy
 from sandhost.views.subject import Subject
 
 _MOST_SELECTIONS = 1024
+
+
+def may_redact(policy: Policy) -> bool:
+    """Of one that did not load, only its grants are known; and of a config that did not, nothing."""
+    if policy.problem is None:
+        return "redact" in policy.permissions
+    # All the bundled policies have the grant, and one asks for it.
+    is_the_guard = policy.name == "secrets" and "redact" in policy.entry.grants()
+    return is_the_guard or policy.name == HOST or "redact" in policy.entry.settings.grants
+
+
+def _has_hook(policy: Policy, hook: str) -> bool:
+    return hook in policy.hooks or (hook == TOOL_POST.name and policy.problem is not None and may_redact(policy))
 
 
 class Selection:
@@ -64,5 +78,5 @@ class PolicySet(dict[str, HookPolicies]):
         self.inspects = any(each.permissions.trusted or "inspect" in each.permissions for each in policies)
 
     def __missing__(self, hook: str) -> HookPolicies:
-        self[hook] = HookPolicies(HOOKS[hook], [policy for policy in self.policies if hook in policy.hooks])
+        self[hook] = HookPolicies(HOOKS[hook], [policy for policy in self.policies if _has_hook(policy, hook)])
         return self[hook]

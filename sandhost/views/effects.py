@@ -71,6 +71,9 @@ _INTERPRETERS = by_word(
     python="python python3 py ipython ide", node="node nodejs js javascript", bash="bash sh shell zsh"
 )
 _WORD = re.compile(r"[A-Z]?[a-z0-9]+")
+_MCP_WRAPPERS = ("use_mcp_tool", "access_mcp_resource", "ReadMcpResourceTool", "read_mcp_resource")
+# As Claude, Codex and Cline name a tool, and as Gemini's title does.
+_MCP_NAME = re.compile(r"(?:mcp__)?([\w.-]+?)__[\w.-]+|.+ \((.+) MCP Server\)")
 
 
 def kind_by_name(name: str) -> str:
@@ -78,6 +81,19 @@ def kind_by_name(name: str) -> str:
     words = _words(name.rpartition("__")[2])
     verb = next((word for word in words if word in _VERBS), None)
     return _VERBS[verb] if verb and (verb == words[-1] or not _FILE_NOUNS.isdisjoint(words)) else "other"
+
+
+def mcp_server(name: str, call: Json) -> str:
+    """The adapter names it where the agent does. Otherwise it is in the tool's name or, for a wrapper, its input."""
+    given = as_object(call.get("rawInput"))
+    if named := as_text(call.get("server")):
+        return named
+    if name in _MCP_WRAPPERS:
+        return as_text(given.get("server_name") or given.get("server"))
+    if found := _MCP_NAME.fullmatch(name[:300]):
+        return found[found.lastindex or 0]
+    # Codex over ACP.
+    return as_text(given.get("server")) if given.keys() >= {"server", "tool", "arguments"} else ""
 
 
 def code_as_command(name: str, given: Json) -> str:

@@ -11,6 +11,10 @@ _MOST_OPEN_CALLS = 256
 # The last events of a call come in no fixed order, so it is kept for a little after it ends.
 _MOST_FINISHED_CALLS = 4
 
+# The turn is kept among the calls, under an id that none has.
+_TURN = ""
+_TURN_HOOKS = ("prompt:pre", "session:cancel", "turn:end")
+
 
 def inner_key(payload: Json) -> str | None:
     for key in INNER_KEYS:
@@ -29,7 +33,7 @@ def core(payload: Json) -> Json:
 def draws_on_history(hook: Hook, payload: Json) -> bool:
     """Whether the event adds to the history or needs it. A request or a result that is whole does neither."""
     if hook.view != "tool":
-        return hook.name == "turn:end"
+        return hook.name in _TURN_HOOKS
     call = core(payload)
     return bool(call.get("toolCallId")) and (hook.update is not None or not (call.get("kind") and call.get("rawInput")))
 
@@ -51,7 +55,12 @@ def _lasting(call: Json) -> Json:
 def _keep(calls: dict[str, Json], call_id: str, call: Json, most: int) -> None:
     calls[call_id] = call
     if len(calls) > most:
-        del calls[next(iter(calls))]
+        del calls[next(key for key in calls if key != _TURN)]
+
+
+def history_of(turn: Json) -> dict[str, Json]:
+    """`ToolHistory.announced` at the end of a turn."""
+    return {_TURN: turn}
 
 
 class ToolHistory:
@@ -63,11 +72,18 @@ class ToolHistory:
         self._finished: dict[str, Json] = {}
 
     def note(self, hook: Hook, payload: Json) -> Json:
-        """Returns what was known of the event's tool call before it."""
+        """Returns what was known of the event's tool call before it. For `turn:end`, the members of a `TurnEnd`."""
         if hook.view == "tool":
             return self._note_call(hook.name, core(payload))
         if hook.name == "turn:end":
-            self.announced, self._requested, self._finished = {}, {}, {}
+            turn = self.announced.get(_TURN, {})
+            turn["ends"] = turn.get("ends", 0) + 1
+            self.announced, self._requested, self._finished = history_of(turn), {}, {}
+            return {"turn": turn, "number": turn["ends"]}
+        if hook.name == "prompt:pre":
+            self.announced.pop(_TURN, None)
+        elif hook.name == "session:cancel":
+            self.announced.setdefault(_TURN, {})["cancelled"] = True
         return {}
 
     def _note_call(self, hook: str, call: Json) -> Json:

@@ -4,7 +4,7 @@ from typing import Any
 
 from sandhost.config.schema import MIB, Limits
 from sandhost.errors import PolicyFault
-from sandhost.model.catalogue import PROMPT_PRE, Hook
+from sandhost.model.catalogue import PROMPT_PRE, TOOL_POST, Hook
 from sandhost.model.events import Event
 from sandhost.util import jsonio
 from sandhost.util.jsonio import Json, as_object
@@ -12,8 +12,9 @@ from sandhost.util.text import byte_size
 from sandhost.views import credentials
 from sandhost.views.history import INNER_KEYS, core, inner_key, merge_call
 from sandhost.views.message_text import read_text, with_text
+from sandhost.views.output import Output, with_output
 from sandhost.views.packing import Packed, pack, pack_repeating
-from sandhost.views.status import with_true_status
+from sandhost.views.status import exit_code, with_true_status
 from sandhost.views.tool import Tool
 
 # A tool call is judged once for each of its commands, and any other event once, as a whole.
@@ -56,7 +57,13 @@ class Subject:
 
     def _read_tool(self, payload: Json) -> Tool:
         call = merge_call(self._earlier, core(payload)) if self._earlier else core(payload)
-        return Tool(call, self._event.cwd, self._event.home, self._hook.name in ("tool:post", "tool:progress"))
+        tool = Tool(call, self._event.cwd, self._event.home)
+        if self._hook.name in ("tool:post", "tool:progress"):
+            if (output := Output(core(payload)).text) is not None or (output := Output(call).text) is not None:
+                tool.view["output"] = output
+            if tool.view["kind"] == "execute" and (code := exit_code(call)) is not None:
+                tool.view["exitCode"] = code
+        return tool
 
     @property
     def _content_key(self) -> str:
@@ -109,7 +116,7 @@ class Subject:
         if key := inner_key(original):
             _keep_fixed(original[key], payload[key])
         if view == "tool":
-            self._apply_command(payload, part, as_object(changed_view).get("command"))
+            self._apply_tool(payload, part, as_object(changed_view))
         elif changed_view is not None and changed_view != self.text:
             if not isinstance(changed_view, str):
                 raise PolicyFault("error", "event.text must be a string")
@@ -118,6 +125,17 @@ class Subject:
         if jsonio.encode(payload) == jsonio.encode(original):
             return self
         return Subject(self._hook, self._event, payload, self._secrets, self._earlier)
+
+    def _apply_tool(self, payload: Json, part: Part, changed: Json) -> None:
+        assert self.tool
+        view, call = self.tool.view, core(payload)
+        if "input" in changed and (given := _restore(view.get("input"), changed["input"])) != view.get("input"):
+            call["rawInput"] = given
+        self._apply_command(payload, part, changed.get("command"))
+        if self._hook is TOOL_POST and (output := changed.get("output")) not in (None, view.get("output")):
+            if not isinstance(output, str):
+                raise PolicyFault("error", "event.tool.output must be a string")
+            call.update(with_output(call, output))
 
     def _apply_command(self, payload: Json, old: Part, new: object) -> None:
         if new is None or new == old:

@@ -16,7 +16,7 @@ class Tool:
     # What a guard would need of this call and cannot be given.
     missing: str | None
 
-    def __init__(self, call: Json, cwd: str | None, home: str | None, finished: bool) -> None:
+    def __init__(self, call: Json, cwd: str | None, home: str | None) -> None:
         """`call` is an ACP `toolCall`, with earlier updates merged in."""
         self._call, given, name = call, call.get("rawInput"), _name(call)
         # The usual call is one shell command, with nothing else to search.
@@ -27,17 +27,17 @@ class Tool:
             and _BESIDE_A_COMMAND.isdisjoint(given)
             and ATTACHMENTS.isdisjoint(call)
             and command.strip()
-            and not (finished or name in POWERSHELL_TOOLS)
+            and name not in POWERSHELL_TOOLS
         ):
-            self.view = {"name": name or "execute", "kind": "execute", "paths": [], "urls": []}
+            self.view = {"name": name or "execute", "kind": "execute", "paths": [], "urls": [], "input": given}
             self.commands, self.missing = (command,), None
         else:
-            reader = ToolReader(call, name, cwd, home, finished)
+            reader = ToolReader(call, name, cwd, home)
             self.view, self.commands, self.missing = reader.view, tuple(reader.commands), reader.missing
 
     def with_command(self, old: str, new: str) -> Json:
         """The fields of the tool call that change when the command `old` becomes `new`."""
-        return ToolReader(self._call, _name(self._call), None, None, finished=False).with_command(old, new)
+        return ToolReader(self._call, _name(self._call), None, None).with_command(old, new)
 
 
 def _name(call: Json) -> str:

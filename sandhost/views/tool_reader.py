@@ -8,7 +8,7 @@ from sandhost.library.path import normalise
 from sandhost.util import jsonio
 from sandhost.util.jsonio import Json, as_list, as_object, as_text
 from sandhost.views.commands import COMMAND_KEYS, Command, CommandSearch, Place, replace_command
-from sandhost.views.effects import BUILT_IN, POWERSHELL_TOOLS, code_as_command, kind_by_name
+from sandhost.views.effects import BUILT_IN, POWERSHELL_TOOLS, code_as_command, kind_by_name, mcp_server
 from sandhost.views.encoded import DEEPEST, unwrapped
 from sandhost.views.patches import read_patch
 from sandhost.views.vocabulary import by_word
@@ -37,7 +37,6 @@ INPUT_KEYS = frozenset((*_ROLES, *COMMAND_KEYS))
 # A tool that calls an MCP tool has that tool's input under one of these.
 _WRAPPERS = ("arguments", "args", "params", "parameters", "input")
 ATTACHMENTS = frozenset(("locations", "path", "content"))
-_OUTPUT_KEYS = ("stdout", "stderr", "output", "result", "text", "llmContent", "content", "error")
 _URL = re.compile(r"https?://[^\s<>\"'`]+", re.IGNORECASE)
 _LIKE_A_PATH = re.compile(r"(?!\w+://)[^\n./~]*[./~][^\n]*")
 # Claude takes several globs in one text, apart by spaces or by commas outside braces.
@@ -50,7 +49,7 @@ class ToolReader:
     # What a guard would need of this call and cannot be given.
     missing: str | None = None
 
-    def __init__(self, call: Json, name: str, cwd: str | None, home: str | None, finished: bool) -> None:
+    def __init__(self, call: Json, name: str, cwd: str | None, home: str | None) -> None:
         self._call = call
         self._kind = kind = call["kind"] if call.get("kind") in KINDS else "other"
         self._paths: list[str] = []
@@ -76,8 +75,10 @@ class ToolReader:
             view["language"] = "powershell"
         if self._contents:
             view["content"] = "\n".join(self._contents)
-        if finished and (output := _output(call)) is not None:
-            view["output"] = output
+        if self._kind != "execute" and (server := mcp_server(name, call)):
+            view["server"] = server
+        if call.get("rawInput") is not None:
+            view["input"] = call["rawInput"]
         if self._kind == "execute" and not self.commands:
             self.missing = "command"
         elif self._kind in CHANGING_KINDS and not view["paths"]:
@@ -209,18 +210,3 @@ class ToolReader:
                     self._contents.append(as_text(item.get("newText")))
         if self._kind == "fetch" and not self._urls:
             self._read_text(as_text(call.get("title")), None)
-
-
-def _texts(value: Any) -> list[str]:
-    if isinstance(value, list):
-        return [text for item in value for text in _texts(item)]
-    if isinstance(value, dict):
-        return [text for key in _OUTPUT_KEYS if key in value for text in _texts(value[key])]
-    return [value] if isinstance(value, str) else []
-
-
-def _output(call: Json) -> str | None:
-    raw = call.get("rawOutput")
-    if texts := _texts(raw) or _texts(call.get("content")):
-        return "\n".join(filter(None, texts))
-    return None if raw is None else jsonio.encode(raw).decode()

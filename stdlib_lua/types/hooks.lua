@@ -21,9 +21,10 @@
 ---@field ["session:open"]? fun(event: sandhost.Event, ctx: sandhost.Context): sandhost.Answer?
 ---@field ["session:close"]? fun(event: sandhost.Event, ctx: sandhost.Context)
 ---@field ["session:idle"]? fun(event: sandhost.Event, ctx: sandhost.Context)
----@field ["turn:end"]? fun(event: sandhost.Event, ctx: sandhost.Context)
+---@field ["turn:end"]? fun(event: sandhost.Event, ctx: sandhost.Context): sandhost.Answer?
+---@field ["agent:waiting"]? fun(event: sandhost.Event, ctx: sandhost.Context)
 ---@field ["permission:replied"]? fun(event: sandhost.Event, ctx: sandhost.Context)
----@field ["file:edited"]? fun(event: sandhost.ToolEvent, ctx: sandhost.Context)
+---@field ["file:edited"]? fun(event: sandhost.ToolEvent, ctx: sandhost.Context): sandhost.Answer?
 ---@field ["agent:initialize"]? fun(event: sandhost.Event, ctx: sandhost.Context)
 ---@field ["agent:swap"]? fun(event: sandhost.Event, ctx: sandhost.Context)
 ---@field compaction? fun(event: sandhost.Event, ctx: sandhost.Context)
@@ -47,7 +48,10 @@
 ---@field language? "powershell" Set where `command` is not for a POSIX shell
 ---@field cwd? string The folder that the command runs in, if the call names one
 ---@field content? string The text being written
----@field output? string
+---@field input? any The call's own arguments
+---@field server? string The server of an MCP tool
+---@field output? string All the text of the result
+---@field exitCode? integer A command's status, where the agent tells
 
 ---@class sandhost.Answer
 ---@field block? true
@@ -60,3 +64,4 @@
 ---@field handled? true
 ---@field reply? string|table[]
 ---@field context? string
+---@field redact? string[] On `tool:post`: texts that the model must not read

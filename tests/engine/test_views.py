@@ -57,6 +57,7 @@ async def test_paths_urls_and_content(view):
         ("execute", {"rawInput": {"command": "ls", "workdir": "sub"}}, {"command": "ls", "cwd": f"{HERE}/sub"}),
     ):
         seen = await view(tool({"kind": kind, "name": "T", **call}))
+        assert seen.pop("input", None) == call.get("rawInput")
         assert seen == {"name": "T", "kind": kind, "paths": [], "urls": [], **expected}
 
 

@@ -50,7 +50,9 @@ class AcpSession:
         self._idle: asyncio.TimerHandle | None = None
 
     def event(self, hook: str, payload: Json, raw: Json | None = None, can_rewrite: bool = True) -> Event:
-        return Event(hook, payload, self.id, self.cwd, _HOME, "acp", raw, can_rewrite=can_rewrite, roots=self.roots)
+        event = Event(hook, payload, self.id, self.cwd, _HOME, "acp", raw, can_rewrite=can_rewrite, roots=self.roots)
+        event.can_redact = event.can_resume = False
+        return event
 
     async def decide(self, hook: str, payload: Json, raw: Json | None = None, can_rewrite: bool = True) -> Decision:
         decision = await self._parties.host.decide(self.event(hook, payload, raw, can_rewrite))

@@ -81,6 +81,7 @@ class Tools:
 
         self._on_reply[message.key] = replied
         self._parties.editor.write(message.line)
+        self._session.observe("agent:waiting", translate.waiting(request))
 
     def _replied(self, request: Json, answer: Json, by_policy: bool) -> None:
         call_id = as_object(request.get("toolCall")).get("toolCallId")
@@ -111,7 +112,7 @@ class Tools:
         self._parties.agent.refuse(message.frame.get("id"), refusal)
 
     def _effect(self, call: Json) -> _Effect:
-        tool = Tool(call, self._session.cwd, None, finished=False)
+        tool = Tool(call, self._session.cwd, None)
         view, folder = tool.view, tool.view.get("cwd", self._session.cwd)
         return _Effect(view["kind"], [*tool.commands] or view["paths"], folder, hash(view.get("content")))
 
@@ -129,6 +130,7 @@ class Tools:
         self._on_reply[repr(call["toolCallId"])] = lambda response: None if reply.done() else reply.set_result(response)
         shown = {"toolCallId": call["toolCallId"], "title": " ".join(what), "kind": kind, "rawInput": call["rawInput"]}
         self._parties.editor.send(id=call["toolCallId"], method=PERMISSION, params=request | {"toolCall": shown})
+        self._session.observe("agent:waiting", translate.waiting({"toolCall": shown}))
         return _allows(request, as_object((await reply).frame.get("result")))
 
 

@@ -6,7 +6,8 @@ import shlex
 from sandhost.engine.slash_command import CommandResult
 from sandhost.model.decisions import Decision, Message
 from sandhost.policies.policy import Policy
-from sandhost.util.jsonio import Json, as_list, as_object
+from sandhost.util.jsonio import Json, as_list, as_object, as_text
+from sandhost.util.text import one_line
 from sandhost.views.message_text import text_block
 
 PERMISSION = "session/request_permission"
@@ -42,6 +43,13 @@ def permission_answer(request: Json, decision: Decision) -> Json | None:
     if decision.verdict == "approve" and (option := _option(request, "allow_once", decision.option_id)):
         return {"outcome": {"outcome": "selected", "optionId": option}}
     return None
+
+
+def waiting(request: Json) -> Json:
+    """The event of `agent:waiting`, for a permission request that the person must answer."""
+    call = as_object(request.get("toolCall"))
+    what = as_text(call.get("title") or call.get("name")) or "a tool"
+    return {"reason": "permission", "message": one_line(f"The agent needs your permission for {what}", 200)}
 
 
 def with_context(request: Json, context: str) -> Json:

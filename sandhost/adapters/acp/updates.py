@@ -94,7 +94,7 @@ class Updates:
             return
         if len(self._edited) > _MOST_REMEMBERED:
             self._edited.clear()
-        view = Tool(call, session.cwd, None, finished=False).view
+        view = Tool(call, session.cwd, None).view
         for path in view["paths"] if view["kind"] in CHANGING_KINDS else ():
             if path not in self._edited:
                 self._edited.add(path)

@@ -179,6 +179,7 @@ class HookAdapter:
                 hook, body, payload.session, payload.cwd, home, dialect.agent, payload.fields, roots=payload.roots
             )
             event.can_ask, event.can_rewrite, event.started_in = on.ask is not None, can_rewrite, started_in
+            event.can_redact = event.can_resume = False
             decisions.append(decision := await self._host.decide(event, review))
             conversation.messages += decision.messages
             conversation.context.add(hook, decision)
@@ -202,7 +203,7 @@ def _edits(payload: Payload, home: str | None, conversation: Conversation) -> li
     has_run = payload.moment is Moment.FILE_EDITED or payload.result.get("status") == "completed"
     if not has_run or payload.call["kind"] not in (*CHANGING_KINDS, "other"):
         return []
-    view = Tool(payload.call, payload.cwd, home, finished=False).view
+    view = Tool(payload.call, payload.cwd, home).view
     edit = {"toolCallId": payload.call["toolCallId"], "name": view["name"], "kind": view["kind"]}
     paths = view["paths"] if view["kind"] in CHANGING_KINDS else []
     return [("file:edited", {"path": path, **edit}) for path in conversation.first_edits(paths)]
@@ -220,7 +221,7 @@ def _identity(dialect: Dialect, payload: Payload, given: object) -> Identity:
     name = call["name"].removeprefix("MCP:")
     gist = whole = _digest(dialect.aliases.get(name, name), given, payload.cwd)
     if call["kind"] in ("execute", "read") and dialect.agent in _ABRIDGING:
-        tool = Tool(call | {"rawInput": given}, payload.cwd, None, finished=False)
+        tool = Tool(call | {"rawInput": given}, payload.cwd, None)
         if tool.commands or tool.view["paths"]:
             gist = _digest([*tool.commands], tool.view["paths"], tool.commands and tool.view.get("cwd", payload.cwd))
     return Identity(gist, None if payload.on.abridged else whole)

@@ -53,7 +53,9 @@ class HydraSession:
     def event(self, hook: str, payload: Json, raw: Json | None = None, past_limit: bool = False) -> Event:
         # A rewritten permission request would change what the person sees, and not what runs.
         can_rewrite = hook != "tool:permission"
-        return Event(hook, payload, self.id, self.cwd, _HOME, "hydra", raw, True, can_rewrite, past_limit)
+        event = Event(hook, payload, self.id, self.cwd, _HOME, "hydra", raw, True, can_rewrite, past_limit)
+        event.can_redact = event.can_resume = False
+        return event
 
     async def open(self) -> None:
         try:

@@ -1,0 +1,184 @@
+"""`event.tool.output`: the text in a tool's result, whatever its shape, and that result with other text in it."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, Literal
+
+import msgspec
+
+from sandhost.model.decisions import REDACTED
+from sandhost.util import jsonio
+from sandhost.util.jsonio import Json, as_object
+from sandhost.views.occurrences import Span, covered
+
+_MEMBERS = ("rawOutput", "content")
+# What these hold is shown as it is. Any other value is shown behind its key, which may be all that marks a secret.
+_TEXT_KEYS = frozenset(("stdout", "stderr", "output", "result", "text", "llmContent", "content", "error"))
+# By a key that marks a kind of result: the members of that which the model does not read.
+_UNREAD = {
+    "llmContent": ("returnDisplay",),
+    "numLines": ("filePath",),
+    "structuredPatch": ("filePath", "originalFile", "structuredPatch", "oldString"),
+    "success": ("query",),
+}
+# An agent ignores a replacement in which these have changed, or the names of its fields.
+_TAG_KEYS = frozenset(("type", "mode", "status", "mimeType", "media_type"))
+_TAG = re.compile(r"[a-z_/+.-]{1,24}")
+_FIELD_NAME = re.compile(r"[A-Za-z_]*")
+_FENCED = re.compile(r"\A`{3,}\w*\n(.*?)\n?`{3,}\n?\Z", re.DOTALL)
+_MOST_SEARCHES = 8
+
+# A "value" is shown behind its "key". "other" is shown, but is no place for text. "unread" may repeat what is shown.
+_Role = Literal["text", "key", "value", "other", "unread"]
+_Visit = Callable[[str, _Role], str]
+
+
+def _walk(value: Any, role: _Role, visit: _Visit) -> Any:
+    """A copy of `value` with each text as `visit` returns it."""
+    if isinstance(value, str):
+        return visit(value, role) if value else value
+    if isinstance(value, list):
+        return [_walk(item, role, visit) for item in value]
+    if not isinstance(value, dict):
+        return value
+    unread = [key for mark in _UNREAD if mark in value for key in _UNREAD[mark]]
+    # Beside a tool's text, numbers are about that text. Elsewhere they are the result.
+    is_data = _TEXT_KEYS.isdisjoint(value) and not unread and role != "unread"
+    is_media = "mimeType" in value or "media_type" in value
+    copy = {}
+    for key, item in value.items():
+        is_tag = key in _TAG_KEYS and isinstance(item, str) and _TAG.fullmatch(item)
+        if is_tag or key == "base64" or (is_media and key in ("data", "blob")):
+            copy[key] = item
+        elif role == "unread" or key in unread:
+            copy[key] = _walk(item, "unread", visit)
+        elif key in _TEXT_KEYS and isinstance(item, (str, list, dict)):
+            copy[key] = _walk(item, "text", visit)
+        elif isinstance(item, (list, dict)):
+            name = key if _FIELD_NAME.fullmatch(key) else visit(key, "other")
+            copy[name] = _walk(item, "value", visit)
+        elif (isinstance(item, str) and item) or (is_data and item is not None):
+            name, text = visit(key, "key"), item if isinstance(item, str) else jsonio.encode(item).decode()
+            changed = visit(text, "value" if text is item else "other")
+            kept = item if changed == text else changed if isinstance(item, str) else type(item)()
+            copy[key if _FIELD_NAME.fullmatch(key) else name] = kept
+        else:
+            copy[key] = item
+    return copy
+
+
+def _walk_call(call: Json, visit: _Visit) -> Json:
+    members = {}
+    if (raw := call.get("rawOutput")) is not None:
+        members["rawOutput"] = _walk(raw, "text", visit)
+    if isinstance(content := call.get("content"), list):
+        # ACP's diffs and terminals are for the person.
+        roles: Iterator[_Role] = (
+            "unread" if as_object(item).get("type") in ("diff", "terminal") else "text" for item in content
+        )
+        members["content"] = [_walk(item, role, visit) for item, role in zip(content, roles, strict=True)]
+    elif content is not None:
+        members["content"] = _walk(content, "text", visit)
+    return members
+
+
+class _Piece(msgspec.Struct):
+    text: str
+    role: _Role
+    # Where it is in the output, or past its end if it is not there.
+    start: int = 0
+
+
+class Output:
+    """The result of one tool call."""
+
+    def __init__(self, call: Json) -> None:
+        self._call = call
+        self._pieces: list[_Piece] = []
+        self._shown: list[str] = []
+        self._length = 0
+        _walk_call({"rawOutput": call.get("rawOutput")}, self._note)
+        self._show(self._pieces)
+        # ACP's `content` mostly says again what `rawOutput` does.
+        first, said = len(self._pieces), "".join(self._shown)
+        if call.get("content"):
+            _walk_call({"content": call["content"]}, self._note)
+            self._show(self._pieces[first:], said)
+        self.text: str | None = "".join(self._shown) if self._shown or call.get("rawOutput") is not None else None
+
+    def _note(self, text: str, role: _Role) -> str:
+        self._pieces.append(_Piece(text, role))
+        return text
+
+    def _show(self, pieces: list[_Piece], said: str = "") -> None:
+        gap = "\n"
+        for number, piece in enumerate(pieces):
+            if said and piece.role == "text" and number < _MOST_SEARCHES and _FENCED.sub(r"\1", piece.text) in said:
+                piece.role = "unread"
+            if piece.role != "unread":
+                self._shown += (gap, piece.text) if self._shown else (piece.text,)
+                piece.start = self._length and self._length + len(gap)
+                self._length, gap = piece.start + len(piece.text), ": " if piece.role == "key" else "\n"
+
+    def replaced(self, text: str) -> Json:
+        """The call's members, with `text` as all that they say. Their shape stays, as far as it can."""
+        roles = [piece.role for piece in self._pieces]
+        main = next((role for role in ("text", "value") if role in roles), None)
+        if main is None:
+            return self._filled(text)
+        first = roles.index(main)
+        texts = (text if number == first else "" for number in range(len(roles)))
+        return _walk_call(self._call, lambda *_: next(texts))
+
+    def _filled(self, text: str) -> Json:
+        """For a result that has no text yet."""
+        raw = as_object(self._call.get("rawOutput"))
+        key = next((key for key in raw if key in _TEXT_KEYS and raw[key] == ""), None)
+        blank = _walk_call(self._call, lambda *_: "")
+        return blank | {"rawOutput": blank["rawOutput"] | {key: text} if key else text}
+
+    def redacted(self, texts: Collection[str]) -> Json | None:
+        """The call's members, with a marker for each of `texts`. None if the model would read none of those."""
+        shown = self.text or ""
+        spans = covered(shown, texts)
+        if not spans:
+            return None
+        # What is not shown loses the same: a copy of a part of the output by its place, and the rest by a search.
+        rest, end = [], len(shown)
+        for number, piece in enumerate(piece for piece in self._pieces if piece.role == "unread"):
+            fenced = _FENCED.match(piece.text)
+            piece.start = shown.find(fenced[1] if fenced else piece.text) if number < _MOST_SEARCHES else -1
+            if piece.start < 0:
+                piece.start, end = end + 1, end + 1 + len(piece.text)
+                rest.append(piece.text)
+            elif fenced:
+                piece.text = fenced[1]
+        if rest:
+            tail = [(0, end)] if spans == [(0, len(shown))] else covered("\n".join(rest), texts)
+            spans += [(start + len(shown) + 1, stop + len(shown) + 1) for start, stop in tail]
+        pieces, ends = iter(self._pieces), [stop for _, stop in spans]
+
+        def mark(text: str, _: _Role) -> str:
+            piece = next(pieces)
+            marked = _marked(piece, spans, bisect_right(ends, piece.start))
+            return text if marked == piece.text else text.replace(piece.text, marked, 1)
+
+        return _walk_call(self._call, mark)
+
+
+def _marked(piece: _Piece, spans: list[Span], index: int) -> str:
+    """`index` is that of the first span which ends after the piece starts."""
+    parts: list[str] = []
+    at, text = 0, piece.text
+    while index < len(spans) and (start := spans[index][0] - piece.start) < len(text):
+        parts += (text[at : max(start, 0)], REDACTED)
+        at, index = spans[index][1] - piece.start, index + 1
+    return "".join([*parts, text[at:]])
+
+
+def with_output(call: Json, text: str) -> Json:
+    """`call`, saying nothing but `text`. One that is too deep to walk loses its shape."""
+    if jsonio.deeper_than([call.get(key) for key in _MEMBERS], 256):
+        return {key: item for key, item in call.items() if key not in _MEMBERS} | {"rawOutput": text}
+    return call | Output(call).replaced(text)
