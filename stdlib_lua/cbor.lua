@@ -101,10 +101,15 @@ function read(data, at)
 
   local magnitude, negative = n, major == 1
   if major == 6 and n == SHAREABLE then
-    shared, at = read(data, at)
-    return shared, at
+    shared = shared or {}
+    local index = #shared + 1
+    shared[index] = false
+    shared[index], at = read(data, at)
+    return shared[index], at
   elseif major == 6 and n == SHARED then
-    return shared, at + 1
+    local index
+    index, at = read(data, at)
+    return shared[index + 1], at
   elseif major == 6 then
     local digits
     digits, at = read(data, at)
@@ -119,6 +124,7 @@ function read(data, at)
 end
 
 local function decode(data)
+  shared = nil -- an earlier read may have met a limit
   local value = read(data, 1)
   shared = nil
   return value

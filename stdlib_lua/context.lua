@@ -70,11 +70,22 @@ local function host_call(name, parameters)
     local arguments = {}
     for index, parameter in next, parameters do
       local value, kind = select(index, ...), parameter[2] == "list" and "table" or parameter[2]
-      if value ~= nil or not parameter[4] then expect(value, kind, "ctx." .. name .. ": " .. parameter[3]) end
+      if kind ~= "any" and (value ~= nil or not parameter[4]) then
+        expect(value, kind, "ctx." .. name .. ": " .. parameter[3])
+      end
       arguments[parameter[1]] = value
     end
     return (ask(name, arguments))
   end
+end
+
+-- A group, such as `shared`, has its calls by name.
+local function host_member(name, signature)
+  if signature[1] then return host_call(name, signature) end
+  for key, parameters in next, signature do
+    signature[key] = host_call(name .. "." .. key, parameters)
+  end
+  return signature
 end
 
 function members.raw()
@@ -123,8 +134,8 @@ local CTX = {
     elseif (key == "config" or key == "hostFolders") and not members[key] then
       members[key] = freeze(decode(host[key]))
     elseif members[key] == nil then
-      local parameters = decode(host.calls)[key]
-      if parameters then members[key] = host_call(key, parameters) end
+      local signature = decode(host.calls)[key]
+      if signature then members[key] = host_member(key, signature) end
     end
     return members[key]
   end,

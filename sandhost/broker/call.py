@@ -3,16 +3,18 @@
 import asyncio
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from sandhost.broker.addresses import Resolve, resolve_by_dns
 from sandhost.broker.caller import Caller
 from sandhost.config.schema import Limits
+from sandhost.config.tasks import Task
 from sandhost.errors import BadInput, CallFailed, PolicyFault
 from sandhost.model.host_calls import HOST_CALLS, HostCall
 from sandhost.model.permissions import Permissions
+from sandhost.storage.shared import SharedValues
 from sandhost.util import jsonio
 from sandhost.util.jsonio import Json
 from sandhost.util.logs import Log, log
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 _Result = TypeVar("_Result")
 _Resource = TypeVar("_Resource", bound="Resource")
 
-_TYPES = {"string": str, "table": dict, "list": list}
+_TYPES: dict[str, Any] = {"string": str, "number": int | float, "table": dict, "list": list, "any": object}
 
 
 class Daemon(Protocol):
@@ -40,6 +42,7 @@ class Mocks:
         # By call, and then by its first argument: the result.
         self.results: dict[str, Json] = {}
         self.sent: list[str] = []
+        self.shared = SharedValues()
 
 
 class Network(NamedTuple):
@@ -50,6 +53,8 @@ class Network(NamedTuple):
     mocks: Mocks | None = None
     # Set by a local host.
     disk: "Disk | None" = None
+    # Given a project's root.
+    tasks: Callable[[str], Mapping[str, Task]] = lambda root: {}
 
 
 class Resource(ABC):
@@ -85,8 +90,7 @@ class Broker:
             return unavailable("a server does not use its own disk or programs for a session")
         call.check()
         if mocks := self.network.mocks:
-            mocks.sent.append(call.describe())
-            return call.mocked(mocks.results.get(name, {}))
+            return call.mock(mocks)
         if declared.is_local and not (caller.on_disk and caller.root and os.path.isdir(caller.root)):
             return unavailable("the session's folder is not on this machine")
         return await call.perform()
@@ -108,8 +112,8 @@ def _arguments(declared: HostCall, given: Json) -> list[Any]:
         value = given.get(name)
         # In Lua an empty list is an empty table.
         if (value is None and is_optional) or (value == {} and kind == "list"):
-            value = _TYPES[kind]()
-        if not isinstance(value, _TYPES[kind]):
+            value = _TYPES[kind]() if kind in ("table", "list") else None
+        elif not isinstance(value, _TYPES[kind]) or (kind == "number" and isinstance(value, bool)):
             raise BadInput(f"{label} must be a {kind}")
         arguments.append(value)
     return arguments
@@ -134,6 +138,11 @@ class BrokeredCall(ABC):
 
     @abstractmethod
     async def perform(self) -> Any: ...
+
+    def mock(self, mocks: Mocks) -> Any:
+        """In place of `perform`."""
+        mocks.sent.append(self.describe())
+        return self.mocked(mocks.results.get(self._declared.name, {}))
 
     def describe(self) -> str:
         """What a test's `sent` is sought in."""

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from sandhost.model.events import Event
+from sandhost.storage.storage import Storage
 
 
 class Caller:
@@ -12,6 +14,7 @@ class Caller:
 
     session: str | None = None
     event: Event | None = None
+    storage: Storage | None = None
     # What ends a call that waits.
     abort: asyncio.Event | None = None
     # The project's root, and whether the session's folders may be on this machine.
@@ -36,3 +39,7 @@ class Caller:
     def done(self) -> dict[str, Any]:
         """By kind of call: what it has done so far for this event, for any policy."""
         return {}
+
+    def running_task(self, seconds: float) -> AbstractContextManager[tuple[float, asyncio.Event]]:
+        """Holds the time limits of the session's hooks meanwhile. Gives the task's own, and the signal to end it."""
+        raise NotImplementedError

@@ -97,6 +97,10 @@ def _print_row(record: "Record") -> None:
     notes = [f"{record.policy}: {record.reason or record.verdict}{rule}"] if record.policy else []
     notes += [f"{fault.kind} fault: {fault.message}" for fault in record.faults if fault.message != record.reason]
     notes += [f"{entry.policy} would {entry.verdict}: {entry.reason or ''}" for entry in record.audit]
+    notes += [f"{policy} redacted a part of the output" for policy in record.redacted]
+    for task in record.tasks:
+        outcome = task.error or ("it passed" if task.code == 0 else f"it failed with status {task.code}")
+        notes.append(f"{task.policy} asked for the task {task.name} ({task.duration_ms / 1000:.1f} s): {outcome}")
     for note in notes:
         click.secho(f"{'':21}{one_line(note)}", dim=True)
 

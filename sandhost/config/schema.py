@@ -1,13 +1,15 @@
 """The shape of `config.toml`."""
 
 import re
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
-from sandhost.config.toml import line_of, parse_toml
+from sandhost.config.tasks import Task
+from sandhost.config.toml import line_of, parse_toml, toml_value
 from sandhost.errors import BadInput
 from sandhost.model.permissions import check_permission
 from sandhost.util.files import check_no_broken_link, read_text
@@ -36,6 +38,8 @@ class Limits(msgspec.Struct, frozen=True):
     fetch_body_kib: _Amount = 1024
     host_calls: Annotated[int, msgspec.Meta(ge=0, le=10_000)] = 16
     log_kib: _Amount = 64
+    # How many times running a policy may send the agent back to work.
+    resumes: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 3
 
     @property
     def event_bytes(self) -> int:
@@ -101,11 +105,16 @@ class Config(msgspec.Struct, frozen=True):
     host: HostSettings = HostSettings()
     undo: UndoSettings = UndoSettings()
     policies: dict[str, PolicySettings] = {}
+    tasks: dict[str, Task] = {}
     quotas: Quotas = Quotas()
     tenants: dict[str, Quotas] = {}
 
     def settings(self, policy: str) -> PolicySettings:
         return self.policies.get(policy) or PolicySettings(limits=self.limits)
+
+    def tasks_of(self, project: str | None) -> Mapping[str, Task]:
+        """Those that may run in the project with this root. The person's own hold in every project."""
+        return self.tasks
 
 
 class _Mistake(Exception):
@@ -167,8 +176,28 @@ def _config(document: dict[str, Any]) -> Config:
     }
     plain = {"log": LogSettings, "host": HostSettings, "undo": UndoSettings}
     tables = {name: _convert(_table(document.get(name, {}), name), kind, name) for name, kind in plain.items()}
-    built = {"limits": limits, "policies": policies, "quotas": quotas, "tenants": tenants}
+    tasks = {name: _task(name, table) for name, table in _table(document.get("tasks", {}), "tasks").items()}
+    built = {"limits": limits, "policies": policies, "tasks": tasks, "quotas": quotas, "tenants": tenants}
     return _convert(document | tables | built, Config)
+
+
+def _task(name: str, table: object) -> Task:
+    keys = ("tasks", name)
+    _check_permissions([f"run:{name}"], *keys)
+    if isinstance(line := _table(table, *keys).get("command"), str):
+        raise _Mistake(f"a task has no shell, so its command is a list of words{_as_words(line)}", *keys, "command")
+    task = _convert(_table(table, *keys), Task, *keys)
+    if mistake := task.mistake():
+        raise _Mistake(mistake[0], *keys, mistake[1])
+    return task
+
+
+def _as_words(line: str) -> str:
+    try:
+        words = ["sh", "-c", line] if re.search(r"[|&;<>$`]", line) else shlex.split(line)
+    except ValueError:
+        return ""
+    return f": write {toml_value(words)}"
 
 
 def _quotas(table: dict[str, Any], *keys: str) -> Quotas:

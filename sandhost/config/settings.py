@@ -6,11 +6,15 @@ from typing import Any
 import msgspec
 
 from sandhost.errors import BadInput
+from sandhost.model.host_calls import ANY_TASK, ANY_URL
+from sandhost.model.permissions import check_permission
 from sandhost.util import jsonio
 from sandhost.util.jsonio import Json
 from sandhost.util.text import quoted, unknown
 
 _MOST_SETTINGS = 64
+# By type: the wildcard whose permissions such a setting names.
+_WILDCARDS = {"task": ANY_TASK, "tasks": ANY_TASK, "url": ANY_URL}
 
 
 def _is_texts(value: object) -> bool:
@@ -30,6 +34,9 @@ TYPES: dict[str, tuple[str, Callable[[object], bool]]] = {
     "commands": ("a list of commands", _is_texts),
     "regex": ("a regular expression", lambda value: isinstance(value, str)),
     "regexes": ("a list of regular expressions", _is_texts),
+    "task": ("the name of a task", lambda value: isinstance(value, str)),
+    "tasks": ("a list of the names of tasks", _is_texts),
+    "url": ("a URL", lambda value: isinstance(value, str)),
 }
 
 
@@ -39,6 +46,20 @@ class Setting(msgspec.Struct, omit_defaults=True):
     default: Any = None
     # The values that it, or each of its items, may have.
     choices: list[str] | None = None
+    # The policy does nothing without it.
+    needed: bool = False
+    # For `sandhost enable`: a value, or for a task its table in `config.toml`.
+    example: Any = None
+    # Another setting. If that is given, this one has no default and is not needed.
+    unless: str | None = None
+
+    def permissions(self, value: Any) -> list[str]:
+        """Those that a policy needs to use the tasks or the URL in `value`."""
+        if not (value and self.type in _WILDCARDS):
+            return []
+        if self.type == "url":
+            return [f"fetch:{value.partition('#')[0].partition('?')[0]}"]
+        return [f"run:{name}" for name in ([value] if self.type == "task" else value)]
 
     def checked(self, value: Any) -> Any:
         """Raises `BadInput` with words that follow the setting's name."""
@@ -52,6 +73,11 @@ class Setting(msgspec.Struct, omit_defaults=True):
             if self.choices is not None and item not in self.choices:
                 known = ", ".join(map(quoted, self.choices))
                 raise BadInput(f"has an {unknown('value', str(item), self.choices)} (it takes {known})")
+        try:
+            for permission in self.permissions(value):
+                check_permission(permission)
+        except BadInput as error:
+            raise BadInput(f"must be {name}: {error}") from None
         return value
 
 
@@ -70,6 +96,8 @@ def read_settings(declared: object) -> dict[str, Setting]:
             setting = settings[key] = jsonio.convert(fields, Setting)
             if setting.type not in TYPES:
                 raise BadInput(f"{unknown('type', setting.type, TYPES)} (the types are {', '.join(TYPES)})")
+            if setting.unless is not None and setting.unless not in declared:
+                raise BadInput(f'"unless" names an {unknown("setting", setting.unless, declared)}')
         except BadInput as error:
             raise WrongSetting(key, f"the setting {quoted(key)}: {error}") from None
         try:
@@ -83,7 +111,9 @@ def configured(settings: dict[str, Setting] | None, config: Json) -> Json:
     """`config` with the defaults filled in. A policy that declares no settings takes any."""
     if settings is None:
         return config
-    values = {key: setting.default for key, setting in settings.items() if setting.default is not None}
+    values = {
+        key: each.default for key, each in settings.items() if each.default is not None and each.unless not in config
+    }
     for key, value in config.items():
         if key not in settings:
             raise WrongSetting(key, f"{unknown('setting', key, settings)} (it has {', '.join(settings) or 'none'})")
@@ -92,6 +122,15 @@ def configured(settings: dict[str, Setting] | None, config: Json) -> Json:
         except BadInput as error:
             raise WrongSetting(key, f"the setting {quoted(key)} {error}") from None
     return values
+
+
+def named_permissions(settings: dict[str, Setting] | None, config: Json) -> dict[str, list[str]]:
+    """By wildcard that has settings of its kind: the permissions that their values call for."""
+    named: dict[str, list[str]] = {}
+    for key, setting in (settings or {}).items():
+        if setting.type in _WILDCARDS:
+            named.setdefault(_WILDCARDS[setting.type], []).extend(setting.permissions(config.get(key)))
+    return named
 
 
 def regular_expressions(settings: dict[str, Setting] | None, config: Json) -> dict[str, list[str]]:

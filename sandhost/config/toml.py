@@ -1,5 +1,6 @@
 """Reads TOML, with errors that name their line."""
 
+import json
 import re
 import tomllib
 from collections.abc import Iterable
@@ -21,6 +22,19 @@ def parse_toml(text: str, file: str) -> dict[str, Any]:
         raise BadInput(f"{file}:{found[1] if found else len(text.splitlines())}: {error}") from None
     except RecursionError:
         raise BadInput(f"{file}: nested too deeply") from None
+
+
+def toml_value(value: Any) -> str:
+    """JSON data as TOML on one line, for the person to paste."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(toml_value, value))}]"
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{toml_key(key)} = {toml_value(item)}' for key, item in value.items())} }}"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def toml_key(key: str) -> str:
+    return key if re.fullmatch(r"[\w-]+", key, re.ASCII) else toml_value(key)
 
 
 def line_of(text: str, keys: Iterable[str]) -> int:

@@ -1,5 +1,7 @@
 """The `Caller` of a hook that is judging an event."""
 
+import asyncio
+from contextlib import AbstractContextManager
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +18,7 @@ class EventCaller(Caller):
         self._call = call
         workspace = evaluation.session.workspace
         self.session, self.event = evaluation.session.id, evaluation.event
+        self.storage = evaluation.evaluator.storage
         # A hook on the closing itself gets to finish its requests.
         self.abort = evaluation.evaluator.stopped if evaluation.hook.name == "session:close" else evaluation.ended
         self.root, self.on_disk, self.activity = workspace.project.root, workspace.on_disk, workspace.activity.spans
@@ -37,3 +40,6 @@ class EventCaller(Caller):
         if self._evaluation.done is None:
             self._evaluation.done = {}
         return self._evaluation.done
+
+    def running_task(self, seconds: float) -> AbstractContextManager[tuple[float, asyncio.Event]]:
+        return self._evaluation.evaluator.tasks.running(self._evaluation, self._call, seconds)

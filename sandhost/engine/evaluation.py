@@ -39,6 +39,8 @@ OnDecision = Callable[[Decision | SandhostError], None]
 # Takes the event, the decision of the host's own policies, and what to call with the final one.
 Review = Callable[[Event, Decision, Callable[[Decision], None]], None]
 
+_RECHECK_SECONDS = 0.1
+
 
 @dataclass(slots=True, eq=False)
 class Evaluation(Turn):
@@ -68,6 +70,11 @@ class Evaluation(Turn):
     lacks_state: bool = False
     # What the calls to the host have done for it, by kind, for later calls and the log.
     done: dict[str, Any] | None = None
+    # Nobody waits for its answer any more.
+    is_abandoned: bool = False
+    # While it waits: for how long the session's tasks had run when it last looked, and its time limit.
+    _task_seconds: float = 0
+    _patience: float = 0
     _earlier: Json | None = None
     _rewriter: str | None = None
     _checked_depth: int = 1 << 30
@@ -175,8 +182,11 @@ class Evaluation(Turn):
         if rules.longest_wait:
             self.evaluator.deadlines.start(self, self.started + rules.longest_wait[0])
         elif not rules.serial:
-            self.evaluator.deadlines.start(self, self.started + min(each.wall_seconds for each in selection.policies))
+            self._patience = min(each.wall_seconds for each in selection.policies)
+            self.evaluator.deadlines.start(self, self.started + self._patience)
+        self._task_seconds = self.evaluator.tasks.seconds(self.session.agent, self.session.id)
         yield
+        self._discount_tasks()
         self.evaluator.deadlines.pop(self, None)
         if self._refusal:
             raise self._refusal
@@ -184,9 +194,20 @@ class Evaluation(Turn):
         if rules.serial:
             self.started = perf_counter()
 
+    def _discount_tasks(self) -> bool:
+        """The time in which a task of the session ran does not count against this event. False if there was none."""
+        before, self._task_seconds = (
+            self._task_seconds,
+            self.evaluator.tasks.seconds(self.session.agent, self.session.id),
+        )
+        self.started += self._task_seconds - before
+        return self._task_seconds > before
+
     def expire(self) -> None:
         """It has waited for its turn for too long."""
-        if self.is_waiting:
+        if self.is_waiting and self._discount_tasks():
+            self.evaluator.deadlines.start(self, max(self.started + self._patience, perf_counter() + _RECHECK_SECONDS))
+        elif self.is_waiting:
             longest_wait = self.evaluator.ordering.rules.longest_wait
             self.is_waiting, self.late, self._refusal = False, self.behind, longest_wait and longest_wait[1]()
             self.resume()
@@ -259,7 +280,7 @@ class Evaluation(Turn):
         return unjudged(self.hook, self.event, one_line(f"internal error in sandhost: {error!r}", 900))
 
     def _is_worth_logging(self, hooking: HookPolicies, decision: Decision) -> bool:
-        if decision.verdict != "continue":
+        if decision.verdict != "continue" or (self.done and "run" in self.done):
             return True
         # An answer has thousands of chunks, and most only pass by.
         return bool(decision.faults or decision.audit if self.hook.update else hooking.all.policies)
@@ -280,10 +301,13 @@ class Evaluation(Turn):
         )
         if (root := self.session.workspace.project.root) != event.cwd:
             record.project = root
+        if self.done:
+            record.tasks = self.done.get("run", [])
         for call in calls:
             if call.milliseconds is not None:
                 record.policy_ms[call.policy.name] = call.milliseconds
         if decision.verdict != "continue" or decision.faults or decision.audit or decision.event:
+            record.redacted = decision.redacted
             record.policy, record.reason, record.rewritten = decision.policy, decision.reason, bool(decision.event)
             record.rule, record.faults, record.audit = decision.rule, decision.faults, decision.audit
             record.policy_hash = next((each.policy.digest for each in calls if each.policy.name == record.policy), None)

@@ -13,6 +13,7 @@ from sandhost.engine.evaluation import Evaluation, OnDecision, Review
 from sandhost.engine.ordering import Ordering, OrderRules
 from sandhost.engine.sessions import Session, Sessions
 from sandhost.engine.slash_command import COMMAND, CommandEvaluation, CommandResult, SlashCommand
+from sandhost.engine.tasks import RunningTasks
 from sandhost.errors import SandhostError
 from sandhost.model.catalogue import Hook, find_hook
 from sandhost.model.decisions import HOST, Decision, Message
@@ -62,6 +63,7 @@ class Evaluator:
         self.shares_history = shares_history
         self.log = log
         self.deadlines = Deadlines()
+        self.tasks = RunningTasks()
         self.stopped = asyncio.Event()
         self._observe = observe
         self._sessions = Sessions(storage.tables, on_disk, self._forget)
@@ -74,8 +76,14 @@ class Evaluator:
 
     async def decide(self, event: Event, review: Review | None = None) -> Decision:
         answer = _AwaitedAnswer()
-        self.submit(event, answer, review)
-        return await answer.decision
+        return await self._wait(self._begin(Evaluation, find_hook(event.hook), event, answer, review), answer)
+
+    async def _wait(self, evaluation: Evaluation, answer: "_AwaitedAnswer") -> Decision:
+        try:
+            return await answer.decision
+        except asyncio.CancelledError:
+            self.tasks.abandon(evaluation)
+            raise
 
     async def run_command(self, owner: Policy, verb: str, argv: Sequence[str], caller: Event) -> CommandResult:
         """Runs a slash command in the session of `caller`."""
@@ -85,13 +93,14 @@ class Evaluator:
         )
         answer = _AwaitedAnswer()
         command = SlashCommand(owner, answer)
-        self._begin(CommandEvaluation, COMMAND, event, command, None)
-        await answer.decision
+        await self._wait(self._begin(CommandEvaluation, COMMAND, event, command, None), answer)
         return command.result
 
     def _begin(
         self, kind: type[Evaluation], hook: Hook, event: Event, answer: OnDecision, review: Review | None
-    ) -> None:
+    ) -> Evaluation:
+        if hook.name == "session:cancel" and not event.dry_run:
+            self.tasks.cancel(event.agent, event.session)
         session, now = self._sessions.enter(event), perf_counter()
         evaluation = kind(self, hook, event, session, session.ended, answer, review, now, now)
         self._under_way += 1
@@ -104,11 +113,12 @@ class Evaluator:
             policies = self.provider.ready(session, event)
             if policies is not None and (workspace.is_stored or not policies.stores_root):
                 evaluation.start(policies)
-                return
+                return evaluation
             session.arrivals = deque()
             self._loading.add(task := asyncio.create_task(self._load_for(session)))
             task.add_done_callback(self._loading.discard)
         session.arrivals.append(evaluation)
+        return evaluation
 
     async def _load_for(self, session: Session) -> None:
         """Starts the session's events in the order they came, each once its policies and its project are known."""
@@ -135,6 +145,8 @@ class Evaluator:
     def finish(self, evaluation: Evaluation, result: Decision | SandhostError) -> None:
         self._under_way -= 1
         self._sessions.exit(evaluation.session, evaluation.event)
+        if self.tasks and not (evaluation.session.busy or evaluation.event.dry_run):
+            self.tasks.pop((evaluation.session.agent, evaluation.session.id), None)
         if self._observe and isinstance(result, Decision):
             self._observe(evaluation.hook.name, result, perf_counter() - evaluation.arrived)
 

@@ -6,11 +6,13 @@ from collections.abc import Collection
 
 import psutil
 
+from sandhost.config.tasks import LONGEST_TASK_SECONDS
 from sandhost.jail.worker import Worker, memory_bound, most_cpu_seconds
 
 INTERVAL = 0.25
 _CPU_SLACK = 0.1
-_IDLE_SECONDS = 600
+# A call may be waiting for a task until then.
+_IDLE_SECONDS = LONGEST_TASK_SECONDS + 5
 # Of the workers that have had no call since their last check, so that hundreds of them do not stall the host.
 _MOST_IDLE_CHECKS = 32
 

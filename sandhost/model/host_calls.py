@@ -4,15 +4,18 @@ From a declaration come the member of `ctx` in Lua, Starlark and Python with its
 permission, the key that mocks it in a test case, and the editor's annotation. A class in `broker/` does the work.
 """
 
+import re
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sandhost.errors import BadInput
 from sandhost.model.urls import Address
 from sandhost.util.text import quoted
 
-# Asks for whichever URL prefixes the user grants. It cannot itself be granted.
+# These ask for whichever URL prefixes or tasks the user grants. They cannot themselves be granted.
 ANY_URL = "fetch:*"
+ANY_TASK = "run:*"
+WILDCARDS = frozenset((ANY_URL, ANY_TASK))
 ANY_FILE = "read:/**"
 
 # The host speaks these itself: with them a policy could answer for the host or take it off a session.
@@ -30,7 +33,7 @@ _HOST_METHODS = (
 class Parameter(NamedTuple):
     name: str
     # A table is a dict in Starlark and Python, where keyword arguments that name no parameter go into it.
-    type: Literal["string", "table", "list"]
+    type: Literal["string", "number", "table", "list", "any"]
     # How an error message names it.
     label: str
     is_optional: bool = False
@@ -38,7 +41,10 @@ class Parameter(NamedTuple):
 
 
 class HostCall(NamedTuple):
-    """Its permission has its name. With a `subject`, that is `NAME:SUBJECT`, and covers the first argument."""
+    """Its permission has its name. With a `subject`, that is `NAME:SUBJECT`, and covers the first argument.
+
+    A name such as `shared.get` puts it in a group.
+    """
 
     name: str
     parameters: tuple[Parameter, ...]
@@ -46,8 +52,8 @@ class HostCall(NamedTuple):
     returns: str
     # `module:class`, imported when it is first called.
     implementation: str
-    # Given the subject: completes "It could ...", for the person who is asked to grant it.
-    risk: Callable[[str], str]
+    # Given the subject: completes "It could ...", for the person who is asked to grant it. None if it needs no grant.
+    risk: Callable[[str], str] | None
     # What the subject is, and an example.
     subject: tuple[str, str] | None = None
     # Raises `BadInput` for a subject that cannot be granted.
@@ -57,9 +63,9 @@ class HostCall(NamedTuple):
 
     @property
     def annotation(self) -> str:
-        """Its line in the class `sandhost.Context`."""
+        """Its line in the class `sandhost.Context`, or in that of its group."""
         typed = (f"{each.name}{'?' * each.is_optional}: {each.annotation or each.type}" for each in self.parameters)
-        return f"---@field {self.name} fun({', '.join(typed)}): {self.returns}"
+        return f"---@field {self.name.rpartition('.')[2]} fun({', '.join(typed)}): {self.returns}"
 
 
 def _check_prefix(prefix: str) -> None:
@@ -90,6 +96,18 @@ def _risk_of_read(glob: str) -> str:
     return f"read every file that matches {glob}{'' if glob.startswith(('/', '~/')) else ' in each of your projects'}"
 
 
+def _check_task(name: str) -> None:
+    if not re.fullmatch(r"\w[\w.:-]{0,63}", name, re.ASCII):
+        raise BadInput(f'{quoted(name)} cannot be the name of a task: use letters, digits, "-" and "_", as in "lint"')
+
+
+def _risk_of_run(name: str) -> str:
+    task = "each task that you grant" if name == "*" else f'your task "{name}"'
+    return f"start {task} and read what it prints. A task runs the project's code as you, outside any sandbox"
+
+
+_KEY = Parameter("key", "string", "the key")
+_SECONDS = Parameter("seconds", "number", "seconds", True)
 _PATHS = Parameter("paths", "list", "the paths", annotation="(string|sandhost.Selection)[]")
 
 HOST_CALLS = {
@@ -145,10 +163,42 @@ HOST_CALLS = {
             _check_glob,
             is_local=True,
         ),
+        HostCall(
+            "run",
+            (
+                Parameter("task", "string", "the task"),
+                Parameter("options", "table", "the options", True, "sandhost.TaskInput"),
+            ),
+            "sandhost.TaskResult",
+            "sandhost.broker.tasks:Run",
+            _risk_of_run,
+            ("a task", "lint"),
+            _check_task,
+            is_local=True,
+        ),
+        HostCall("shared.get", (_KEY,), "any", "sandhost.broker.shared:Get", None),
+        HostCall(
+            "shared.set",
+            (_KEY, Parameter("value", "any", "the value", True), _SECONDS),
+            "nil",
+            "sandhost.broker.shared:Set",
+            None,
+        ),
+        HostCall(
+            "shared.add",
+            (_KEY, Parameter("amount", "number", "the amount"), _SECONDS),
+            "number",
+            "sandhost.broker.shared:Add",
+            None,
+        ),
     )
 }
 
 
-def signatures() -> dict[str, list[list[str | bool]]]:
-    """What a worker needs to make the members of `ctx`."""
-    return {name: [list(each[:4]) for each in call.parameters] for name, call in HOST_CALLS.items()}
+def signatures() -> dict[str, Any]:
+    """What a worker needs to make the members of `ctx`: by name, a call's parameters, or a group's own signatures."""
+    members: dict[str, Any] = {}
+    for call in HOST_CALLS.values():
+        group, _, name = call.name.rpartition(".")
+        (members.setdefault(group, {}) if group else members)[name] = [list(each[:4]) for each in call.parameters]
+    return members

@@ -1,10 +1,10 @@
 """What a policy holds: that which it asked for and was also granted."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from sandhost.errors import BadInput
-from sandhost.model.host_calls import ANY_FILE, ANY_URL, HOST_CALLS
+from sandhost.model.host_calls import ANY_FILE, ANY_TASK, ANY_URL, HOST_CALLS, WILDCARDS
 from sandhost.model.urls import Address
 from sandhost.util.text import quoted, unknown
 
@@ -16,29 +16,32 @@ _RISKS = {
     "context": "add instructions to what the model reads",
     "emit": "write in the conversation as if it were the agent, and answer your prompts itself",
     "redact": "hide any part of a tool's output from the model, such as a warning or a failing test",
-    "control": "stop you from cancelling the agent, or from switching it to a stricter mode",
+    "control": "stop you from cancelling the agent or switching it to a stricter mode, and send it back to work",
 }
 SIMPLE = tuple(_RISKS)
 # What the bundled policies hold with no grant, if they ask for it.
 BUNDLED = ("inspect", "keep", ANY_FILE, "redact")
+# What stands for a wildcard in a command to grant it.
+PLACEHOLDERS = {ANY_URL: "fetch:URL-PREFIX", ANY_TASK: "run:TASK"}
 
 
 def check_permission(permission: str) -> None:
-    """For a grant. A policy may also ask for `ANY_URL`."""
+    """For a grant. A policy may also ask for the `WILDCARDS`."""
     kind, _, subject = permission.partition(":")
     call = HOST_CALLS.get(kind)
     if call and call.subject:
         if not subject:
             raise BadInput(f'"{kind}" needs {call.subject[0]}, as in "{kind}:{call.subject[1]}"')
         call.check_subject(subject)
-    elif permission not in (*SIMPLE, *HOST_CALLS):
-        raise BadInput(unknown("permission", permission, (*SIMPLE, *HOST_CALLS)))
+    elif permission not in (known := (*SIMPLE, *(name for name, call in HOST_CALLS.items() if call.risk))):
+        raise BadInput(unknown("permission", permission, known))
 
 
 def risk_of(permission: str) -> str:
     """Completes "It could ..."."""
     kind, _, subject = permission.partition(":")
-    return HOST_CALLS[kind].risk(subject) if kind in HOST_CALLS else _RISKS[permission]
+    risk = kind in HOST_CALLS and HOST_CALLS[kind].risk
+    return risk(subject) if risk else _RISKS[permission]
 
 
 def _prefix(permission: str) -> Address | None:
@@ -52,6 +55,8 @@ def covers(wide: str, narrow: str) -> bool:
         return inner is not None
     if wide == ANY_FILE:
         return narrow.startswith("read:")
+    if wide == ANY_TASK:
+        return narrow.startswith("run:") and narrow != ANY_TASK
     return outer.covers(inner) if outer and inner else wide == narrow
 
 
@@ -59,7 +64,15 @@ class Permissions:
     # The code is the application's own, so it may reach any address, method and session.
     trusted = False
 
-    def __init__(self, policy: str, asked: Iterable[str], granted: Iterable[str], is_hosted: bool = False) -> None:
+    def __init__(
+        self,
+        policy: str,
+        asked: Iterable[str],
+        granted: Iterable[str],
+        is_hosted: bool = False,
+        named: Mapping[str, Iterable[str]] | None = None,
+    ) -> None:
+        """`named` has, for a wildcard, the permissions that the policy's settings call for."""
         self._policy = policy
         self.is_hosted = is_hosted
         self.asked = {"explain", *asked}
@@ -72,8 +85,13 @@ class Permissions:
             and any(covers(wide, permission) for wide in granted)
         )
         self.prefixes = [prefix for permission in self.held if (prefix := _prefix(permission))]
+        named = {wide: list(each) for wide, each in (named or {}).items() if wide in self.asked}
         # Every policy asks for `explain`, and works without it.
-        self.missing = sorted(self.asked - self.held - {"explain"} - ({ANY_URL} if self.prefixes else set()))
+        self.wanted = (self.asked - {"explain", *named}).union(*named.values())
+        self.missing = sorted(each for each in self.wanted if not self._is_met(each))
+
+    def _is_met(self, wanted: str) -> bool:
+        return any(covers(wanted, held) if wanted in WILDCARDS else covers(held, wanted) for held in self.held)
 
     def __contains__(self, permission: str) -> bool:
         return permission in self.held
@@ -84,8 +102,8 @@ class Permissions:
     def refusal(self, permission: str) -> str:
         """Says that `permission` is not held, and how to grant it."""
         asked = next((wide for wide in sorted(self.asked) if covers(wide, permission)), None)
-        if ANY_URL in (asked, permission):
-            asked = "fetch:URL-PREFIX" if permission == ANY_URL else permission
+        if WILDCARDS & {asked, permission}:
+            asked = PLACEHOLDERS.get(permission, permission)
         step = "run: " + shlex.join(["sandhost", "grant", self._policy, asked or permission])
         if self.is_hosted:
             step = f'name it in "grants" with PUT /v1/policies/{self._policy}/settings'

@@ -8,7 +8,7 @@ import msgspec
 from sandhost.config.settings import Setting, WrongSetting, read_settings
 from sandhost.errors import BadInput, PolicyFault
 from sandhost.model.catalogue import find_hook
-from sandhost.model.host_calls import ANY_URL
+from sandhost.model.host_calls import WILDCARDS
 from sandhost.model.languages import Language
 from sandhost.model.permissions import check_permission
 from sandhost.policies.filters import Filter, read_filters
@@ -80,7 +80,7 @@ def read_manifest(described: object, source: str, language: Language) -> Manifes
         raise mistake('"permissions" must be a list of strings', "permissions")
     if len(permissions) > _MOST_PERMISSIONS:
         raise mistake(f"a policy may ask for at most {_MOST_PERMISSIONS} permissions", "permissions")
-    for permission in sorted(set(permissions) - {ANY_URL}):
+    for permission in sorted(set(permissions) - WILDCARDS):
         try:
             check_permission(permission)
         except BadInput as error:

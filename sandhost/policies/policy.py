@@ -11,7 +11,7 @@ import msgspec
 
 from sandhost.broker.call import Broker, Network
 from sandhost.config.entry import Entry
-from sandhost.config.settings import WrongSetting, configured
+from sandhost.config.settings import WrongSetting, configured, named_permissions
 from sandhost.errors import ConfigFault, PolicyFault
 from sandhost.jail.cpu_usage import CpuUsage
 from sandhost.jail.supervisor import Supervisor
@@ -146,7 +146,8 @@ class LoadedPolicy(Policy, ABC):
             raise self._misconfigured(str(error)) from None
         self.manifest, self.hooks, self.filters = manifest, manifest.hooks, manifest.filters
         grants, is_hosted = self.entry.grants(self.digest), self.entry.origin == "tenant"
-        self.permissions = permissions or Permissions(self.name, manifest.permissions, grants, is_hosted)
+        named = named_permissions(manifest.settings, self.config)
+        self.permissions = permissions or Permissions(self.name, manifest.permissions, grants, is_hosted, named)
         self.broker = Broker(self.name, self.permissions, self.limits, self.services.network, self.services.log)
 
     def _misconfigured(self, message: str) -> PolicyFault:

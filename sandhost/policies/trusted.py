@@ -6,8 +6,9 @@ import inspect
 import os
 import time
 import traceback
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, Literal
 
 import cbor2
@@ -17,7 +18,7 @@ from sandhost.errors import BadInput, PolicyFault
 from sandhost.jail.frames import Done, Tell
 from sandhost.library import regex
 from sandhost.model.events import Can, Project
-from sandhost.model.host_calls import HOST_CALLS
+from sandhost.model.host_calls import HOST_CALLS, signatures
 from sandhost.model.permissions import Permissions
 from sandhost.policies.call import NO_STATE, AwaitedCall, Call
 from sandhost.policies.effects import Effects
@@ -97,10 +98,12 @@ class Context:
     def now(self) -> float:
         return round(time.time(), 3)
 
-    def __getattr__(self, name: str) -> Callable[..., Awaitable[Any]]:
-        if name not in HOST_CALLS:
+    def __getattr__(self, name: str) -> Any:
+        if name in HOST_CALLS:
+            return partial(self._call_host, name)
+        if name not in (members := signatures()):
             raise AttributeError(f"'Context' object has no attribute {name!r}")
-        return partial(self._call_host, name)
+        return SimpleNamespace(**{each: partial(self._call_host, f"{name}.{each}") for each in members[name]})
 
     async def _call_host(self, name: str, /, *positional: Any, **keywords: Any) -> Any:
         parameters = HOST_CALLS[name].parameters
@@ -108,6 +111,8 @@ class Context:
             raise TypeError(f"ctx.{name} takes at most {len(parameters)} arguments")
         arguments = {each.name: value for each, value in zip(parameters, positional, strict=False)}
         arguments |= {each.name: keywords.pop(each.name) for each in parameters if each.name in keywords}
+        if keywords and parameters[-1].type != "table":
+            raise TypeError(f"ctx.{name} has no parameter {min(keywords)!r}")
         if keywords:
             arguments[parameters[-1].name] = dict(arguments.get(parameters[-1].name) or {}, **keywords)
         return await self._run.effects.call_host(name, arguments)

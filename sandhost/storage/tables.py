@@ -23,6 +23,8 @@ class Tables(ABC):
     append_log: str
     # The columns that pick this owner's rows, with their values.
     scope: dict[str, str]
+    # In place of a session's, for `ctx.shared`.
+    shared_key: SessionKey
     # For quotas: the size of the owner's state, and the bytes written since that was last measured.
     state_bytes = written = 0
 
@@ -62,6 +64,7 @@ class UserTables(Tables):
 
     def __init__(self) -> None:
         self.scope = {}
+        self.shared_key = ("sandhost/shared", "")
 
     def session_key(self, agent: str, session: str) -> SessionKey:
         return _storable(agent), _storable(session)
@@ -87,6 +90,7 @@ class TenantTables(Tables):
     def __init__(self, tenant: str) -> None:
         self._tenant = tenant
         self.scope = {"tenant": tenant}
+        self.shared_key = (tenant, "shared")
 
     def session_key(self, agent: str, session: str) -> SessionKey:
         return self._tenant, hashlib.sha256(jsonio.encode([self._tenant, agent, session])).hexdigest()[:32]

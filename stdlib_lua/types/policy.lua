@@ -17,10 +17,13 @@
 ---@field text? string A regular expression
 
 ---@class sandhost.Setting
----@field type "string"|"number"|"integer"|"boolean"|"table"|"list"|"strings"|"paths"|"commands"|"regex"|"regexes"
+---@field type "string"|"number"|"integer"|"boolean"|"table"|"list"|"strings"|"paths"|"commands"|"regex"|"regexes"|"task"|"tasks"|"url"
 ---@field description? string
 ---@field default? any
 ---@field choices? string[] The values that it, or each of its items, may have
+---@field needed? boolean The policy does nothing without it, so `sandhost enable` asks for it
+---@field example? any What `sandhost enable` shows: a value, or for a task its table in config.toml
+---@field unless? string Another setting. If that is given, this one has no default and is not needed
 
 ---@class sandhost.Context
 ---@field sessionId string
@@ -32,6 +35,7 @@
 ---@field hostFolders string[] Where sandhost keeps its settings, data and code
 ---@field config table Read-only
 ---@field state table JSON data, kept per policy and session
+---@field shared sandhost.Shared JSON data, kept per policy across sessions
 ---@field logger { debug: fun(...), info: fun(...), warn: fun(...), error: fun(...) }
 ---@field notify fun(level: "info"|"warn"|"error", text: string)
 ---@field emit fun(text: string)
@@ -40,11 +44,33 @@
 ---@field inspect fun(paths: (string|sandhost.Selection)[]): sandhost.Inspection
 ---@field keep fun(paths: (string|sandhost.Selection)[]): sandhost.Kept
 ---@field read fun(path: string, options?: { committed?: boolean }): sandhost.Text
+---@field run fun(task: string, options?: sandhost.TaskInput): sandhost.TaskResult
 ---@field registerCommand fun(spec: sandhost.CommandSpec, handler: sandhost.CommandHandler)
 ---@field signal { aborted: boolean }
 ---@field granted fun(permission: string): boolean
 ---@field raw fun(): table
 ---@field now fun(): number
+
+---@class sandhost.Shared
+---@field get fun(key: string): any
+---@field set fun(key: string, value?: any, seconds?: number): nil
+---@field add fun(key: string, amount: number, seconds?: number): number
+
+---@class sandhost.TaskInput
+---@field files? string[] For `{files}`. Each must be inside the project
+---@field changed? string[] In place of `files`: those outside the project, or deleted, are left out
+---@field stdin? string
+
+---@class sandhost.TaskResult
+---@field ok boolean Its status was 0
+---@field code? integer Its status. Absent if it did not run to its end
+---@field output? string What it printed, on stdout and stderr
+---@field error? string Why it did not run, or did not end by itself
+---@field truncated? true The middle of the output is left out
+---@field skipped? true None of the files is one that the task is for
+---@field timedOut? true
+---@field cancelled? true
+---@field unavailable? true Tasks do not run here, as on a server or in a dry run
 
 ---@alias sandhost.Request { method?: string, headers?: table<string, string>, body?: string|table, wait?: boolean }
 ---@alias sandhost.Reply { ok: boolean, status?: integer, headers?: table<string, string>, body?: string, error?: string }
@@ -59,15 +85,24 @@
 ---@field slash? string
 ---@field hook? string
 ---@field event? table
+---@field output? string What the tool printed
 ---@field cwd? string
----@field can? { ask?: boolean, rewrite?: boolean }
+---@field can? { ask?: boolean, rewrite?: boolean, redact?: boolean, resume?: boolean }
+---@field fetch? table<string, table>
+---@field rpc? table<string, any>
+---@field inspect? table<string, table> By path: its facts
+---@field keep? table<string, string> By path: the error that keeping it gives
+---@field read? table<string, string> By path: its text
+---@field run? table<string, { code?: integer, output?: string, error?: string }> By task: its result
 ---@field expect? "continue"|"block"|"ask"|"approve"|"handled"
----@field reason? string
----@field rule? string
----@field context? string
----@field rewritten? string
----@field message? string
----@field sent? string
+---@field reason? string|boolean
+---@field rule? string|boolean
+---@field context? string|boolean
+---@field rewritten? string|boolean
+---@field message? string|boolean
+---@field sent? string|boolean
+---@field shown? string|boolean
+---@field hidden? string
 ---@field fault? string
 
 ---@class sandhost.Case: sandhost.Step
@@ -76,9 +111,5 @@
 ---@field allow? string[]
 ---@field project? string|{ root?: string, branch?: string }
 ---@field home? string
----@field fetch? table<string, table>
----@field rpc? table<string, any>
----@field inspect? table<string, table> By path: its facts
----@field keep? table<string, string> By path: the error that keeping it gives
----@field read? table<string, string> By path: its text
+---@field shared? table<string, any> What `ctx.shared` holds at first
 ---@field steps? sandhost.Step[]

@@ -2,6 +2,7 @@
 # CONFIG, HOST_FOLDERS and HOST_CALLS. The host enforces permissions and limits.
 
 _LEVELS = {"debug": "debug", "info": "info", "warn": "warn", "warning": "warn", "error": "error"}
+_NUMBERS = ("int", "float")
 
 def _expect(value, kind, what):
     if type(value) != kind:
@@ -32,15 +33,25 @@ def _host_call(name, parameters):
         for key, kind, label, is_optional in parameters:
             if key in keywords:
                 arguments[key] = keywords.pop(key)
-            if key in arguments or not is_optional:
-                _expect(arguments.get(key), "dict" if kind == "table" else kind, "ctx.%s: %s" % (name, label))
+            value = arguments.get(key)
+            is_fine = kind == "any" or (value == None and is_optional) or (kind == "number" and type(value) in _NUMBERS)
+            if not is_fine:
+                _expect(value, "dict" if kind == "table" else kind, "ctx.%s: %s" % (name, label))
+        if keywords and parameters[-1][1] != "table":
+            fail("ctx.%s has no parameter %r" % (name, keywords.keys()[0]))
         if keywords:
-            arguments[parameters[-1][0]] = dict(arguments.get(parameters[-1][0], {}), **keywords)
+            arguments[parameters[-1][0]] = dict(arguments.get(parameters[-1][0]) or {}, **keywords)
         return host_ask(name, arguments)
 
     return call
 
-_HOST_CALLS = {name: _host_call(name, parameters) for name, parameters in HOST_CALLS.items()}
+def _host_member(name, signature):
+    """A group, such as `shared`, has its calls by name."""
+    if type(signature) == "list":
+        return _host_call(name, signature)
+    return struct(**{key: _host_call(name + "." + key, parameters) for key, parameters in signature.items()})
+
+_HOST_CALLS = {name: _host_member(name, signature) for name, signature in HOST_CALLS.items()}
 
 def _context(who, state, aborted, handlers):
     def register(spec, handler):
