@@ -49,7 +49,7 @@ class Replay:
                     self._mocked.mocks.sent.clear()
                     decision = await host.decide(_event(record, record.tool))
                     if self._mocked.mocks.sent:
-                        self.skipped["the policy used the network"] += 1
+                        self.skipped["the policy used the network, the disk or a task"] += 1
                         continue
                     self.replayed += 1
                     if _would_change(record, decision, policy.name):

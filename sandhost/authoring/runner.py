@@ -9,18 +9,24 @@ from typing import NamedTuple
 
 from sandhost.authoring.cases import Case, Step, read_cases
 from sandhost.authoring.mocked_host import MockedHost
+from sandhost.authoring.returns import wrong_returns
 from sandhost.config.entry import Entry
 from sandhost.config.folder import policy_files, policy_name
 from sandhost.config.schema import PolicySettings
+from sandhost.config.settings import configured, named_permissions
 from sandhost.errors import BadInput
 from sandhost.home import Home
 from sandhost.model.decisions import HOST, Decision, Message
-from sandhost.model.host_calls import ANY_URL
-from sandhost.model.permissions import check_permission
+from sandhost.model.host_calls import ANY_TASK, WILDCARDS
+from sandhost.model.permissions import check_permission, covers
 from sandhost.policies.inspection import inspect, read_data
+from sandhost.policies.policy import LoadedPolicy
+from sandhost.storage.shared import SharedValues
 from sandhost.util import jsonio
 from sandhost.util.logs import log
 from sandhost.util.text import one_line
+
+_DROPPED = "takes no result; it was dropped"
 
 
 class Outcome(NamedTuple):
@@ -29,20 +35,20 @@ class Outcome(NamedTuple):
     mismatches: list[str]
 
 
-async def run_file(path: Path) -> AsyncIterator[Outcome]:
+async def run_file(path: Path, checks_returns: bool = True) -> AsyncIterator[Outcome]:
     """Raises `BadInput` if the test file or its policy does not load. The user's config plays no part."""
     policy = path.with_stem(policy_name(path))
     policy = next((file for file in policy_files(path.parent) if file.name.lower() == policy.name.lower()), policy)
     cases = read_cases(await read_data(Entry(policy.stem, path, "own", PolicySettings())), str(path))
     entry = Entry(policy.stem, policy, "own", PolicySettings())
     (declared,) = await inspect([entry])
-    if declared.problem:
+    if not isinstance(declared, LoadedPolicy):
         raise BadInput(declared.problem)
-    asked = declared.permissions.missing
+    if checks_returns and (problems := wrong_returns(declared)):
+        yield Outcome("what its hooks return", problems)
 
     def entry_for(case: Case) -> Entry:
-        prefixes = [f"fetch:{url.partition('?')[0]}" for url in case.mocks.get("fetch", ()) if ANY_URL in asked]
-        grants = [each for each in asked if each != ANY_URL] + prefixes if case.allow is None else case.allow
+        grants = _usual_grants(declared, case) if case.allow is None else case.allow
         for grant in grants:
             check_permission(grant)
         return entry._replace(settings=PolicySettings(grants=tuple(grants), config=case.config))
@@ -53,7 +59,7 @@ async def run_file(path: Path) -> AsyncIterator[Outcome]:
         with _captured_log():
             host = await stack.enter_async_context(mocked.host)
         for number, case in enumerate(cases, 1):
-            mocked.mocks.results = case.mocks
+            mocked.mocks.results, mocked.mocks.shared = case.mocks, SharedValues.of(case.shared)
             if mocked.entry != entry_for(case) or host.problems:
                 mocked.entry = entry_for(case)
                 with _captured_log():
@@ -61,12 +67,28 @@ async def run_file(path: Path) -> AsyncIterator[Outcome]:
             mismatches = list(host.problems)
             for position, step in enumerate(case.steps, 1):
                 where = f"step {position}: " if len(case.steps) > 1 else ""
-                mismatches += [where + each for each in await _run_step(mocked, case, step, f"case-{number}")]
+                found = await _run_step(mocked, case, step, f"case-{number}", checks_returns)
+                mismatches += [where + each for each in found]
             yield Outcome(f"case {number}: {one_line(case.name or case.steps[0].label, 100)}", mismatches)
 
 
-async def _run_step(mocked: MockedHost, case: Case, step: Step, session: str) -> list[str]:
-    mocked.mocks.sent.clear()
+def _usual_grants(policy: LoadedPolicy, case: Case) -> list[str]:
+    """All that it asks for. A wildcard stands for what is mocked, and for the tasks in its settings."""
+    asked, settings = policy.permissions.asked, policy.manifest.settings
+    mocks = [each.mocks for each in (case, *case.steps)]
+    named = [f"fetch:{url.partition('?')[0]}" for each in mocks for url in each.get("fetch", ())]
+    named += [f"run:{task}" for each in mocks for task in each.get("run", ())]
+    with contextlib.suppress(BadInput):  # the case then fails, as the policy does not load
+        named += named_permissions(settings, configured(settings, case.config)).get(ANY_TASK, ())
+    return sorted(
+        {*asked - WILDCARDS, *(each for each in named if any(covers(wide, each) for wide in asked & WILDCARDS))}
+    )
+
+
+async def _run_step(mocked: MockedHost, case: Case, step: Step, session: str, checks_returns: bool) -> list[str]:
+    mocks = mocked.mocks
+    mocks.sent.clear()
+    mocks.results = mocks.results | {name: mocks.results.get(name, {}) | given for name, given in step.mocks.items()}
     event = case.event_of(step, session)
     with _captured_log() as logged:
         if step.slash is None:
@@ -76,7 +98,9 @@ async def _run_step(mocked: MockedHost, case: Case, step: Step, session: str) ->
             result = await mocked.host.run_command(verb, argv, event)
             reply = Message("", "notify", "info", result.message)
             decision = Decision("continue" if result.ok else "block", messages=[*result.messages, reply])
-    mismatches = list(_compare(step, decision, mocked.mocks.sent, logged))
+    mismatches = list(_compare(step, decision, mocks.sent, logged))
+    if checks_returns and not step.message and any(line.endswith(_DROPPED) for line in logged):
+        mismatches.append(f"{event.hook} {_DROPPED}")
     return mismatches and mismatches + [f"log: {line}" for line in logged]
 
 
@@ -114,11 +138,18 @@ def _compare(step: Step, decision: Decision, sent: list[str], logged: list[str])
         "rewritten": decision.event and "\n".join(_strings(decision.event)),
         "message": "\n".join([*(message.text for message in decision.messages), *replies, *logged]),
         "sent": "\n".join(sent),
+        "shown": step.output if decision.output is None else decision.output,
     }
     for field, actual in found.items():
-        wanted = getattr(step, field)
-        if wanted is not None and wanted not in (actual or ""):
-            yield f"expected {field} to contain {_shown(wanted)}, got {_shown(actual) if actual else 'nothing'}"
+        wanted, got = getattr(step, field), _shown(actual) if actual else "nothing"
+        if isinstance(wanted, str) and wanted not in (actual or ""):
+            yield f"expected {field} to contain {_shown(wanted)}, got {got}"
+        elif isinstance(wanted, bool) and wanted != bool(actual):
+            yield f"expected {field} to be {'something' if wanted else 'nothing'}, got {got}"
+    if step.hidden is not None and step.hidden not in (step.output or ""):
+        yield f"{_shown(step.hidden)} is not in the output, so it cannot be hidden"
+    elif step.hidden is not None and step.hidden in (found["shown"] or ""):
+        yield f"expected {_shown(step.hidden)} to be hidden, but the model reads it"
 
 
 def _strings(value: object) -> Iterator[str]:

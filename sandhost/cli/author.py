@@ -45,6 +45,23 @@ def tests_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("[!.]*.[Tt][Ee][Ss][Tt].*") if path.suffix.lower() in LANGUAGES)
 
 
+def _policy_folders(top: Path) -> list[Path]:
+    from sandhost.config.projects import PROJECT_FOLDER
+
+    return [top, top / "policies", top / PROJECT_FOLDER]
+
+
+def _default_targets() -> list[str]:
+    from sandhost.config.projects import PROJECT_FOLDER, find_projects
+    from sandhost.home import Home
+
+    home = Home.locate()
+    projects = [Path(os.path.relpath(root), PROJECT_FOLDER) for root in find_projects(home, [os.getcwd()])]
+    folders = [folder for folder in (*_policy_folders(Path()), *projects) if tests_in(folder)]
+    # A project's policies that have no tests must not seem to pass, by those of the person's own.
+    return list(map(str, folders or [each for each in projects if each.is_dir()] or [home.policies]))
+
+
 def _test_files(target: str) -> list[Path]:
     from sandhost.config.folder import policy_name
     from sandhost.config.lock import read_lock
@@ -54,7 +71,7 @@ def _test_files(target: str) -> list[Path]:
 
     path = Path(target)
     if path.is_dir():
-        found = tests_in(path)
+        found = [file for folder in _policy_folders(path) for file in tests_in(folder)]
     else:
         suffixes = [path.suffix.lower()] if path.suffix.lower() in LANGUAGES else list(LANGUAGES)
         name = policy_name(path) if len(suffixes) == 1 else path.name.removesuffix(".test")
@@ -76,23 +93,22 @@ def _test_files(target: str) -> list[Path]:
 def test(targets: tuple[str, ...]) -> None:
     """Run policies' tests in the jail.
 
-    With no argument, runs those in this folder, or if it has none, those among your policies.
+    With no argument, runs those in this folder, its policies/ and the project's .sandhost/policies/. If there are
+    none, it runs those among your policies.
     """
     expect_policies()
-    from sandhost.home import Home
-
-    default = "." if tests_in(Path()) else str(Home.locate().policies)
-    sys.exit(run_async(run_tests([file for target in targets or [default] for file in _test_files(target)])))
+    files = {file.resolve(): file for target in targets or _default_targets() for file in _test_files(target)}
+    sys.exit(run_async(run_tests(list(files.values()))))
 
 
-async def run_tests(files: list[Path]) -> int:
+async def run_tests(files: list[Path], checks_returns: bool = True) -> int:
     """Prints the outcome, and returns the exit status."""
     from sandhost.authoring.runner import run_file
 
     passed = failed = 0
     for file in files:
         try:
-            async for case, mismatches in run_file(file):
+            async for case, mismatches in run_file(file, checks_returns):
                 passed, failed = passed + (not mismatches), failed + bool(mismatches)
                 if mismatches:
                     click.echo(f"{click.style('FAIL', fg='red')} {one_line(f'{file}: {case}')}")

@@ -50,13 +50,16 @@ async def _run(policies: tuple[str, ...], allow: tuple[str, ...], events: Binary
 
 def validate(path: Path) -> int:
     expect_policies()
+    from sandhost.authoring.returns import wrong_returns
     from sandhost.config.entry import Entry
     from sandhost.config.schema import PolicySettings
     from sandhost.policies.inspection import inspect
+    from sandhost.policies.policy import LoadedPolicy
 
     (policy,) = run_async(inspect([Entry(path.stem, path, "own", PolicySettings())]))
-    if policy.problem:
-        say(policy.problem, error=True)
+    if problems := wrong_returns(policy) if isinstance(policy, LoadedPolicy) else [policy.problem]:
+        for problem in problems:
+            say(problem, error=True)
         return 1
     say(f"{path}: ok; hooks {', '.join(policy.hooks) or 'nothing'}")
     return 0

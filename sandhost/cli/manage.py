@@ -1,6 +1,9 @@
 """Commands that show and change which policies run, and with what rights."""
 
 import contextlib
+import os
+import sys
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -11,6 +14,7 @@ from sandhost.util.text import unknown
 
 if TYPE_CHECKING:
     from sandhost.config.entry import Entry
+    from sandhost.config.tasks import Task
     from sandhost.home import Home
 
 
@@ -66,6 +70,7 @@ def list_policies(as_json: bool) -> None:
     expect_policies()
     import msgspec
 
+    from sandhost.cli.needs import Needs
     from sandhost.config.finders import InstalledFinder
     from sandhost.config.lock import read_lock
     from sandhost.config.projects import project_rosters
@@ -115,9 +120,12 @@ def list_policies(as_json: bool) -> None:
         rows.append((policy.name, state, origin, holds, str(fields["description"])))
     print_table(("POLICY", "STATE", "ORIGIN", "HOLDS", "DESCRIPTION"), rows)
     click.echo()
+    tasks = tasks_here(home)
     for policy in policies:
         if policy.problem:
             say(policy.problem)
+        elif policy.entry.enabled and isinstance(policy, LoadedPolicy) and (lacks := Needs(policy, tasks).summary()):
+            say(lacks)
         for permission in policy.permissions.missing if policy.entry.enabled and not policy.problem else ():
             say(f"{policy.name}: {policy.permissions.refusal(permission)}")
     for warning in warnings:
@@ -127,8 +135,10 @@ def list_policies(as_json: bool) -> None:
 
 @click.command()
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
-def enable(names: tuple[str, ...]) -> None:
-    """Switch policies on."""
+@click.option("--grant", "grants", is_flag=True, help="Also grant each what it needs. Otherwise a terminal is asked.")
+def enable(names: tuple[str, ...], grants: bool) -> None:
+    """Switch policies on, and show what they still need."""
+    expect_policies()
     from sandhost.config.edit import policy_table
 
     for home, entry in [_find(name) for name in names]:
@@ -139,6 +149,37 @@ def enable(names: tuple[str, ...]) -> None:
                 # An own policy is on unless switched off. `enabled = true` would make deleting its file a fault.
                 del table["enabled"]
         say(f"{entry.name} is on")
+        _settle_needs(home, entry, grants)
+
+
+def _settle_needs(home: "Home", entry: "Entry", grants: bool) -> None:
+    from sandhost.cli.needs import Needs
+    from sandhost.model.host_calls import WILDCARDS
+    from sandhost.policies.inspection import inspect
+    from sandhost.policies.policy import LoadedPolicy
+
+    (policy,) = run_async(inspect([entry]))
+    if not isinstance(policy, LoadedPolicy):
+        say(f"It does not load: {policy.problem}", error=True)
+        return
+    needs = Needs(policy, tasks_here(home))
+    for line in (*needs.config_lines(home.config), *needs.grant_lines()):
+        say(line)
+    if needs.grants:
+        is_asked = not grants and sys.stdin.isatty() and sys.stdout.isatty()
+        if WILDCARDS.isdisjoint(needs.grants) and (grants or (is_asked and click.confirm("Grant that now?"))):
+            _add_grants(home, entry, needs.grants)
+        else:
+            say("To grant that, run:")
+            say(f"    {needs.grant_command}")
+
+
+def tasks_here(home: "Home") -> Mapping[str, "Task"]:
+    """Those of the project that the command is run in."""
+    from sandhost.config.schema import read_config
+    from sandhost.util.repository import project_root
+
+    return read_config(home.config).tasks_of(project_root(os.getcwd(), os.path.expanduser("~")))
 
 
 @click.command()
@@ -161,14 +202,26 @@ def grant(name: str, permissions: tuple[str, ...]) -> None:
 
     A policy holds only those that it also asks for. An added or a project policy holds them until its code changes.
     """
-    from sandhost.config.edit import policy_table
+    from sandhost.cli.needs import task_notes
     from sandhost.model.permissions import check_permission, covers
     from sandhost.policies.inspection import inspect
-    from sandhost.policies.sources import read_version
 
     for permission in permissions:
         check_permission(permission)
     home, entry = _find(name)
+    _add_grants(home, entry, permissions)
+    for note in task_notes(permissions, tasks_here(home)):
+        say(note)
+    (policy,) = run_async(inspect([entry]))
+    for permission in () if policy.problem else permissions:
+        if not any(covers(asked, permission) or covers(permission, asked) for asked in policy.permissions.asked):
+            say(f'It holds "{permission}" only once it asks for that in its `permissions`.', error=True)
+
+
+def _add_grants(home: "Home", entry: "Entry", permissions: Sequence[str]) -> None:
+    from sandhost.config.edit import policy_table
+    from sandhost.policies.sources import read_version
+
     digest = read_version(entry).digest if entry.is_foreign else None
     with policy_table(home, entry.name) as table:
         if table.get("granted_to") != digest:
@@ -179,10 +232,6 @@ def grant(name: str, permissions: tuple[str, ...]) -> None:
         table.setdefault("grants", [])
         table["grants"].extend(new for new in dict.fromkeys(permissions) if new not in table["grants"])
     say(f"{entry.name} is granted: {', '.join(table['grants'])}")
-    (policy,) = run_async(inspect([entry]))
-    for permission in () if policy.problem else permissions:
-        if not any(covers(asked, permission) or covers(permission, asked) for asked in policy.permissions.asked):
-            say(f'It holds "{permission}" only once it asks for that in its `permissions`.', error=True)
 
 
 @click.command()

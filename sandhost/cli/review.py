@@ -11,13 +11,15 @@ import click
 
 from sandhost.cli.author import run_tests, tests_in
 from sandhost.cli.common import run_async, say
+from sandhost.cli.manage import tasks_here
+from sandhost.cli.needs import Needs, task_notes
 from sandhost.config.entry import Entry
 from sandhost.config.lock import Pin, read_lock
 from sandhost.config.schema import Config, PolicySettings, read_config
 from sandhost.errors import BadInput
 from sandhost.home import Home
 from sandhost.model.catalogue import HOOKS
-from sandhost.model.host_calls import ANY_URL
+from sandhost.model.host_calls import WILDCARDS
 from sandhost.model.permissions import Permissions, check_permission, covers, risk_of
 from sandhost.policies.inspection import inspect
 from sandhost.policies.policy import LoadedPolicy
@@ -43,6 +45,7 @@ class Installer:
             check_permission(permission)
         self._home = home
         self._consent = consent
+        self._tasks = tasks_here(home)
 
     def restore(self, pin: Pin) -> None:
         """Installs exactly what a lock file names."""
@@ -92,6 +95,10 @@ class Installer:
         for policy in policies:
             held = grants.get(policy.entry.path.name, config.settings(policy.name).grants)
             say(f"{policy.name} is installed, and granted: {', '.join(held) or 'nothing'}")
+            for note in task_notes(held, self._tasks):
+                say(f"  {note}")
+            if lacks := Needs(policy, self._tasks).summary():
+                say(lacks)
 
     def _show(self, pack: Pack, earlier: Pin | None, pin: Pin, changed: list[LoadedPolicy]) -> None:
         asked_before: dict[str, set[str]] = {}
@@ -110,6 +117,8 @@ class Installer:
             for permission in sorted(policy.permissions.asked):
                 is_new = asked_before and permission not in asked_before.get(policy.name, ())
                 say(f"  asks for {'the NEW permission ' if is_new else ''}{permission}: it could {risk_of(permission)}")
+            for note in task_notes(policy.permissions.wanted, self._tasks):
+                say(f"  {note}")
         click.echo("\nWith no permission, a policy can only watch, notify you, ask and refuse.")
 
     def _grants(self, policy: LoadedPolicy, settings: PolicySettings) -> list[str] | None:
@@ -120,8 +129,9 @@ class Installer:
             return sorted(held.union(settings.grants)) if held else None
         if not self._consent.yes:
             earlier = Permissions(policy.name, asked, settings.grants).held
-            for permission in sorted((asked | earlier) - {ANY_URL}):
+            for permission in sorted((asked | earlier | policy.permissions.wanted) - WILDCARDS):
                 question = f"Grant {permission} to {policy.name}{' again' if permission in earlier else ''}?"
+                question = " ".join([*(f"{note}." for note in task_notes([permission], self._tasks)), question])
                 if not any(covers(each, permission) for each in held) and click.confirm(one_line(question)):
                     held.add(permission)
         return sorted(held)
@@ -131,7 +141,7 @@ def _check_tests(folder: Path) -> None:
     try:
         with contextlib.chdir(folder):
             tests = tests_in(Path())
-            if tests and run_async(asyncio.wait_for(run_tests(tests), _TEST_SECONDS)) != 0:
+            if tests and run_async(asyncio.wait_for(run_tests(tests, checks_returns=False), _TEST_SECONDS)) != 0:
                 raise BadInput("its own tests fail, so nothing was installed")
     except TimeoutError:
         raise BadInput(f"its tests took more than {_TEST_SECONDS} s, so nothing was installed") from None

@@ -96,6 +96,9 @@ def test_the_editor_annotations_cover_the_api():
         return set(re.findall(r'---@field \[?"?([\w:]+)', block))
 
     assert fields("hooks", "Hooks") == {*HOOKS, *ALIASES}
-    assert fields("policy", "Case") | fields("policy", "Step") == {*Case.__struct_fields__, *HOST_CALLS} - {"mocks"}
+    assert fields("policy", "Case") | fields("policy", "Step") == {
+        *Case.__struct_fields__,
+        *(name for name, call in HOST_CALLS.items() if call.risk),
+    } - {"mocks"}
     for name, functions in MODULES.items():
         assert fields(name, name) - {"of"} == set(functions)
