@@ -113,3 +113,15 @@ def mask_secrets(text: str) -> str:
         parts += (text[position : secret.start], MASK)
         position = secret.end
     return "".join(parts) + text[position:]
+
+
+def _find(text: str, also_likely: bool = False) -> list[dict[str, Any]]:
+    found = find_secrets(text, also_likely)
+    return [{"kind": each.kind, "text": text[each.start : each.end], "certain": each.certain} for each in found]
+
+
+FUNCTIONS = {"find": _find, "mask": mask_secrets}
+
+
+def warm_up() -> None:
+    _screen()
