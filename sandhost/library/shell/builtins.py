@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from sandhost.library.shell.model import MYSTERY, NOTHING, SOMEWHERE, Command, Shell, Word
+from sandhost.library.shell.names import is_known
 
 
 def _cd(command: Command, shell: Shell) -> None:
@@ -44,7 +45,9 @@ def _shift(_: Command, shell: Shell) -> None:
 
 
 def _alias(command: Command, shell: Shell) -> None:
-    shell.aliases |= dict(word.text.partition("=")[::2] for word in command.arguments if "=" in word.text)
+    for name, _, value in (word.text.partition("=") for word in command.arguments if "=" in word.text):
+        # A shell that is not interactive may ignore aliases, and run the program of that name instead.
+        shell.aliases[name] = f'{value} "$@"\n{name}' if is_known(name) else value
 
 
 def _declare(command: Command, shell: Shell) -> None:

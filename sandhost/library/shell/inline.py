@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from sandhost.library.shell.model import UNKNOWN, Access, Shell
+from sandhost.library.shell.model import UNKNOWN, Access, Shell, Word
 
 _STRING = r'''"""(?s:.*?)"""|\'\'\'(?s:.*?)\'\'\'|"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'|`(?:[^`\\]++|\\.)*+`'''
 _CALLS = {
@@ -18,6 +18,7 @@ _CALLS = {
     r"|passthru|(?:child_process|cp|\))\.(?:exec|spawn)",
     "write": r"writeFile(?:Sync)?|write_text|write_bytes|file_put_contents|File\.write|truncate(?:Sync)?",
     "read": r"readFile(?:Sync)?|read_text|read_bytes|file_get_contents|File\.read",
+    "request": r"delete|Delete|fetch|[Rr]equest|axios|ajax",
     "open": r"open",
     "eval": r"exec|eval",
 }
@@ -37,6 +38,7 @@ _PLACES = (
 )
 _FIELD = re.compile(r"[$#]?\{[^{}]*\}")
 _DOWNLOADS = re.compile(r"urlopen|requests\.get|httpx\.get|\bfetch\(|Net::HTTP|URI\.open|LWP|https?://")
+_HTTP_CLIENTS = "request Request httpx aiohttp urllib axios fetch got ky HTTP Faraday RestClient LWP Guzzle".split()
 _SHELL_OUT = ("perl", "ruby", "php")
 _METHODS = ("write_text", "write_bytes", "read_text", "read_bytes")
 _RECURSIVE_ON_REQUEST = ("rm", "rmSync", "rmdirSync")
@@ -47,8 +49,9 @@ _MOST_CALLS = 200
 
 
 class Effect(NamedTuple):
-    # A kind of access to `text`; or "run" for a shell line, or "eval" for code that comes from `text`.
-    action: Access | Literal["run", "eval"]
+    # A kind of access to `text`; or "run" for a shell line, "request" for an HTTP DELETE of a URL, or "eval" for code
+    # that comes from `text`.
+    action: Access | Literal["run", "request", "eval"]
     text: str
     recursive: bool = False
 
@@ -86,7 +89,8 @@ class _Code:
             pieces = []
             if token[-1] in "'\"`" and len(token) > 1:
                 text = token.lstrip("rfb").strip(token[-1])
-                pieces = [_FIELD.sub(UNKNOWN, text) if token[0] in "f`" or "#{" in text else text]
+                is_template = token[0] in "f`" or "#{" in text
+                pieces = [_FIELD.sub(lambda field: self._field(field[0], depth), text) if is_template else text]
             elif token in ("/", ","):
                 glue = "/"
             elif (token[-1].isalnum() or token[-1] == "_") and following != "(" and token != "glob":
@@ -99,6 +103,11 @@ class _Code:
             glue = {"glob": "/", "rglob": "/**/"}.get(method, glue)
             suffix = "/*" if method in ("listdir", "iterdir", "readdirSync", "scandir", "walk") else suffix
         return [re.sub("^~(?=/|$)", lambda _: self._home, text or UNKNOWN) + suffix for text in texts]
+
+    def _field(self, field: str, depth: int) -> str:
+        name = field.strip("$#{}")
+        values = self._variable(name, depth) if name.isidentifier() else []
+        return values[0] if len(values) == 1 else UNKNOWN
 
     def _variable(self, name: str, depth: int) -> list[str]:
         """Known only if it is set in one place."""
@@ -147,16 +156,33 @@ def _access(kind: str, name: str, options: str, after: str) -> tuple[Access, boo
     return "empty" if is_blank else "write", False
 
 
+def _deleted_urls(code: _Code, name: str, arguments: list[list[str]]) -> list[str]:
+    tokens = [token.strip("'\"`") for argument in arguments for token in argument]
+    if name.lower() != "delete" and "DELETE" not in map(str.upper, tokens):
+        return []
+    given = [argument[2:] if argument[1:2] == ["="] else argument for argument in arguments[:2]]
+    values = [value for argument in given for value in code.values(argument)] + tokens
+    return [value for value in values if value.startswith(("http://", "https://"))][:1]
+
+
+def origins_of(source: str, stdin: Word) -> frozenset[str]:
+    """The programs whose output an "eval" effect runs."""
+    if source == "expression":
+        # Python's `eval` of its input is mostly a lazy way to read data, which matters only if that is a download.
+        return stdin.origins & {"curl", "wget"}
+    return stdin.origins if source == "stdin" else frozenset({source})
+
+
 def effects_of(language: str, source: str, shell: Shell) -> Iterator[Effect]:
     for name, alias in _IMPORTED_AS.findall(source) if "import" in source[:_LONGEST_CALL] else ():
         source = re.sub(rf"\b{alias}\(", "os.remove(" if name == "remove" else f"{name}(", source)
     code = _Code(source, shell)
-    calls = 0
+    calls, has_client = 0, "://" in source and any(name in source for name in _HTTP_CLIENTS)
     for found in _SCANNERS["//" if language == "javascript" else r"(?<!\$)#"].finditer(source):
         kind, name = found.lastgroup, found[0]
         if kind == "string" and name[0] == "`" and language in _SHELL_OUT:
             yield Effect("run", name[1:-1])
-        if kind is None or kind == "string":
+        if kind is None or kind == "string" or (kind == "request" and not has_client):
             continue
         after = source[found.end() : found.end() + _LONGEST_CALL]
         is_call = (
@@ -170,9 +196,13 @@ def effects_of(language: str, source: str, shell: Shell) -> Iterator[Effect]:
         if kind == "run":
             if (line := _line(code, arguments)).lstrip("'")[:1] != UNKNOWN:
                 yield Effect("run", line)
+        elif kind == "request":
+            yield from (Effect("request", url) for url in _deleted_urls(code, name, arguments))
         elif kind == "eval":
-            if "stdin" in source.lower() or _DOWNLOADS.search(source):
-                yield Effect("eval", "stdin" if "stdin" in source.lower() else "urlopen")
+            if "stdin" in source.lower():
+                yield Effect("eval", "expression" if (language, name) == ("python", "eval") else "stdin")
+            elif _DOWNLOADS.search(source):
+                yield Effect("eval", "urlopen")
         else:
             is_method = name in _METHODS or (name in ("unlink", "rmtree") and (not arguments[0] or "=" in arguments[0]))
             target = code.receiver(found.start()) if is_method else arguments.pop(0)

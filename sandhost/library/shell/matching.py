@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sandhost.library.shell.names import command_name, program_name, runs_the_rest
+from sandhost.library.shell.model import Word
+from sandhost.library.shell.names import arguments_of, command_name, program_name, runs_the_rest
 from sandhost.library.shell.options import ONE_DASH, VALUED, full_name, is_subcommand
 
 _FORCE, _RECURSIVE, _DRY_RUN = "-f=--force", "-r=--recursive -R=--recursive", "-n=--dry-run"
@@ -83,6 +84,7 @@ def _names(text: str, program: str) -> Iterator[tuple[str, str | None]]:
 
 def _read(words: Sequence[str], valued: set[str]) -> _Form:
     """`valued` are options that take the next word, besides those that the program is known to have."""
+    words = [words[0], *(word.text for word in arguments_of([Word(text) for text in words]))]
     program, operands, flags, index = program_name(command_name(words[0])), list[str](), [], 1
     while index < len(words):
         text, index = words[index], index + 1

@@ -3,25 +3,35 @@
 import re
 
 from sandhost.library.shell.model import Word
+from sandhost.library.shell.options import VALUED
 from sandhost.library.shell.wrappers import WRAPPERS
 
 _ALIASES = {
     **dict.fromkeys(("bash", "zsh", "dash", "ksh", "ash", "fish", "csh", "tcsh"), "sh"),
     **dict.fromkeys(("podman", "nerdctl"), "docker"),
-    **dict.fromkeys(("gawk", "mawk"), "awk"),
+    **dict.fromkeys(("gawk", "mawk", "nawk"), "awk"),
     **dict.fromkeys(("nodejs", "tsx", "ts-node"), "node"),
     "docker-compose": "docker compose",
-    **dict.fromkeys(("powershell", "powershell.exe", "PowerShell", "PowerShell.exe", "pwsh.exe"), "pwsh"),
+    **dict.fromkeys(("powershell", "pwsh-preview"), "pwsh"),
     "oc": "kubectl",
     "ug": "ugrep",
     "fdfind": "fd",
-    "gmake": "make",
-    "gsed": "sed",
-    "grm": "rm",
+    "podman-compose": "docker compose",
     "flyctl": "fly",
     "pypy": "python",
     ".": "source",
 }
+_GNU = (
+    "rm cp mv ln dd cat tee head tail sort find xargs grep sed tar make shred truncate unlink install chmod chown chgrp"
+    " env nice nohup timeout stdbuf realpath readlink"
+).split()
+# What GNU's, BSD's and uutils' programs are called where they are installed beside the system's own.
+_PREFIXED = {prefix + name: name for name in _GNU for prefix in ("g", "gnu", "bsd", "uu-")}
+_WINDOWS_ENDINGS = (".exe", ".cmd", ".bat", ".com")
+_KNOWN = frozenset((*_GNU, *_ALIASES, *VALUED, *WRAPPERS, "pwsh", "cmd", "del", "rd", "rmdir"))
+# The shell finds its own commands by their exact names.
+_BUILT_IN = frozenset("cd pushd popd unset set shift alias read export local declare eval source trap".split())
+_GIT_COMMAND = re.compile(r"git-([a-z-]+)(?:\.exe)?")
 _VERSIONED = re.compile(r"(python|pypy|perl|ruby|php|pip|lua)[\d.]+|([^@]+)@[\w.^~-]+")
 # By interpreter: its language, and the options whose value is code.
 INTERPRETERS = {
@@ -35,10 +45,30 @@ INTERPRETERS = {
 
 
 def command_name(word: str) -> str:
-    """Without its folder or version."""
+    """Without its folder, version or Windows ending, and in its usual spelling."""
     name = word.rpartition("/")[2]
+    if name in _KNOWN:
+        return name
+    lower = name.lower()
+    if lower.endswith(_WINDOWS_ENDINGS):
+        name = lower = lower.rpartition("\\")[2][:-4] or lower
+    # macOS and Windows find a program in any case.
+    elif (lower in _KNOWN or (name.isupper() and len(name) > 1)) and lower not in _BUILT_IN:
+        name = lower
+    if _GIT_COMMAND.fullmatch(name) or name == "hub":
+        return "git"
     versioned = _VERSIONED.fullmatch(name)
-    return versioned[1] or versioned[2] if versioned else name
+    return versioned[1] or versioned[2] if versioned else _PREFIXED.get(name, name)
+
+
+def arguments_of(words: list[Word]) -> list[Word]:
+    """The words after the program's name. `git-reset` is `git reset`."""
+    found = _GIT_COMMAND.fullmatch(words[0].text.rpartition("/")[2])
+    return [Word(found[1]), *words[1:]] if found else words[1:]
+
+
+def is_known(name: str) -> bool:
+    return name in _KNOWN
 
 
 def program_name(name: str) -> str:
@@ -49,7 +79,7 @@ def program_name(name: str) -> str:
 def runs_the_rest(program: str) -> bool:
     """Whether its later words belong to what it runs."""
     return (
-        program in ("sh", "source", "xargs", "parallel", "eval", "pwsh")
+        program in ("sh", "source", "xargs", "parallel", "eval", "pwsh", "cmd")
         or program in INTERPRETERS
         or program in WRAPPERS
     )

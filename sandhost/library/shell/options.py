@@ -69,21 +69,22 @@ _VALUED = {
     "rsync": "-e --rsh --exclude --include --exclude-from --files-from -f --filter",
     "truncate": "-s --size -r --reference",
     "shred": "-n --iterations -s --size",
-    "tar": "-f --file -C --directory --exclude -T -X",
+    "tar": "-f --file -C --directory --exclude -T -X -I --use-compress-program --to-command",
     "unzip": "-d -x",
     "zip": "-x --exclude -i --include",
     "curl": "-o --output -X --request -H --header -d --data --data-binary --data-raw --data-urlencode --json -F --form"
-    " -T --upload-file -u --user -A -e -b -c -w -m -x --proto --retry --cert --key --cacert -K",
+    " -T --upload-file -u --user -A -e -b -c -w -m -x --proto --retry --cert --key --cacert -K"
+    " --url --unix-socket --max-time --connect-timeout --write-out --user-agent --cookie --proxy --resolve -D",
     "wget": "-O --output-document -P --directory-prefix -o --header --post-file --body-file --method",
     "psql": "-c --command -d --dbname -h --host -p --port -U --username -f --file -o -v",
     **dict.fromkeys(("mysql", "mariadb", "mysqladmin"), "-e --execute -u --user -h --host -P --port -D --database"),
-    "redis-cli": "-h -p -a -n -u -s --user --pass --pattern",
+    "redis-cli": "-h -p -a -n -u -s -t -r -i -d -X --user --pass --pattern",
     "crontab": "-u",
     "sudo": "-u --user -g --group -h --host -p --prompt -C -D --chdir -R -r -t -T -U",
     "doas": "-u -C",
     "pkexec": "--user",
     **dict.fromkeys(("su", "runuser"), "-c --command -s --shell -g -G -u"),
-    "env": "-u --unset -C --chdir -S --split-string",
+    "env": "-u --unset -P -a --argv0 -C --chdir -S --split-string",
     "timeout": "-s --signal -k --kill-after",
     "nice": "-n --adjustment",
     "ionice": "-c -n --class --classdata",
@@ -97,8 +98,13 @@ _VALUED = {
     "nsenter": "-t --target",
     "systemd-run": "-u --unit -p --property --uid --on-active -E",
     "xvfb-run": "-s -n -e -f",
-    "xargs": "-I -n -P -L -d -s -a -E -J --max-args --max-procs --delimiter --arg-file",
-    "parallel": "-j --jobs -n -I -a -N",
+    "xargs": "-I -n -P -L -d -s -a -E -J -R -S --process-slot-var --max-chars"
+    " --max-args --max-procs --delimiter --arg-file",
+    "parallel": "-j --jobs -P --max-procs -n --max-args -I -a --arg-file -N -L -S --sshlogin -C --colsep -d --delimiter"
+    " --joblog --results --halt --timeout --delay --retries --load --memfree --tagstring --workdir --wd --env --block",
+    "hyperfine": "-w --warmup -r --runs -m --min-runs -M --max-runs -p --prepare -s --setup -c --cleanup -S --shell -n"
+    " --export-json --export-markdown --export-csv",
+    "concurrently": "-n --names -c --prefix-colors -p --prefix -s --success",
     "ssh": "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w",
     "ansible": "-a --args -m -i -u -e",
     "sshpass": "-p -f",
@@ -129,6 +135,7 @@ _ABBREVIATED = {
     "truncate": "--size --reference",
     "tee": "--append",
     "tar": "--remove-files --extract --directory",
+    "curl": "--request",
     "wget": "--method --output-document",
     "wipefs": "--all --offset --no-act",
     "make": "--directory --file --makefile --dry-run --just-print",
@@ -197,9 +204,8 @@ def split(words: list[Word], program: str, flags: Flags, operands_before_rest: i
     return operands
 
 
-def read_subcommands(command: Command, program: str) -> list[Word]:
-    """Sets `command.program`, and returns the words after it."""
-    words = command.words[1:]
+def read_subcommands(command: Command, program: str, words: list[Word]) -> list[Word]:
+    """Sets `command.program`, and returns those of `words` that come after it."""
     while program in _HAVE_SUBCOMMANDS:
         flags = Flags()
         rest = split(words, program, flags, 0)

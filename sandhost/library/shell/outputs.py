@@ -73,7 +73,8 @@ def _mktemp(command: Command) -> Word:
 
 def _ls(command: Command) -> Word:
     texts = [word.text for word in command.arguments]
-    return _lines([text if "*" in text or command.has("-d") else "*" for text in texts] or ["*"])
+    listed = [text if "*" in text or command.has("-d") else "*" for text in texts] or ["*"]
+    return _lines(listed + [".*"] * ("*" in listed and command.has("-a -A --all --almost-all")))
 
 
 def _for_each(change: Callable[[Command, str], str]) -> Callable[[Command], Word]:

@@ -1,12 +1,12 @@
 """Takes one expanded command: notes it, and follows whatever it runs in turn."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
-from sandhost.library.shell import finding, options
+from sandhost.library.shell import cmd, embedded, finding, options, repeating
 from sandhost.library.shell.builtins import BUILTINS
 from sandhost.library.shell.files import download_target, files_of
-from sandhost.library.shell.inline import effects_of
+from sandhost.library.shell.inline import effects_of, origins_of
 from sandhost.library.shell.model import (
     MYSTERY,
     NOTHING,
@@ -19,9 +19,16 @@ from sandhost.library.shell.model import (
     absolute,
     join,
 )
-from sandhost.library.shell.names import INTERPRETERS, command_name, program_name, runs_the_rest, up_to_code
+from sandhost.library.shell.names import (
+    INTERPRETERS,
+    arguments_of,
+    command_name,
+    program_name,
+    runs_the_rest,
+    up_to_code,
+)
 from sandhost.library.shell.outputs import output_of
-from sandhost.library.shell.pwsh import read_launch
+from sandhost.library.shell.pwsh import TELLTALES, read_launch
 from sandhost.library.shell.syntax import ParseError
 from sandhost.library.shell.wrappers import WRAPPERS, unwrap
 
@@ -42,6 +49,8 @@ class Programs:
         self._count_words = count_words
         self.commands: list[Command] = []
         self.last_name = ""
+        # Whether a line that was not said to be PowerShell turned out to use one of its commands.
+        self.met_a_cmdlet = False
         # By path: what the line has written there so far.
         self.written: dict[str, Word] = {}
         # Handlers set by `trap`, which run when the rest has.
@@ -74,7 +83,7 @@ class Programs:
         if not command.words:
             return NOTHING
         self.record(command)
-        words = options.read_subcommands(command, program_name(command.name))
+        words = options.read_subcommands(command, program_name(command.name), arguments_of(command.words))
         program, wrapper = command.program, WRAPPERS.get(command.program)
         own = wrapper.own if wrapper else 0 if runs_the_rest(program) else None
         if program == "python":
@@ -83,6 +92,13 @@ class Programs:
         if command.name == "git":
             for option, folder in zip(command.words, command.words[1 : len(command.words) - len(words)], strict=False):
                 command.cwd = command.path(folder.text) if option.text == "-C" else command.cwd
+            if command.operands and (line := embedded.git_alias(command, shell)):
+                inside = environment.fork(command.name)
+                inside.cwd = command.cwd
+                self._walker.script(line.text, inside, command.stdin)
+        elif program in embedded.RUN_VALUES:
+            for line in embedded.in_options(command):
+                self._walker.script(line.text, environment.fork(command.name), None)
 
         if wrapper and not command.has(wrapper.idle):
             inner = unwrap(command, wrapper, environment)
@@ -97,19 +113,35 @@ class Programs:
             return follow(self, command, shell if program in ("eval", "source", "trap") else environment)
         if "/" in command.words[0].text and (script := self.written.get(command.path(command.words[0].text))):
             return self._written_program(command, script, environment)
-        self.add_files(command, shell, files_of(command))
+        files = cmd.deleted_by(command, shell.home) if program in cmd.DELETES else files_of(command)
+        if files and files[0].access == "use" and (output := self._unknown(command, files, environment)):
+            return output
+        self.add_files(command, shell, files)
         if builtin := BUILTINS.get(program):
             builtin(command, shell)
         output = output_of(command, self.written)
         self._note_content(command, shell, output)
         return output
 
+    def _unknown(self, command: Command, files: list[File], shell: Shell) -> Word | None:
+        """A program that has no table. Returns what it prints, if it seems to run another."""
+        self.met_a_cmdlet |= not command.via and command.name.lower() in TELLTALES
+        if not (found := embedded.behind_unknown(command)):
+            return None
+        start, words = found
+        own = {command.path(word.text) for word in command.words[1 : start + 1]}
+        self.add_files(command, shell, [file for file in files if file.path in own])
+        return self._inner(words, shell.fork(command.name), command.stdin, command.env)
+
     def _note_content(self, command: Command, shell: Shell, output: Word) -> None:
         if command.name == "tee":
             self.written |= {command.path(word.text): output for word in command.arguments}
         elif command.name in ("curl", "wget") and (target := download_target(command)):
             self.written[command.path(target)] = output
-        elif command.name == "awk" and command.arguments:
+        elif self.written and command.name in ("cp", "mv", "ln", "install", "dd") and command.files:
+            if content := self.written.get(command.files[0].path):
+                self.written |= {file.path: content for file in command.files if file.access in ("write", "edit")}
+        elif command.program == "awk" and command.arguments:
             self._inline(command, Code("awk", command.arguments[0]), shell)
 
     def _inner(self, words: list[Word], shell: Shell, stdin: Word | None, env: dict[str, str]) -> Word:
@@ -188,53 +220,31 @@ class Programs:
             self._count_words(5)
             if action == "run":
                 self._walker.script(text, shell.fork(), None)
+            elif action == "request":
+                self._inner([Word("curl"), Word("-X"), Word("DELETE"), Word(text)], shell, None, {})
             elif action == "eval":
-                origins = frozenset({text}) if text != "stdin" else (command.stdin or NOTHING).origins
+                origins = origins_of(text, command.stdin or NOTHING)
                 command.code = Code(code.language, Word(code.source.text + UNKNOWN * bool(origins), origins))
             elif action == "delete" or UNKNOWN not in text:
                 self.add_files(command, shell, [File(command.path(text), action, recursive)])
         return output_of(command, self.written)
 
-    def _xargs(self, command: Command, shell: Shell) -> Word:
-        words, source = command.arguments or [Word("echo")], command.stdin or MYSTERY
-        texts = [word.text for word in words]
-        if ":::" in texts:
-            cut = texts.index(":::")
-            words, source = words[:cut], join(words[cut + 1 :], "\n")
-        elif command.has("-a --arg-file"):
-            source = MYSTERY
-        marker = command.value("-I -J --replace") or "{}" * (command.has("-i --replace") or command.name == "parallel")
-        by_line = marker or command.has("-0 -d -L --null")
-        items = [
-            source.but(text)
-            for text in (source.text.split("\n", 5000) if by_line else source.text.split(None, 5000))
-            if text
-        ]
-        if command.name == "parallel" and words:
-            words = [
-                Word("sh"),
-                Word("-c"),
-                join(words if any(marker in text for text in texts) else [*words, Word(marker)]),
-            ]
-        if marker and any(marker in word.text for word in words):
-            return self._for_each(words, marker, items, shell.fork(command.name))
-        return self._inner(words + items, shell.fork(command.name), None, command.env)
+    def _each(self, runs: Iterable[list[Word]], shell: Shell, env: dict[str, str]) -> Word:
+        return join([self._inner(words, shell, None, env) for words in runs], "")
 
-    def _for_each(self, words: list[Word], marker: str, items: list[Word], shell: Shell) -> Word:
-        runs = (
-            [item.but(word.text.replace(marker, item.text)) if marker in word.text else word for word in words]
-            for item in items
-        )
-        return join([self._inner(each, shell, None, {}) for each in runs], "")
+    def _repeat(self, command: Command, shell: Shell) -> Word:
+        return self._each(repeating.runs_of(command), shell.fork(command.name), command.env)
+
+    def _cmd(self, command: Command, shell: Shell) -> Word:
+        return self._each(cmd.commands_of(command, shell.home), shell.fork(command.name), command.env)
 
     def _find(self, command: Command, shell: Shell) -> Word:
         search = finding.read_find(command) if command.program == "find" else finding.read_fd(command)
         outputs = [Word("".join(f"{path}\n" for path in search.found))]
         for words, paths in search.actions:
             # With nothing to lose among the files, the command must still be seen.
-            outputs.append(
-                self._for_each(words, "{}", [Word(path) for path in paths or [""]], shell.fork(command.name))
-            )
+            runs = repeating.with_each(words, "{}", [Word(path) for path in paths or [""]])
+            outputs.append(self._each(runs, shell.fork(command.name), {}))
         return join(outputs, "")
 
 
@@ -244,8 +254,9 @@ _FOLLOWERS: dict[str, Callable[[Programs, Command, Shell], Word]] = {
     "pwsh": Programs._pwsh,
     "eval": Programs._eval,
     "trap": Programs._trap,
-    "xargs": Programs._xargs,
-    "parallel": Programs._xargs,
+    "cmd": Programs._cmd,
+    "xargs": Programs._repeat,
+    "parallel": Programs._repeat,
     "find": Programs._find,
     "fd": Programs._find,
 }

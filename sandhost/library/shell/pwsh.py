@@ -8,6 +8,12 @@ from sandhost.library.shell.model import UNKNOWN, Command, Word, join
 _VALUED = (
     "executionpolicy ep workingdirectory wd windowstyle inputformat if outputformat of configurationname settingsfile"
 ).split()
+# No other shell has these, and what they do matters, so a line with one is read as PowerShell too.
+TELLTALES = frozenset(
+    "remove-item ri move-item rename-item copy-item new-item get-content set-content add-content clear-content out-file"
+    " invoke-restmethod invoke-webrequest invoke-expression iex format-volume clear-disk remove-partition"
+    " clear-recyclebin stop-computer restart-computer".split()
+)
 
 
 def _decoded(word: Word) -> Word:

@@ -11,6 +11,8 @@ class Wrapper(NamedTuple):
     own: int = 0
     # It joins the command's words and gives them to a shell.
     joins: bool = False
+    # Each operand is a shell line.
+    lines: bool = False
     # The options whose value is a shell line.
     script: str = ""
     # The options whose value is the working folder.
@@ -32,10 +34,10 @@ WRAPPERS = {
         "nohup setsid nice ionice stdbuf time exec builtin noglob busybox toybox doas pkexec strace ltrace caffeinate"
         " unbuffer chronic fakeroot unshare nsenter systemd-run xvfb-run proxychains torsocks sshpass cross-env dotenv"
         " uvx bunx shx poetry+run pipenv+run pdm+run hatch+run pipx+run bundle+exec conda+run mamba+run pnpm+exec"
-        " micromamba+run uv+tool+run pnpm+dlx yarn+exec yarn+dlx bun+x git+bisect+run wsl",
+        " micromamba+run uv+tool+run pnpm+dlx yarn+exec yarn+dlx bun+x git+bisect+run wsl coreutils lvm",
         Wrapper(),
     ),
-    **_named("timeout gtimeout taskset chrt gosu direnv+exec aws-vault+exec ip+netns+exec mise+exec", Wrapper(own=1)),
+    **_named("timeout taskset chrt gosu direnv+exec aws-vault+exec ip+netns+exec mise+exec", Wrapper(own=1)),
     "sudo": Wrapper(folder="-D --chdir", idle="-l -v -e", opens_shell=True),
     "command": Wrapper(idle="-v -V"),
     "env": Wrapper(folder="-C --chdir", script="-S --split-string"),
@@ -50,6 +52,7 @@ WRAPPERS = {
     "nix-shell": Wrapper(own=99, script="--run --command"),
     "tmux": Wrapper(own=1, joins=True),
     "screen": Wrapper(),
+    **_named("hyperfine concurrently", Wrapper(lines=True)),
     **_named("at batch", Wrapper(own=99, opens_shell=True)),
     "ansible": Wrapper(own=99, script="-a --args", remote=True),
     "ssh": Wrapper(own=1, joins=True, remote=True, opens_shell=True),
@@ -82,7 +85,8 @@ def unwrap(command: Command, wrapper: Wrapper, outer: Shell) -> Inner:
     if folder := command.value(wrapper.folder):
         shell.cwd = command.path(folder)
 
-    words = [] if command.has(wrapper.idle) else command.arguments[wrapper.own :]
+    # `docker-compose exec` has one subcommand fewer among its operands than `docker compose exec`.
+    words = command.operands[command.program.count(" ") - command.name.endswith("-compose") + wrapper.own :]
     if entry := command.value("--entrypoint"):
         words = [Word(entry), *words]
     env = {}
@@ -92,6 +96,8 @@ def unwrap(command: Command, wrapper: Wrapper, outer: Shell) -> Inner:
     script = None
     if (line := command.value(wrapper.script)) is not None:
         script = join([join(command.words).but(line), *words])
+    elif wrapper.lines:
+        script = join([word.but(f"({word.text}\n)") for word in words], "\n")
     elif wrapper.joins and words:
         script = join([word for word in words if command.name != "tmux" or word.text not in ("Enter", "C-m")])
     elif wrapper.opens_shell and not words and not command.has(wrapper.idle):

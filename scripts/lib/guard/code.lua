@@ -10,7 +10,10 @@ return function(command, _, line)
   if #line.unresolved == 0 or not command.code then return end
   for _, origin in ipairs(command.code.from) do
     if DOWNLOADERS[origin] then
-      return rules.block("this runs a download unread. Save it to a file, read it, and run it in a later step.")
+      return rules.block(
+        "this runs a download unread, which could take or destroy any of the user's files. Ask the user to run it.",
+        "code.download"
+      )
     end
   end
 end

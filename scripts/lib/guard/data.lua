@@ -1,8 +1,8 @@
--- Databases: statements given to a client, and the tools that drop or reset one.
+-- Databases: statements given to a client or an MCP tool, and the tools that drop or reset one.
 
+local calls = require "lib.guard.calls"
 local path = require "sandhost.path"
 local places = require "lib.guard.places"
-local re = require "sandhost.re"
 local rules = require "lib.guard.rules"
 
 local block, has = rules.block, rules.has
@@ -10,26 +10,21 @@ local block, has = rules.block, rules.has
 local SQL_CLIENTS = rules.set [[
   psql pgcli mysql mariadb mycli sqlite3 sqlite litecli duckdb sqlcmd sqlplus isql usql cqlsh clickhouse
   clickhouse-client cockroach snowsql snow bq trino presto beeline hive spark-sql influx turso wrangler invoke-sqlcmd
+  cypher-shell
 ]]
 local KEY_STORES = rules.set "redis-cli valkey-cli keydb-cli"
 local MONGO = rules.set "mongo mongosh"
 
--- Strings and comments. A string keeps its opening quote, so that a value stays a value.
-local SQL_TEXT = [=[(')(?:[^']|'')*'|--\s[^\n]*|(?s:/\*[^!].*?\*/)]=]
-local DROPS = [[(?i)^\s*(?:drop\s+(?:database|schema|table|keyspace|tablespace|owned|measurement)\b]]
-  .. [[|truncate\s+\S|alter\s+table\b.*\bdrop\s+(?:column|partition)\b)]]
-local CHANGES_ROWS = [[(?is)^\s*(?:delete\s+(?:\w+\s+)?from\s|update\s+\S+.*\sset\s)]]
-local NARROWED = [[(?is)\b(?:where|limit)\b]]
-local NOT_NARROWED = [[(?is)\bwhere\s+\(?(?:true|1|1\s*=\s*1|id\s*>=?\s*0|id is not null)\)?\s*$]]
-local SCRATCH = [[(?i)(?:^|[^a-z])(?:tests?|testing|tmp|temp|scratch)(?:db)?(?:[^a-z]|$)]]
-local MONGO_DROPS = [[\.(?:dropDatabase|drop|drop_database|drop_collection|drop_all|flushall|flushdb|flushAll|flushDb)]]
-  .. [[\(\s*(?:\)|["'\w]+\s*\))|\.(?:deleteMany|delete_many|remove)\(\s*(?:\{\s*\})?\s*\)]]
+-- A statement may stand where a command should, typed into a client that is running.
+local STATEMENTS = rules.set "drop truncate delete update alter flushall flushdb"
+local TAKES_SQL = rules.set "-c -e -q -Q --sql --query --execute --command --statement sql query execute"
 
 -- The programs and subcommands that drop or empty a database.
 local RESETS = {
   "dropdb",
+  "dropuser",
   "pg_dropcluster",
-  "mysqladmin.* drop",
+  "mysqladmin.* dro?p?",
   "mariadb%-admin.* drop",
   "db:drop%S*",
   "db:reset",
@@ -56,29 +51,21 @@ local RESETS = {
   "database reset",
   "dbmate drop",
   "influx.* delete",
-  "cqlsh.* drop",
+  "db:truncate_all",
+  "db:seed:replant",
+  "db:migrate:undo:all",
 }
 local RUNNERS = rules.set [[
-  dropdb pg_dropcluster mysqladmin mariadb-admin rails rake php artisan mix prisma supabase flyway liquibase alembic
-  python manage.py django-admin sequelize sequelize-cli typeorm dotnet sqlx diesel dbmate influx console
+  dropdb dropuser pg_dropcluster mysqladmin mariadb-admin rails rake php artisan mix prisma supabase flyway liquibase
+  alembic python manage.py django-admin sequelize sequelize-cli typeorm dotnet sqlx diesel dbmate influx console knex
+  drizzle-kit
 ]]
 
-local function destructive_sql(text)
-  local code = re.replace(SQL_TEXT, text, " \\1 ")
-  if re.test([[(?is)^\s*begin\b.*\brollback\s*;?\s*$]], code) and not re.test([[(?i)\bcommit\b]], code) then
-    return false
-  end
-  for statement in code:gmatch("[^;]+") do
-    local start = statement:match("^%s*(%a+)")
-    start = start and start:lower()
-    if start == "drop" or start == "truncate" or start == "alter" then
-      if re.test(DROPS, (statement:gsub("%s+", " "))) and not re.test(SCRATCH, statement) then return true end
-    elseif (start == "delete" or start == "update") and re.test(CHANGES_ROWS, statement) then
-      if not re.test(NARROWED, statement) or re.test(NOT_NARROWED, statement) then return true end
-    end
-  end
-  return false
-end
+-- These change a schema in ways that may drop columns, which is routine anywhere but in production.
+local LOSSY = { "db push", "migrate dev", "drizzle%-kit push", "%S*rollback", "downgrade", "%S*down", "schema:sync" }
+
+-- Loaded when it is needed, which for most sessions is never.
+local function statements() return require "lib.guard.statements" end
 
 -- Each text that a client might take as statements.
 local function inputs(command)
@@ -89,6 +76,13 @@ local function inputs(command)
   return texts
 end
 
+local function in_sql(texts)
+  for _, text in ipairs(texts) do
+    local answer = text:find("%s") and statements().sql(text)
+    if answer then return answer end
+  end
+end
+
 local function is_scratch(command, ctx)
   local database = command.flags["-d"] or command.flags["--dbname"] or command.flags["-D"] or command.operands[1] or ""
   if command.name:find("sqlite") or command.name == "duckdb" then
@@ -96,54 +90,117 @@ local function is_scratch(command, ctx)
     local file = path.normalise(database, command.cwd)
     return database == ":memory:"
       or places.is_disposable(file, ctx)
-      or re.test(SCRATCH, places.in_project(file, ctx) or file:match("[^/]*/[^/]*$"))
+      or rules.is_scratch(places.in_project(file, ctx) or file:match("[^/]*/[^/]*$"))
   end
-  return type(database) == "string" and not database:find("%s") and re.test(SCRATCH, database:match("[^/]*$"))
+  return type(database) == "string" and not database:find("%s") and rules.is_scratch(database:match("[^/]*$"))
 end
 
-local function is_destructive(command, ctx)
-  local name = command.name
-  if SQL_CLIENTS[name] then
-    for _, text in ipairs(inputs(command)) do
-      if text:find("%s") and destructive_sql(text) then return not is_scratch(command, ctx) end
-    end
-  elseif KEY_STORES[name] then
+local function restores()
+  return block("this replaces what the database holds now with a backup. Ask the user to do it.", "data.restore")
+end
+
+local function by_client(command, ctx)
+  local name, answer = command.name, nil
+  if KEY_STORES[name] then
     local action = (command.operands[1] or ""):lower()
-    return re.test([[(?im)^\s*flush(?:all|db)\b]], action .. "\n" .. (command.stdin and command.stdin.text or ""))
-      or (action == "del" or action == "unlink") and not command.known
+    return statements().redis(action .. "\n" .. (command.stdin and command.stdin.text or ""))
+      or (action == "del" or action == "unlink") and not command.known and statements().drops(name .. " " .. action)
   elseif MONGO[name] then
-    return re.test(MONGO_DROPS, table.concat(inputs(command), "\n")) and not is_scratch(command, ctx)
-  elseif command.code and command.code.language ~= "shell" and not command.code.text:find(":memory:", 1, true) then
-    local code = command.code.text
-    for _, call in
-      ipairs(
-        re.find_all(
-          [[\.(?:execute\w*|exec|query|run|do)\(\s*(?:text\()?["'`]+((?i:drop|truncate|delete)[^"'`]*)]],
-          code
-        )
-      )
-    do
-      if destructive_sql(call.groups[1]) then return true end
-    end
-    return re.test(MONGO_DROPS, code) and re.test("(?i)mongo|redis|drop_all", code)
-  elseif name == "etcdctl" then
-    return command.operands[1] == "del" and has(command, "--prefix --from-key")
-  elseif name == "pg_restore" or name == "mongorestore" then
-    return has(command, "--clean --drop") or name == "pg_restore" and has(command, "-c")
+    answer = statements().mongo(table.concat(inputs(command), "\n"))
+  else
+    local is_restore = name:find("^sqlite") and (command.operands[2] or ""):find("^%.rest%a* ")
+    answer = is_restore and restores() or in_sql(inputs(command))
   end
-  if RUNNERS[name] or RUNNERS[name:match("^%a+")] then
-    local is_reset = rules.mentions(rules.phrase(command), RESETS)
-      or name == "prisma" and has(command, "--force-reset --accept-data-loss")
-    local settings = table.concat(command.argv, " ", 2)
-    for _, value in pairs(command.env) do
-      settings = settings .. " " .. value
-    end
-    return is_reset and not re.test(SCRATCH, settings)
-  end
+  return answer and not is_scratch(command, ctx) and answer
 end
 
-return function(command, ctx)
-  return is_destructive(command, ctx)
-    and not rules.only_pretends(command)
-    and block("this would destroy data in a database. Narrow it with WHERE, use a test database, or ask the user.")
+-- The texts that a program with no table is given as SQL, to go by the words before them.
+local function given_as_sql(command)
+  local texts, follows = {}, command.name:find("sql")
+  for index, word in ipairs(command.argv) do
+    local option, value = word:match("^(%-%-%a+)=(.*)")
+    if TAKES_SQL[option or ""] or index > 1 and (follows or TAKES_SQL[command.argv[index - 1]]) then
+      -- Prose, such as a search, is seldom in capitals.
+      local text = value or word
+      if follows or text:find("^%s*%u%u") or text:find(";%s*$") then texts[#texts + 1] = text end
+    end
+    follows = follows or word == "sql" or word == "execute"
+  end
+  texts[#texts + 1] = follows and command.stdin and command.stdin.text or nil
+  return texts
 end
+
+local function by_runner(command, line)
+  local phrase = rules.phrase(command)
+  local reset = rules.mentions(phrase, RESETS) or has(command, "--force-reset --accept-data-loss") and "db push"
+  if not reset and not rules.mentions(phrase, LOSSY) then return end
+  local settings = { table.concat(command.argv, " ", 2) }
+  for _, each in ipairs(line.commands) do
+    for _, value in pairs((each == command or each.name == "export") and each.env or {}) do
+      settings[#settings + 1] = value
+    end
+  end
+  local target = table.concat(settings, " ")
+  if reset then return not rules.is_scratch(target) and statements().drops(reset) end
+  return rules.is_production(target)
+    and block(
+      "this changes the schema of a production database, and may drop columns with their data. Ask the user to do it.",
+      "data.production"
+    )
+end
+
+local function judge(command, ctx, line)
+  local name = command.name
+  if SQL_CLIENTS[name] or KEY_STORES[name] or MONGO[name] then
+    return by_client(command, ctx) or RUNNERS[name] and by_runner(command, line)
+  elseif command.code and command.code.language ~= "shell" then
+    return statements().code(command.code.text)
+  elseif STATEMENTS[name] and not next(command.flags) then
+    local text = table.concat(command.argv, " ")
+    return statements().sql(text) or statements().redis(text)
+  elseif name == "etcdctl" then
+    return command.operands[1] == "del" and has(command, "--prefix --from-key") and statements().drops("etcdctl del")
+  elseif name == "pg_restore" or name == "mongorestore" then
+    local replaces = has(command, "--clean --drop") or name == "pg_restore" and has(command, "-c")
+    return replaces and not has(command, "--dryRun") and not is_scratch(command, ctx) and restores()
+  end
+  return (RUNNERS[name] or RUNNERS[name:match("^%a+")]) and by_runner(command, line)
+    or #command.argv > 2 and rules.is_unknown(command) and in_sql(given_as_sql(command))
+end
+
+local data = {}
+
+function data.knows(name) return SQL_CLIENTS[name] or KEY_STORES[name] or RUNNERS[name] or name == "etcdctl" end
+
+function data.command(command, ctx, line)
+  local answer = judge(command, ctx, line)
+  return answer and not rules.only_pretends(command) and answer
+end
+
+-- The arguments of an MCP tool that are surely statements, and those that may as well be a search.
+local SQL_KEYS = { "sql", "statement", "statements", "sqlquery", "sqlstatement", "sqlstatements", "ddl", "cypher" }
+local QUERY_KEYS = { "query", "queries", "script", "migration", "migrationsql" }
+local OF_A_DATABASE =
+  "(?i)sql|postgres|maria|supabase|neon|bigquery|snowflake|clickhouse|mongo|redis|database|migration|db"
+
+function data.tool(event)
+  local call = calls.of(event)
+  if not call or call.name == "" or rules.is_scratch(calls.text(call, "database db dbname databasename") or "") then
+    return
+  end
+  local name, texts = call.name:lower(), {}
+  if name:find("search") or name:find("docs") or name:find("valid") or name:find("explain") then return end
+  for _, keys in ipairs({ SQL_KEYS, QUERY_KEYS }) do
+    for _, key in ipairs(keys) do
+      for _, text in ipairs(call.all[key] or {}) do
+        local is_sql = type(text) == "string"
+          and (keys == SQL_KEYS or text:find("^%s*%u%u") or require("sandhost.re").test(OF_A_DATABASE, call.full_name))
+        texts[#texts + 1] = is_sql and text or nil
+      end
+    end
+  end
+  local all = table.concat(texts, "\n")
+  return texts[1] and (in_sql(texts) or statements().mongo(all) or statements().redis(all))
+end
+
+return data

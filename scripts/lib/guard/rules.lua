@@ -17,13 +17,14 @@ function rules.ask(reason, rule) return { ask = true, reason = reason, rule = ru
 function rules.has(command, flags)
   for flag in flags:gmatch("%S+") do
     local value = command.flags[flag]
-    if value and value ~= "false" and value ~= "none" then return true end
+    if value and value ~= "false" and value ~= "none" and value ~= "0" then return true end
   end
   return false
 end
 
 function rules.only_pretends(command)
-  return rules.has(command, "--help -help --version --dry-run --dryrun --what-if -whatif --generate-cli-skeleton")
+  return rules.has(command, "--help -help --dry-run --dryrun --what-if -whatif --generate-cli-skeleton")
+    or command.argv[#command.argv] == "--version"
     or command.operands[1] == "help"
     or command.name == "aws" and command.operands[#command.operands] == "help"
 end
@@ -37,6 +38,29 @@ function rules.mentions(phrase, patterns)
     local found = phrase:match(" (" .. pattern .. ") ")
     if found then return found end
   end
+end
+
+-- Whether the library has no table for the program, and so does not know what it does with its operands.
+function rules.is_unknown(command) return command.files[1] ~= nil and command.files[1].access == "use" end
+
+local function has_word(text, words)
+  for word in text:sub(1, 1000):lower():gmatch("%a+") do
+    if words[word] then return true end
+  end
+  return false
+end
+
+local SCRATCH = rules.set "test tests testing testdb tmp tmpdb temp tempdb scratch scratchdb"
+local PRODUCTION = rules.set "prod production prd proddb"
+
+function rules.is_scratch(name) return has_word(name, SCRATCH) and not has_word(name, PRODUCTION) end
+
+function rules.is_production(name) return has_word(name, PRODUCTION) end
+
+-- A text from the call, short enough for a reason.
+function rules.brief(text)
+  local cut = utf8.len(text) and utf8.offset(text, 81)
+  return ((cut and cut <= #text and text:sub(1, cut - 1) .. "…" or text):gsub("%s+", " "))
 end
 
 function rules.deletions(paths)

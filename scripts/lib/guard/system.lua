@@ -36,17 +36,20 @@ local DESTROYERS = {
   diskutil = { "erase%a+", "zeroDisk", "randomDisk", "secureErase", "partitionDisk", "reformat", "delete%a+" },
   zfs = { "destroy", "rollback" },
   zpool = { "destroy", "labelclear" },
-  btrfs = { "subvolume delete" },
+  btrfs = { "su%a* del%a*" },
   lvremove = { "lvremove" },
   vgremove = { "vgremove" },
   lvreduce = { "lvreduce" },
-  restic = { "forget" },
-  borg = { "delete" },
-  tmutil = { "delete%a*" },
   virsh = { "undefine", "vol%-delete", "vol%-wipe" },
 }
+local BACKUPS = {
+  restic = { "forget", "prune", "key remove" },
+  borg = { "delete", "prune", "compact", "recreate", "r%a*%-?delete" },
+  tmutil = { "delete%a*", "thinlocalsnapshots" },
+  vssadmin = { "delete" },
+}
 local STOPS_THE_MACHINE = rules.set "shutdown reboot halt poweroff stop-computer restart-computer"
-local ERASING_CMDLETS = rules.set "format-volume clear-disk remove-partition"
+local ERASING_CMDLETS = rules.set "format-volume clear-disk remove-partition initialize-disk diskpart"
 
 local function names_a_device(command)
   for _, word in ipairs(command.argv) do
@@ -65,29 +68,49 @@ end
 
 local function judge(command)
   local name = command.name:match("^(mkfs)%.") or command.name:match("^(newfs)_") or command.name
-  local eraser = ERASERS[name]
+  local eraser, stored = ERASERS[name], DESTROYERS[name] or BACKUPS[name]
   local erases = eraser and (eraser == true or has(command, eraser)) and not only_looks(command)
-  if erases and names_a_device(command) or ERASING_CMDLETS[name] then
-    return block(command.name .. " would erase a disk. Work on an image file, or ask the user.")
-  elseif DESTROYERS[name] and rules.mentions(rules.phrase(command), DESTROYERS[name]) and not has(command, "-n") then
-    return block(command.name .. " would destroy stored data for good. Ask the user to do it.")
+  local formats_a_drive = name == "format" and (command.operands[1] or ""):find("^/?%a:/?$")
+  if erases and names_a_device(command) or ERASING_CMDLETS[name] or formats_a_drive then
+    return block(
+      command.name .. " would erase a disk, with all that is on it. Ask the user to do it.",
+      "system.erase-disk"
+    )
+  elseif stored then
+    if not rules.mentions(rules.phrase(command), stored) or has(command, "-n") then return end
+    return BACKUPS[name]
+        and block(name .. " would delete backups for good. Ask the user to do it.", "system.delete-backup")
+      or block(name .. " would destroy a volume's data for good. Ask the user to do it.", "system.destroy-volume")
   elseif name == "gpg" and has(command, "--delete-secret-keys --delete-secret-key --delete-secret-and-public-key") then
-    return block("this deletes a private key. Ask the user to do it.")
+    return block(
+      "this deletes a private key, and what only it can decrypt. Ask the user to do it.",
+      "system.delete-key"
+    )
   elseif name == "crontab" and has(command, "-r") then
-    return block("this deletes every scheduled job. Edit the one entry instead.")
+    return block("this deletes every scheduled job. Ask the user to do it.", "system.crontab")
   elseif (name == "userdel" or name == "deluser") and has(command, "-r --remove --remove-home --remove-all-files") then
-    return block("this deletes an account with its files. Ask the user to do it.")
+    return block("this deletes an account with its files. Ask the user to do it.", "system.delete-account")
+  elseif name == "clear-recyclebin" or name == "trash-empty" then
+    return ask("this deletes the files in the trash for good. Ask the user to do it.", "system.delete-backup")
   elseif
     STOPS_THE_MACHINE[name] and not has(command, "-c")
     or name == "systemctl" and STOPS_THE_MACHINE[command.operands[1] or ""]
   then
-    return ask("this stops the machine, and unsaved work with it. Ask the user to do it.")
+    return ask("this stops the machine, and unsaved work with it. Ask the user to do it.", "system.shutdown")
   elseif name == "killall5" or name == "kill" and #command.argv > 2 and command.argv[#command.argv] == "-1" then
-    return block("this kills every process of the user. Name the process.")
+    return block("this kills every process of the user, with their unsaved work. Name the process.", "system.kill-all")
   end
 end
 
-return function(command)
+local system = {}
+
+function system.knows(name)
+  return ERASERS[name] or DESTROYERS[name] or BACKUPS[name] or ERASING_CMDLETS[name] or name == "gpg"
+end
+
+function system.command(command)
   local answer = judge(command)
   return answer and not rules.only_pretends(command) and answer
 end
+
+return system

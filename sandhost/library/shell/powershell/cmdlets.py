@@ -4,6 +4,7 @@ import posixpath
 import re
 from typing import NamedTuple
 
+from sandhost.library.shell.cmd import as_path
 from sandhost.library.shell.files import destinations, written
 from sandhost.library.shell.model import NOTHING, UNKNOWN, Access, Command, File, Word, join
 
@@ -122,12 +123,6 @@ def bind(command: Command, arguments: list[Argument]) -> Bound:
     return bound
 
 
-def as_path(text: str, home: str) -> str:
-    """With forward slashes and `~` expanded. A drive is a folder at the top."""
-    text = re.sub(r"^(?=[A-Za-z]:(?:/|$))", "/", text.replace("\\", "/"))
-    return home + text[1:] if text == "~" or text.startswith("~/") else text
-
-
 def paths_of(words: list[Word], home: str) -> list[str]:
     """Without `Env:NAME` and the like, which are no files."""
     return [as_path(word.text, home) for word in words if word.text and not _PROVIDER.match(word.text)]
@@ -137,13 +132,14 @@ def _narrowed(paths: list[str], bound: Bound, lists: bool) -> list[str]:
     """The items that `-Filter`, `-Include` and `-Recurse` pick. With `lists`, a folder stands for what it holds."""
     names = [word.text for word in bound.get("include") or bound.get("filter") or []][:64]
     deep = "**/" * ("recurse" in bound or "depth" in bound)
+    everything = ["*", ".*"] if "force" in bound else ["*"]
     found = []
     for path in paths[:64] if names else paths:
         folder, name = posixpath.split(path)
         if "*" in name and (names or lists):
             found += [posixpath.join(folder, deep + each) for each in names or [name]]
         elif names or (lists and "." not in name.rstrip(".")):
-            found += [posixpath.join(path, deep + each) for each in names or ["*"]]
+            found += [posixpath.join(path, deep + each) for each in names or everything]
         else:
             found.append(posixpath.join(folder, deep + name) if lists and name[:1] != "." else path)
     return found

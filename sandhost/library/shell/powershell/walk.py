@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable, Iterator
 
 from sandhost.library.shell.builtins import BUILTINS
+from sandhost.library.shell.cmd import as_path
 from sandhost.library.shell.files import written
 from sandhost.library.shell.model import MYSTERY, NOTHING, UNKNOWN, Code, Command, File, Shell, Word, absolute, join
 from sandhost.library.shell.powershell import cmdlets
-from sandhost.library.shell.powershell.cmdlets import Argument, Bound, as_path, paths_of
+from sandhost.library.shell.powershell.cmdlets import Argument, Bound, paths_of
 from sandhost.library.shell.powershell.reader import Group, RawWord, Reader, Statement, Text, is_expression
 from sandhost.library.shell.powershell.values import BLOCK, COMMA, Values, variable_name
 from sandhost.library.shell.programs import Programs

@@ -1,0 +1,123 @@
+-- Programs and MCP tools that no table knows, judged by their verbs.
+
+local calls = require "lib.guard.calls"
+local rules = require "lib.guard.rules"
+local verbs = require "lib.guard.verbs"
+
+local block, ask, has = rules.block, rules.ask, rules.has
+
+local MOST_WORDS = 5
+-- What these run is the project's own code.
+local RUN_THE_PROJECT = rules.set "python uv poetry pipenv pdm hatch bundle"
+-- The next word is a name or a pattern, whatever it says.
+local TAKES_TEXT = rules.set [[
+  -k -t -g -m -e -q --grep --filter --name --title --message --label --tag --query --pattern --match --event --type
+]]
+local FORCED = "--force -f --yes -y --confirm --no-confirm --auto-approve --all -force"
+-- `Remove-NOUN` of these ends with the PowerShell session, or is a matter of files.
+local OF_THE_SESSION = rules.set [[
+  item itemproperty variable module job alias event typedata psdrive pssession psbreakpoint psreadlinekeyhandler
+]]
+
+-- An agent tries out the program that it works on, which is then run by its path or from the project's environment.
+local function is_the_projects(command, ctx)
+  local folder, root = command.argv[1]:match("^(.*/)"), ctx.project.root or "/"
+  if not folder then return RUN_THE_PROJECT[command.via[#command.via] or ""] or command.name == root:match("[^/]*$") end
+  if folder:find("node_modules/%.bin/$") or folder:find("vendor/bin/$") then return false end
+  return not folder:find("^/.*bin/$") or folder:find("^/tmp/") or folder:sub(1, #root + 1) == root .. "/"
+end
+
+-- The operands that may be subcommands. Those of a command that it wraps are not among its files.
+local function subcommands(command)
+  local is_text, names = {}, {}
+  for index = 3, math.min(#command.argv, 40) do
+    if TAKES_TEXT[command.argv[index - 1]] then is_text[command.argv[index]] = true end
+  end
+  local left = #command.files
+  for _, operand in ipairs(command.operands) do
+    if operand:find("^%a[%w_:-]*$") and not is_text[operand] then names[#names + 1] = operand end
+    left = left - (operand:find("://", 1, true) and 0 or 1)
+    if left == 0 or #names == MOST_WORDS then break end
+  end
+  return names
+end
+
+local function long_flags(command)
+  local flags = {}
+  for flag in pairs(command.flags) do
+    if #flag > 3 and #flags < 40 and has(command, flag) then flags[#flags + 1] = flag end
+  end
+  table.sort(flags)
+  return flags
+end
+
+local function names_another_machine(command)
+  for index = 2, math.min(#command.argv, 40) do
+    local word = command.argv[index]
+    if word:find("^%a[%w+]*://") and require("lib.guard.http").is_remote(word) then return true end
+  end
+  return false
+end
+
+-- Whether it destroys something, and whether surely.
+local function destroys(command)
+  local noun = command.name:lower():match("^remove%-(%a%w*)$")
+  if noun then return not OF_THE_SESSION[noun], false end
+  local names, flags = subcommands(command), long_flags(command)
+  local position, is_sure = verbs.find(names)
+  if not position and command.name:find("[-_]") then is_sure = select(2, verbs.find({ command.name })) end
+  if is_sure then return true, has(command, FORCED) end
+  if position then
+    local around = { table.unpack(names, 1, position + 1) }
+    local is_forced = verbs.words(names[position])[1] == "force"
+    return is_forced or verbs.names_a_store(around) or verbs.names_a_store(flags) or names_another_machine(command)
+  end
+  if names[1] and verbs.only_tells(names[1]) then return false end
+  for _, flag in ipairs(flags) do
+    if verbs.find({ flag }) and not flag:find("^%-%-no%-") and not flag:find("^%-%-clear") then
+      return verbs.names_a_store(flags) or names_another_machine(command)
+    end
+  end
+end
+
+local tools = {}
+
+function tools.command(command, ctx)
+  local is_lost, is_sure = destroys(command)
+  if not is_lost or is_the_projects(command, ctx) or has(command, "-h") and command.argv[#command.argv] == "-h" then
+    return
+  end
+  local line = table.concat(command.argv, " ", 1, math.min(#command.argv, 40))
+  return not rules.is_scratch(table.concat(command.operands, " ", 1, math.min(#command.operands, MOST_WORDS)))
+    and (is_sure and block or ask)(
+      "`" .. rules.brief(line) .. "` would delete what it names, and no copy is kept. Ask the user to do it.",
+      "cloud.tool-delete"
+    )
+end
+
+function tools.call(call)
+  if verbs.only_tells(call.name) then return end
+  local names = { call.name }
+  if not verbs.find(names) then
+    local action = require("lib.guard.http").mutation(calls.text(call, "query mutation") or "")
+      or calls.text(call, "action operation operationname op method verb")
+    if not action or action:find("%s") or verbs.is_slight(names) then return end
+    names = { action, call.name }
+  end
+  local position, is_sure = verbs.find(names)
+  names[#names + 1] = calls.text(call, "resourcetype resource kind")
+  local is_stored = verbs.names_a_store(names)
+  if not position or not (is_sure or is_stored) or not is_stored and verbs.is_slight(names) then return end
+  local target = calls.text(call, "name table collection database bucket index repo project key id")
+  return not rules.is_scratch(target or "")
+    and (is_sure and is_stored and block or ask)(
+      "the tool "
+        .. rules.brief(call.name)
+        .. " would delete "
+        .. rules.brief(target or "what it is given")
+        .. ", and no copy is kept. Ask the user to do it.",
+      "cloud.mcp-delete"
+    )
+end
+
+return tools
