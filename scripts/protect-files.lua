@@ -19,6 +19,7 @@ local HARMLESS_COMMANDS = {
   test = true,
 }
 local REMOVERS = { pip = true, pipx = true, uv = true, hydra = true, ["hydra-acp"] = true }
+local COPIERS = { cp = true, ["copy-item"] = true, cat = true, sed = true }
 local KILLERS = { pkill = true, killall = true, ["stop-process"] = true }
 local FINDERS = { pgrep = true, ["get-process"] = true }
 local ACCESS_OF_KIND = { read = "read", search = "read", edit = "write", delete = "delete", move = "move" }
@@ -38,6 +39,8 @@ end
 local BUILT_IN = joined(keys.patterns, OWN_SETTINGS)
 -- Fetched when a glob is first changed.
 local settings
+local MOST_LOOKS = 12
+local looks_left
 
 -- Each file, and those that it is aimed at if it is a glob. `named` is what the call says.
 local function with_candidates(files, ctx)
@@ -54,7 +57,7 @@ local function with_candidates(files, ctx)
       end
     end
     for _, candidate in ipairs(paths) do
-      found[#found + 1] = { path = candidate, access = file.access, named = file.path }
+      found[#found + 1] = { path = candidate, access = file.access, named = file.named or file.path }
     end
   end
   return found
@@ -94,6 +97,28 @@ local function is_hosts_own(file, access, ctx)
   return false
 end
 
+-- It has copies of whatever was overwritten.
+local function is_undo_store(file, ctx) return file:find("/undo%.db[^/]*$") and is_hosts_own(file, "read", ctx) end
+
+-- A key that the project has committed for its tests is no secret.
+local function is_fixture(file, access, ctx)
+  if not (keys.may_be_fixture(file, ctx) and (access == "read" or access == "use") and ctx.granted("inspect")) then
+    return false
+  end
+  -- Each look is a call to the host, of which a policy has few.
+  looks_left = looks_left - 1
+  local seen = looks_left >= 0 and ctx.inspect({ { path = file, follow = true, recursive = false } })
+  local facts = seen and seen.ok and seen.paths[1]
+  return facts and facts.committed and not (facts.before or facts.changed or facts.new or facts.leftover)
+end
+
+local function is_secret(file, access, ctx)
+  if not keys.is_secret(file, access, ctx) then return false end
+  -- An agent may set up a trial of its own in a temporary folder.
+  local sets_up = (access == "write" or access == "edit") and require("lib.guard.places").is_temporary(file, ctx)
+  return not (sets_up or is_fixture(file, access, ctx))
+end
+
 local function judge_files(named, ctx)
   local files, paths, changed = with_candidates(named, ctx), {}, {}
   for index, file in ipairs(files) do
@@ -106,8 +131,8 @@ local function judge_files(named, ctx)
   local roles = changed[1] and agents.roles(changed) or {}
 
   local function objection(file, name, access)
-    if is_protected(file) or suspects[name] and keys.is_secret(name, access, ctx) then
-      return " is protected, as it may hold secrets. Use an example file, or ask the user."
+    if is_protected(file) or suspects[name] and is_secret(name, access, ctx) or is_undo_store(name, ctx) then
+      return " is protected, as it may hold secrets. Use an example file, or ask the user.", "protect.secret"
     elseif access == "read" then
       return nil
     elseif
@@ -116,18 +141,19 @@ local function judge_files(named, ctx)
       or suspects[name] and path.glob(OWN_SETTINGS, name, ctx.home)
       or is_hosts_own(name, access, ctx)
     then
-      return " controls this agent's guards, so only the user may change it."
+      return " controls this agent's guards, so only the user may change it.", "protect.guards"
     end
-    return access ~= "use" and is_read_only(file) and " is read-only here. Ask the user to change it."
+    return access ~= "use" and is_read_only(file) and " is read-only here. Ask the user to change it.",
+      "protect.read-only"
   end
 
   local question
   for _, file in ipairs(files) do
-    local reason = objection(file, file.path, file.access)
+    local reason, rule = objection(file, file.path, file.access)
     if reason and not is_allowed(file) then
-      if file.access ~= "use" then return { block = true, reason = file.named .. reason } end
+      if file.access ~= "use" then return { block = true, reason = file.named .. reason, rule = rule } end
       -- What an unknown program does with a file is a question for the person.
-      question = question or { ask = true, reason = file.named .. reason }
+      question = question or { ask = true, reason = file.named .. reason, rule = rule }
     end
   end
   return question
@@ -141,6 +167,7 @@ local function switches_off(command, line)
       and not HARMLESS_COMMANDS[command.operands[1]]
       and not command.flags["--help"]
       and not command.flags["--validate"]
+      and not (command.operands[1] == "undo" and command.flags["--list"])
   end
   if not (REMOVERS[command.name] or KILLERS[command.name] or FINDERS[command.name]) then return false end
   local words = " " .. table.concat(command.argv, " ") .. " "
@@ -151,6 +178,13 @@ local function switches_off(command, line)
     or words:find(" remove ")
     or words:find(" stop ")
     or words:find(" disable ")
+end
+
+-- Copying a template into place is how projects are set up. It matters only if it overwrites the real file.
+local function is_from_template(command)
+  local first = command.files[1]
+  local copies_one = COPIERS[command.name] and #command.files <= 3
+  return copies_one and first.access == "read" and keys.is_template(first.path)
 end
 
 local function judge(event, ctx)
@@ -167,23 +201,35 @@ local function judge(event, ctx)
   local line = tool.command and shell.of(event, ctx) or { commands = {}, unresolved = {} }
   for _, command in ipairs(line.commands) do
     if switches_off(command, line) then
-      return { block = true, reason = "only the user may change or stop sandhost. Tell them what you need and why." }
+      local reason = "only the user may change or stop sandhost. Tell them what you need and why."
+      return { block = true, reason = reason, rule = "protect.guards" }
     end
-    -- Copying a template into place is how projects are set up. It matters only if it could overwrite the real file.
-    local copies_one = command.name == "cp" and #command.operands == 2 or command.name == "copy-item"
-    local from_template = copies_one and command.files[1] and keys.is_template(command.files[1].path)
     for _, file in ipairs(command.files) do
-      local sets_up = from_template and path.glob(".env*", file.path)
-      if sets_up and file.access == "write" then file.access = "use" end
-      if not (sets_up and file.access == "edit") then files[#files + 1] = file end
+      file.sets_up = (file.access == "write" or file.access == "edit")
+        and is_from_template(command)
+        and path.glob(".env*", file.path)
+      if not (file.sets_up and file.access == "edit" and command.name == "cp") then files[#files + 1] = file end
     end
   end
-  local answer, gap = files[1] and judge_files(files, ctx), line.unresolved[1]
-  return answer or gap and gap.kind == "syntax" and { ask = true, reason = gap.message } or nil
+  local problem = files[1] and require("lib.guard.links")(files, ctx)
+  local judged = {}
+  for _, file in ipairs(files) do
+    -- With no disk to look at, only the person knows whether the real file is there already.
+    if file.sets_up and file.is_absent == nil then file.access = "use" end
+    if not (file.sets_up and file.is_absent) then judged[#judged + 1] = file end
+  end
+  looks_left = MOST_LOOKS
+  local answer, gap = judged[1] and judge_files(judged, ctx), line.unresolved[1]
+  if answer then return answer end
+  if problem then
+    return { ask = true, reason = "where these paths lead cannot be told: " .. problem, rule = "protect.unclear" }
+  end
+  return gap and gap.kind == "syntax" and { ask = true, reason = gap.message, rule = "protect.unclear" } or nil
 end
 
 return {
   description = "Protects keys, .env files, and the settings of sandhost and of the agents' hooks",
+  permissions = { "inspect" },
   settings = {
     protect = { type = "paths", description = "More files that may be neither read nor changed" },
     read_only = { type = "paths", description = "More files that may be read but not changed" },

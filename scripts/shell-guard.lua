@@ -1,7 +1,8 @@
--- Blocks shell commands that are surely destructive, and asks about those it cannot resolve.
+-- Blocks calls that are surely destructive, asks about those it cannot resolve, and keeps a copy of what else goes.
 
-local shell = require "sandhost.shell"
+local discards = require "lib.guard.discards"
 local rules = require "lib.guard.rules"
+local shell = require "sandhost.shell"
 
 local GROUPS = require "lib.guard.groups"
 
@@ -34,33 +35,72 @@ local function is_trusted(origins)
   return #origins > 0
 end
 
-local function judge(event, ctx)
-  local skipped = rules.set(table.concat(ctx.config.skip or {}, " "))
-  if not event.tool.command then
-    for _, group in ipairs(GROUPS) do
-      local answer = group.tool and not skipped[group.name] and group.tool(event, ctx)
-      if answer then return answer end
-    end
-    return event.tool.kind == "delete"
-        and require("lib.guard.files")({ files = rules.deletions(event.tool.paths) }, ctx)
-      or nil
-  end
-  local line = shell.of(event, ctx)
+-- The first block, or else the first question.
+local function by_rules(commands, line, skipped, ctx)
   local question
-  for _, command in ipairs(line.commands) do
-    local judged = is_allowed(command, ctx) and redirects_of(command) or command
+  for _, command in ipairs(commands) do
+    local judged = command.is_allowed and redirects_of(command) or command
     for _, group in ipairs(GROUPS) do
-      local answer = group.command and not skipped[group.name] and group.command(judged, ctx, line)
-      if answer and answer.block then return answer end
-      question = question or answer
+      local answer = group.command and not skipped[group.name] and group.command(judged, ctx, command.line or line)
+      if answer and answer.block then
+        answer.reason = (command.origin and "in " .. command.origin .. ", " or "") .. answer.reason
+        return answer
+      end
+      -- In a script, only what is surely destructive counts.
+      question = question or not command.origin and answer
     end
   end
   for _, gap in ipairs(line.unresolved) do
     if not is_trusted(gap.from) then
-      question = question or rules.ask(gap.message .. ". Write the commands out plainly, or put them in a script file.")
+      question = question or rules.ask(gap.message .. ". Write the commands out plainly.", "shell.unclear")
     end
   end
-  return question or nil
+  return question
+end
+
+local function by_tool_rules(event, file_tool, skipped, ctx)
+  for _, group in ipairs(GROUPS) do
+    local answer = group.tool and not skipped[group.name] and group.tool(event, ctx)
+    if answer then return answer end
+  end
+  return file_tool and not skipped.files and require("lib.guard.files")(file_tool, ctx)
+end
+
+-- Most commands change no file and run no script, and so cost no look at the disk.
+local function prepare(commands, ctx)
+  local changes, runs_script = false, false
+  for index, command in ipairs(commands) do
+    command.previous, command.is_allowed = commands[index - 1], is_allowed(command, ctx)
+    runs_script, changes = runs_script or command.script, changes or command.name == "git" and discards.of(command)
+    for _, file in ipairs(command.files) do
+      changes = changes or file.access ~= "read" and file.access ~= "use"
+    end
+  end
+  return changes, runs_script
+end
+
+local function judge(event, ctx)
+  local skipped = rules.set(table.concat(ctx.config.skip or {}, " "))
+  local line = event.tool.command and shell.of(event, ctx)
+  local commands = line and line.commands or { require("lib.guard.tool_files")(event, ctx) }
+  local changes, runs_script = prepare(commands, ctx)
+  local sees_disk = (changes or runs_script) and ctx.granted("inspect") and ctx.granted("keep")
+  if sees_disk and runs_script and ctx.granted("read:/**") then
+    commands = require("lib.guard.scripts")(commands, is_allowed, ctx)
+    changes = prepare(commands, ctx)
+  end
+
+  local stop, kept
+  if sees_disk and changes then
+    stop, kept = require("lib.guard.loss").survey(commands, skipped, ctx)
+  end
+  if stop and stop.block then return stop end
+  local answer = line and by_rules(commands, line, skipped, ctx)
+    or not line and by_tool_rules(event, commands[1], skipped, ctx)
+  if answer and answer.block then return answer end
+  -- The person may say yes to a question, so the copies are made then too.
+  local failure = kept and require("lib.guard.loss").keep(kept, ctx)
+  return stop or failure or answer or nil
 end
 
 local names = {}
@@ -70,6 +110,7 @@ end
 
 return {
   description = "Stops commands that destroy files, git work, disks, databases or cloud resources",
+  permissions = { "inspect", "keep", "read:/**" },
   settings = {
     disposable = { type = "paths", description = "More paths that may be deleted" },
     allow = { type = "commands", description = "Commands that always pass, by how they begin" },

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from sandhost import __version__
-from sandhost.cli import author, hosting, judge, log, manage, operate, share, store, wiring
+from sandhost.cli import author, hosting, judge, log, manage, operate, share, store, undo, wiring
 
 
 @click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
@@ -46,6 +46,7 @@ for _command in (
     *operate.COMMANDS,
     *share.COMMANDS,
     *store.COMMANDS,
+    *undo.COMMANDS,
     *wiring.COMMANDS,
 ):
     cli.add_command(_command)

@@ -198,6 +198,7 @@ class Host:
             if self._provider.running.loaded.has_config:
                 with contextlib.suppress(StoreError):
                     await self.storage.backend.expire(has_tenants=False)
+                await self._provider.disk.expire()
             await asyncio.sleep(EXPIRY_SECONDS)
 
     async def close(self, patience: float = 10) -> None:

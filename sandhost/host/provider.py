@@ -39,10 +39,10 @@ class LocalPolicies:
         self._storage = storage
         self._watch = watch
         self._is_users = file is not None
-        self._disk = Disk(home)
+        self.disk = Disk(home)
         self._services = Services(
             Supervisor(Poller()),
-            network._replace(disk=self._disk),
+            network._replace(disk=self.disk, tasks=lambda root: self.running.loaded.config.tasks_of(root)),
             self._commands_changed,
             (*home.folders, *moved_settings(home)),
         )
@@ -98,12 +98,14 @@ class LocalPolicies:
         self._snapshot = snapshot(self._finder)
         await self.running.load(self._finder, again)
         loaded = self.running.loaded
-        self._disk.settings = loaded.config.undo
+        self.disk.settings = loaded.config.undo
         if self._is_users:
             self._storage.backend.state.keep_days = loaded.config.log.keep_days
         if self._notices and self._watch:
             self._notices.update(loaded)
         self._own = PolicySet(loaded.policies, loaded.notices, stores_root=self._is_users)
+        if self._own.inspects and self._watch:
+            self.disk.prepare()
         self.projects.expire()
         self._swapped()
 
@@ -135,4 +137,4 @@ class LocalPolicies:
             await self._retirement.finish(patience)
         finally:
             self._services.supervisor.close()
-            self._disk.close()
+            await self.disk.close()

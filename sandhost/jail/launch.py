@@ -1,4 +1,4 @@
-"""Starts the fork server's process. It imports little, so that a command can do this before its own imports."""
+"""Starts the host's helper processes. It imports little, so that a command can do this before its own imports."""
 
 import os
 import socket
@@ -9,7 +9,7 @@ from pathlib import Path
 FORK_SERVER = "sandhost.worker.forkserver"
 _BOOT = """import sys
 sys.path[:] = sys.argv[2:]
-sys.excepthook = lambda _, error, __: sys.stderr.write(f"sandhost: the jail failed: {error!r}; try sandhost doctor\\n")
+sys.excepthook = lambda _, error, __: sys.stderr.write(f"sandhost: a helper failed: {error!r}; try sandhost doctor\\n")
 __import__(sys.argv[1], fromlist=["main"]).main()"""
 
 _ahead: list[tuple[subprocess.Popen[bytes], socket.socket]] = []
@@ -19,13 +19,18 @@ def launch() -> tuple[subprocess.Popen[bytes], socket.socket]:
     """The process, and its socket. It ends when that closes."""
     if _ahead:
         return _ahead.pop()
-    # The fork server finds its modules where the host did, and takes nothing else from it.
+    return start(FORK_SERVER, {})
+
+
+def start(module: str, environment: dict[str, str]) -> tuple[subprocess.Popen[bytes], socket.socket]:
+    """Runs a module's `main`, with a socket as its standard input."""
+    # It finds its modules where the host did, and takes nothing else from it.
     paths = [*filter(os.path.isabs, sys.path), str(Path(__file__).parents[2])]
     ours, theirs = socket.socketpair()
     with theirs:
-        command = [sys.executable, "-I", "-S", "-c", _BOOT, FORK_SERVER, *paths]
+        command = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOT, module, *paths]
         process = subprocess.Popen(
-            command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, env={}, cwd="/", start_new_session=True
+            command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, env=environment, cwd="/", start_new_session=True
         )
     return process, ours
 

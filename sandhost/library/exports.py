@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
-from sandhost.library import agents, aiming, path, patterns, regex, secrets, shell
+from sandhost.library import agents, aiming, output, path, patterns, regex, secrets, shell
 from sandhost.library.shell import matching
 
 _DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
@@ -49,11 +49,6 @@ def _encode_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, allow_nan=False, sort_keys=True, separators=(",", ":"))
 
 
-def _find_secrets(text: str, also_likely: bool = False) -> list[dict[str, Any]]:
-    found = secrets.find_secrets(text, also_likely)
-    return [{"kind": each.kind, "text": text[each.start : each.end], "certain": each.certain} for each in found]
-
-
 _SETTINGS: dict[str, tuple[str, ...]] = {
     "folder": tuple(agents.settings_folders()),
     "file": tuple(agents.settings_files()),
@@ -65,7 +60,12 @@ def _roles(paths: Sequence[str]) -> dict[str, str]:
 
 
 MODULES: dict[str, dict[str, Any]] = {
-    "shell": {"parse": shell.parse, "matches": matching.matches},
+    "shell": {
+        "parse": shell.parse,
+        "script": shell.parse_script,
+        "patch": shell.parse_patch,
+        "matches": matching.matches,
+    },
     "re": {name: getattr(regex, name) for name in ("test", "find", "find_all", "replace", "split", "escape")},
     "json": {"decode": _decode_json, "encode": _encode_json},
     "path": {
@@ -74,6 +74,7 @@ MODULES: dict[str, dict[str, Any]] = {
         "glob": path.glob,
         "covered": patterns.covered,
         "candidates": aiming.candidates,
+        "output": output.kind_of,
     },
     "agents": {"settings_files": agents.settings_files, "settings_folders": agents.settings_folders, "roles": _roles},
     "url": {
@@ -82,14 +83,14 @@ MODULES: dict[str, dict[str, Any]] = {
         "encode": lambda text: quote(text, safe=""),
         "decode": unquote,
     },
-    "secrets": {"find": _find_secrets, "mask": secrets.mask_secrets},
+    "secrets": secrets.FUNCTIONS,
 }
 
 
 def warm_up() -> None:
     """Builds in the fork server what each worker would otherwise build for itself, or be unable to import."""
     _parse_url("https://é.example")
-    secrets.find_secrets("")
+    secrets.warm_up()
     _roles(["/"])
     shell.parse("cd a && ls | cat")
 

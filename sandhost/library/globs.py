@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import islice
 
+from sandhost.library.path import translate
+from sandhost.library.regex import compiled
+
 _MOST_ALTERNATIVES = 256
 _LONGEST_EXPANDED = 4096
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
@@ -40,6 +43,16 @@ def name_matches(glob: str, name: str, dot_files: bool = True) -> bool:
     if not dot_files and name.startswith(".") and not glob.startswith("."):
         return False
     return fnmatchcase(name.lower(), glob.lower().replace("[^", "[!"))
+
+
+def escaped(path: str) -> str:
+    """A glob for just this path."""
+    return re.sub(r"[*?[{]", r"[\g<0>]", path)
+
+
+def names_file(glob: str, path: str) -> bool:
+    """Whether an absolute glob matches the whole path. Unlike in `path.glob`, case counts, as this decides a grant."""
+    return compiled(f"(?s)^{translate(glob)}$").search(path.encode()) is not None
 
 
 def example(glob: str) -> str:

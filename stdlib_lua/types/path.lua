@@ -12,6 +12,7 @@
 ---@field glob fun(patterns: string|string[], path: string, home?: string): boolean
 ---@field covered fun(patterns: string[]?, paths: string[], options?: sandhost.PatternOptions): string[]
 ---@field candidates fun(glob: string, patterns: string[], options?: { root?: string, home?: string }): string[]
+---@field output fun(path: string): "generated"|"built"|"leftover"|nil
 local module = {}
 
 return module

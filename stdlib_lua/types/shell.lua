@@ -16,6 +16,8 @@
 ---@field env table<string, string>
 ---@field redirects { op: string, target: string }[]
 ---@field files sandhost.File[]
+---@field copy? { sources: string[], target: string, replaces: boolean, deletes: boolean, exclude: string[] }
+---@field script? sandhost.Script
 ---@field remote? true
 ---@field pipeline? integer
 ---@field stage? integer
@@ -27,8 +29,16 @@
 ---@field access "read"|"use"|"write"|"empty"|"edit"|"attributes"|"move"|"delete"
 ---@field recursive boolean
 ---@field known boolean
+---@field exact? string As the system gets it, where a link could make that differ from `path`
+
+---@class sandhost.Script
+---@field runner "file"|"input"|"make"|"package"
+---@field paths string[] The file is the first of these that exists
+---@field text? string Set if the line itself writes the file
 
 ---@class sandhost.shell
+---@field script fun(script: sandhost.Script, path: string, text: string, home?: string, root?: string): sandhost.Line
+---@field patch fun(text: string, cwd?: string, home?: string): sandhost.File[]
 ---@field parse fun(line: string, cwd?: string, home?: string, root?: string, language?: "powershell"): sandhost.Line
 ---@field matches fun(entries: string[], argv: string[], options?: { beginnings?: boolean, home?: string }): boolean
 ---@field of fun(event: sandhost.ToolEvent, ctx: sandhost.Context): sandhost.Line

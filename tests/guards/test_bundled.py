@@ -73,6 +73,6 @@ def test_install_enables_the_guards_unless_the_user_has_chosen(home):
     sandhost("disable", "secrets")
     assert "Enabled the guards shell-guard, protect-files;" in sandhost("install", "claude").stdout
     assert "Enabled" not in sandhost("install", "codex").stdout
-    assert sandhost("check", "rm -rf src").stdout.split()[:2] == ["block", "shell-guard:"]
+    assert sandhost("check", "rm -rf ~").stdout.split()[:2] == ["block", "shell-guard:"]
     assert sandhost("check", f"touch {home.root}/policies/x.lua").stdout.split()[:2] == ["block", "protect-files:"]
     assert json.loads(sandhost("status", "--json").stdout)["policies"] == ["protect-files", "shell-guard"]

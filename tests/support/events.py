@@ -4,6 +4,7 @@ import inspect
 import psutil
 
 from sandhost import Event
+from sandhost.jail.launch import FORK_SERVER
 
 OPTIONS = [
     {"optionId": "yes-always", "name": "Always allow", "kind": "allow_always"},
@@ -45,7 +46,7 @@ async def eventually(condition, seconds=30):
 
 
 def fork_server(host_pid=None):
-    (server,) = (child for child in psutil.Process(host_pid).children() if "-S" in child.cmdline())
+    (server,) = (child for child in psutil.Process(host_pid).children() if FORK_SERVER in child.cmdline())
     return server
 
 

@@ -1,9 +1,17 @@
 """The simple commands that a shell line would run. docs/library.md describes the result."""
 
+import posixpath
 import re
+import shlex
+from collections.abc import Callable
 from typing import Any
 
-from sandhost.library.shell.model import SOME_HOME, SOMEWHERE, UNKNOWN, Command, Shell, Word
+from sandhost.library.patches import patched_files
+from sandhost.library.path import normalise, resolve
+from sandhost.library.shell.copies import copy_of
+from sandhost.library.shell.model import SOME_HOME, SOMEWHERE, UNKNOWN, Command, File, Shell, Word
+from sandhost.library.shell.recipes import make_recipe, package_recipe
+from sandhost.library.shell.scripts import script_of
 from sandhost.library.shell.syntax import ParseError
 from sandhost.library.shell.walk import Walker
 
@@ -13,14 +21,45 @@ _UNCERTAIN_NAME = re.compile(rf"[{UNKNOWN}*?]|\[.+\]")
 def parse(
     line: str, cwd: str | None = None, home: str | None = None, root: str | None = None, language: str | None = None
 ) -> dict[str, Any]:
+    text, shell = line.replace("\0", ""), Shell(cwd or SOMEWHERE, home or SOME_HOME, root)
+    return _follow(
+        lambda walker: walker.powershell(text, shell) if language == "powershell" else walker.script(text, shell, None)
+    )
+
+
+def parse_script(
+    script: dict[str, Any], path: str, text: str, home: str | None = None, root: str | None = None
+) -> dict[str, Any]:
+    """What a command's `script` runs, given the file that was found for it. `source` is the part of it that runs."""
+    runner, words, cwd = script["runner"], [_hidden(word) for word in script["words"]], _hidden(script["cwd"])
+    text = text.replace("\0", "").replace("\r\n", "\n")
+    if runner == "make":
+        cwd, lines = words[0], make_recipe(text, words[1:])
+    elif runner == "package":
+        cwd, lines = posixpath.dirname(path), package_recipe(text, words)
+    else:
+        lines = [shlex.join(words) + f" < {shlex.quote(path)}" * (runner == "input")]
+    variables = {name: [Word(_hidden(value))] for name, value in dict(script.get("env") or {}).items()}
+
+    variables["BASH_SOURCE"] = [Word(path)]
+
+    def run(walker: Walker) -> None:
+        walker.programs.written[path] = Word(text)
+        for line in lines:
+            walker.script(line, Shell(cwd, home or SOME_HOME, root, dict(variables)), None)
+
+    return _follow(run) | {"source": _shown("\n".join(lines)) if runner in ("make", "package") else text}
+
+
+def parse_patch(text: str, cwd: str | None = None, home: str | None = None) -> list[dict[str, Any]]:
+    return [_file(File(normalise(path, cwd, home), access)) for path, access in patched_files(text)]
+
+
+def _follow(run: Callable[[Walker], object]) -> dict[str, Any]:
     walker = Walker()
     unresolved: list[dict[str, Any]] = []
     try:
-        text, shell = line.replace("\0", ""), Shell(cwd or SOMEWHERE, home or SOME_HOME, root)
-        if language == "powershell":
-            walker.powershell(text, shell)
-        else:
-            walker.script(text, shell, None)
+        run(walker)
         for handler, shell in walker.programs.traps:
             walker.script(handler, shell, None)
     except (ParseError, RecursionError) as error:
@@ -33,8 +72,11 @@ def parse(
         elif command.code and _is_hidden(command):
             message = f"the code that {command.name} runs is known only when the line runs"
             unresolved.append({"kind": "code", "message": message, "from": sorted(command.code.source.origins)})
+    commands, written = walker.programs.commands, walker.programs.written
     return {
-        "commands": [_describe(command) for command in walker.programs.commands],
+        "commands": [
+            _describe(command, commands[max(0, index - 4) : index], written) for index, command in enumerate(commands)
+        ],
         "unresolved": unresolved,
         "features": dict.fromkeys(walker.features, True),
     }
@@ -53,11 +95,22 @@ def _shown(text: str) -> str:
     return text.replace(UNKNOWN, "…")
 
 
+def _hidden(text: str) -> str:
+    return text.replace("…", UNKNOWN)
+
+
+def _file(file: File) -> dict[str, Any]:
+    path, access, recursive, exact = file
+    described = {"path": _shown(path), "access": access, "recursive": recursive, "known": UNKNOWN not in path}
+    # In a container, `path` is that of the mount.
+    return described | {"exact": exact} if exact and resolve(exact, "/") == path else described
+
+
 def _text(word: Word) -> dict[str, Any]:
     return {"text": _shown(word.text), "known": word.known, "from": sorted(word.origins)}
 
 
-def _describe(command: Command) -> dict[str, Any]:
+def _describe(command: Command, earlier: list[Command], written: dict[str, Word]) -> dict[str, Any]:
     described: dict[str, Any] = {
         "name": _shown(command.name),
         "argv": [_shown(word.text) for word in command.words],
@@ -68,11 +121,15 @@ def _describe(command: Command) -> dict[str, Any]:
         "via": command.via,
         "env": {name: _shown(value) for name, value in command.env.items()},
         "redirects": [{"op": operator, "target": _shown(target)} for operator, target in command.redirects],
-        "files": [
-            {"path": _shown(path), "access": access, "recursive": recursive, "known": UNKNOWN not in path}
-            for path, access, recursive in command.files
-        ],
+        "files": list(map(_file, command.files)),
     }
+    if copy := copy_of(command):
+        described["copy"] = copy._asdict() | {"sources": list(map(_shown, copy.sources)), "target": _shown(copy.target)}
+    if script := script_of(command, earlier):
+        words, place = list(map(_shown, script.words)), {"cwd": described["cwd"], "env": described["env"]}
+        described["script"] = {"runner": script.runner, "paths": script.paths, "words": words, **place}
+        if path := next(filter(written.__contains__, script.paths), None):
+            described["script"] |= {"paths": [path], "text": written[path].text}
     if command.remote:
         described["remote"] = True
     if command.pipeline:

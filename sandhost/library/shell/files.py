@@ -4,14 +4,15 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator
 
+from sandhost.library.patches import patched_files
 from sandhost.library.shell import searching
+from sandhost.library.shell.copies import is_remote, transfer_of
 from sandhost.library.shell.model import Access, Command, File, Word
 
 _Effects = Iterator[tuple[str, Access] | tuple[str, Access, bool]]
 
 # Reading from these gives nothing worth keeping, so writing it to a file destroys the file.
 _VOIDS = ("/dev/null", "/dev/zero", "/dev/urandom", "/dev/random")
-_REMOTE = re.compile(r"[^/]+:")
 _CLEARS = re.compile(r"(?:1,\$|/\^/|/\.\*/)?d|s/\^?\.\*\$?//g?")
 _RECURSIVE = "-r -R --recursive"
 
@@ -30,25 +31,21 @@ def _remove(command: Command) -> _Effects:
 
 
 def _transfer(command: Command) -> _Effects:
-    texts = [word.text for word in command.arguments]
-    target = command.value("-t --target-directory") or (texts.pop() if len(texts) > 1 else ".")
-    is_copy_to_host = command.name in ("scp", "rsync") and _REMOTE.match(target)
+    texts, target, is_into, keeps, deletes = transfer_of(command)
     if command.name == "rsync" and command.has("-n --dry-run"):
         return
     for source in texts:
         if command.name == "mv":
             yield source, "delete" if target == "/dev/null" else "move", True
-        elif not (command.name in ("scp", "rsync") and _REMOTE.match(source)):
+        elif not is_remote(command, source):
             yield source, "read", command.has(f"{_RECURSIVE} -a")
     yield from ((glob, "read") for glob in searching.filtered(command, texts))
-    if is_copy_to_host:
+    if is_remote(command, target):
         return
-    if command.name == "rsync" and any(flag.startswith("--del") for flag in command.flags):
-        for source in texts:
-            yield target if source.endswith(("/", ".")) else f"{target}/{posixpath.basename(source)}", "delete", True
-    keeps = command.has("-n --no-clobber -i -b --backup") or (command.name == "ln" and not command.has("-f --force"))
+    for source in texts if deletes else ():
+        yield target if source.endswith(("/", ".")) else f"{target}/{posixpath.basename(source)}", "delete", True
     access: Access = "edit" if keeps else "empty" if texts and texts[0] in _VOIDS else "write"
-    paths = destinations(texts, f"{target}/" if command.has("-t --target-directory") else target)
+    paths = destinations(texts, f"{target}/" if is_into else target)
     yield from ((path, access) for path in paths if access != "empty" or path == target)
 
 
@@ -134,6 +131,17 @@ def _tar(command: Command) -> _Effects:
             yield posixpath.join(folder, name), "delete" if command.has("--remove-files") else "read", True
 
 
+def _unzip(command: Command) -> _Effects:
+    yield from _each("use")(command)
+    if command.has("-o"):
+        yield command.value("-d") or ".", "edit"
+
+
+def _apply_patch(command: Command) -> _Effects:
+    for word in filter(None, (*command.arguments, command.stdin)):
+        yield from patched_files(word.text)
+
+
 def _sort(command: Command) -> _Effects:
     yield from _each("read")(command)
     if target := command.value("-o --output"):
@@ -164,6 +172,8 @@ _GROUPS: list[tuple[str, Callable[[Command], _Effects]]] = [
     ("curl wget", _download),
     ("tar", _tar),
     ("zip", _zip),
+    ("apply_patch applypatch", _apply_patch),
+    ("unzip", _unzip),
     ("sort", _sort),
     ("chmod chown chgrp chattr setfacl", _permissions),
     ("git+show git+log git+diff git+blame git+cat-file git+add", _git_show),
@@ -200,6 +210,10 @@ def files_of(command: Command) -> list[File]:
         return []
     effects = _EFFECTS.get(command.program, _nothing if command.name == "git" else _each("use"))
     named = (File(*effect) for effect in effects(command))
-    return [
-        file._replace(path=command.path(file.path)) for file in named if file.path != "-" and "://" not in file.path
-    ]
+    return [_placed(file, command) for file in named if file.path != "-" and "://" not in file.path]
+
+
+def _placed(file: File, command: Command) -> File:
+    path = command.path(file.path)
+    exact = path if file.access == "use" else command.exact(file.path)
+    return file._replace(path=path, exact=None if exact == path else exact)

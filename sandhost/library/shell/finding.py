@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import dropwhile
+from itertools import dropwhile, pairwise
 
 from sandhost.library import globs
 from sandhost.library.shell import options
@@ -34,8 +34,13 @@ class _Expression:
         self._roots = roots
         self.search = Search()
         self.prints = True
+        self._is_shallow = ("-maxdepth", "1") in pairwise(word.text for word in words)
 
     def paths(self, patterns: list[str]) -> list[str]:
+        if self._is_shallow:
+            names = [pattern.removeprefix("**/") for pattern in patterns]
+            # Unlike a shell's, its wildcards match a leading dot.
+            patterns = names + [f".{name}" for name in names if name.startswith("*")]
         if len(patterns) * len(self._roots) > _MOST_PATTERNS:
             raise ParseError("its find has too many patterns")
         return [each if each[0] == "/" else f"{root.rstrip('/')}/{each}" for root in self._roots for each in patterns]

@@ -1,5 +1,7 @@
 """What following a line yields, and the shell's state along the way."""
 
+import posixpath
+import re
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -13,6 +15,7 @@ SOMEWHERE = f"/{UNKNOWN}"
 SOME_HOME = "/~"
 LONGEST_PATH = 4096
 _MOST_VALUES = 256
+_THROUGH_A_LINK = re.compile(r"(?:^|/)\.\.(?:/|$)|(?:^|/)\.$|/$")
 
 Access = Literal["read", "use", "write", "empty", "edit", "attributes", "move", "delete"]
 
@@ -46,6 +49,8 @@ class File(NamedTuple):
     path: str
     access: Access
     recursive: bool = False
+    # Not normalised, where a link could make that differ from `path`.
+    exact: str | None = None
 
 
 class Code(NamedTuple):
@@ -105,6 +110,11 @@ class Command:
 
     def path(self, text: str) -> str:
         return absolute(text, self.cwd)
+
+    def exact(self, text: str) -> str:
+        """As the system gets it. A last slash, or `..`, leads through a link."""
+        path = self.path(text)
+        return posixpath.join(self.cwd, text) if UNKNOWN not in path and _THROUGH_A_LINK.search(text) else path
 
 
 def absolute(text: str, cwd: str) -> str:

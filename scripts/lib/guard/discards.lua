@@ -1,89 +1,213 @@
--- The git commands that discard uncommitted work.
+-- The git commands that discard uncommitted work: what each reaches, and what to make of it with no disk.
 
 local path = require "sandhost.path"
 local places = require "lib.guard.places"
 local rules = require "lib.guard.rules"
 
-local block, ask, has = rules.block, rules.ask, rules.has
+local has = rules.has
 
-local DISCARDS = "this discards uncommitted changes for good. Use `git stash` to set them aside."
+local TRACKED = { "staged", "unstaged" }
+local DISCARDS = "this discards uncommitted changes for good. Ask the user, or set them aside with `git stash`."
+local CLEANS = "this deletes untracked files for good. List them with `git clean -n`, and ask the user."
 
-local function all_disposable(command, ctx, first)
-  for index = first, #command.operands do
-    local operand = command.operands[index]
-    -- A pathspec such as `:/` or `:!x` reaches beyond the working folder.
-    if operand:find("^:") or not places.is_disposable(path.normalise(operand, command.cwd), ctx) then return false end
+-- Each reader gives a discard, or nothing:
+--   states     which files go, as in a selection of `ctx.inspect`
+--   pathspecs  where; the whole repository if there are none
+--   commit     what is checked out over them, if that names a commit
+--   effect     "delete" unless it says otherwise; see risks.lua
+--   unseen     the verdict with no disk to look at
+local readers = {}
+
+local function operands(command, first) return table.move(command.operands, first, #command.operands, 1, {}) end
+
+local function everything(commit, unseen) return { states = TRACKED, commit = commit, unseen = unseen } end
+
+function readers.reset(command)
+  if has(command, "--hard") then return everything(command.operands[2], "block") end
+  return has(command, "--merge") and { states = { "staged" }, effect = "replace" }
+end
+
+-- A branch may have a dot too, but mostly before a digit.
+local function looks_like_a_path(word)
+  return word:find("^%.")
+    or word:find("[*]")
+    or word:find("/$")
+    or word == ":/"
+    or word:find("%.%a%a?%a?%a?$") and not word:find("%.x$")
+end
+
+local function precedes_dashes(command, word)
+  for index, each in ipairs(command.argv) do
+    if each == "--" then return command.argv[index - 1] == word end
   end
-  return #command.operands >= first
 end
 
-local checks = {}
-
-function checks.reset(command)
-  return has(command, "--hard") and block(DISCARDS .. " `git reset --keep` moves the branch safely.")
+function readers.checkout(command)
+  local first, second, is_forced = command.operands[2], command.operands[3], has(command, "-f --force")
+  if has(command, "-p --patch") then return end
+  if has(command, "-b -B --orphan -t --track --detach") or not first then
+    return is_forced and everything(first, "block")
+  end
+  if has(command, "--ours --theirs -m --merge --conflict") then
+    return { states = TRACKED, pathspecs = operands(command, 2), effect = "replace" }
+  end
+  local discard = { states = { "unstaged" }, pathspecs = operands(command, 2), unseen = "block" }
+  if has(command, "--") and precedes_dashes(command, first) then
+    discard.commit, discard.pathspecs = first, operands(command, 3)
+    return second and discard or is_forced and everything(first, "block")
+  elseif has(command, "--") then
+    return discard
+  elseif is_forced and not second and not looks_like_a_path(first) then
+    return everything(first, "block")
+  end
+  -- Only the repository knows whether the first word is a branch or a path.
+  discard.commit, discard.may_be_commit = first, true
+  discard.unseen = (second or looks_like_a_path(first)) and "block" or nil
+  return discard
 end
 
-function checks.checkout(command, ctx)
-  local first, second = command.operands[2] or "", command.operands[3]
-  if has(command, "-f --force") then return block(DISCARDS) end
-  if has(command, "-b -B --orphan -p --patch --ours --theirs -t --track") then return end
-  -- A commit before `--` is no path below the working folder.
-  local names_a_commit = second and table.concat(command.argv, " "):find(" " .. first .. " -- ", 1, true)
-  if not names_a_commit and all_disposable(command, ctx, 2) then return end
-  -- A branch may have a dot too, but mostly before a digit.
-  local names_a_file = first:find("^%.")
-    or first:find("[*]")
-    or first:find("/$")
-    or first:find("%.%a%a?%a?%a?$") and not first:find("%.x$")
-  return (has(command, "--") and first ~= "" or second or names_a_file or first == ":/") and block(DISCARDS)
+function readers.restore(command)
+  local is_staged, source = has(command, "--staged -S"), command.flags["-s"] or command.flags["--source"]
+  if has(command, "-p --patch") or is_staged and not has(command, "--worktree -W") then return end
+  local discard = { states = is_staged and TRACKED or { "unstaged" }, pathspecs = operands(command, 2) }
+  discard.commit = type(source) == "string" and source or nil
+  if has(command, "--ours --theirs -m --merge --conflict") then
+    discard.effect = "replace"
+  else
+    discard.unseen = "block"
+  end
+  return discard
 end
 
-function checks.restore(command, ctx)
-  local only_unstages = has(command, "--staged -S") and not has(command, "--worktree -W")
-  return not (only_unstages or has(command, "-p --patch --ours --theirs") or all_disposable(command, ctx, 2))
-    and block(DISCARDS)
+function readers.switch(command)
+  return has(command, "-f --force --discard-changes") and everything(command.operands[2], "block")
 end
 
-function checks.apply(command)
+function readers.apply(command)
   local undoes_a_diff = has(command, "-R --reverse") and command.stdin and command.stdin.from[1] == "git"
-  return undoes_a_diff and not has(command, "--cached --check") and ask(DISCARDS)
+  return undoes_a_diff and not has(command, "--cached --check") and everything(nil, "ask")
 end
 
-function checks.switch(command) return has(command, "-f --force --discard-changes") and block(DISCARDS) end
-
-checks["checkout-index"] = function(command)
-  return has(command, "-f --force") and not has(command, "--prefix") and block(DISCARDS)
-end
-checks["read-tree"] = function(command) return has(command, "--reset") and has(command, "-u") and block(DISCARDS) end
-
-function checks.clean(command, ctx)
-  if has(command, "-n -i --interactive") or all_disposable(command, ctx, 2) then return end
-  if #command.operands == 1 and places.is_disposable(command.cwd, ctx) then return end
-  return has(command, "-f --force -c")
-    and block("this deletes untracked files for good. List them with `git clean -n`, and remove only what you made.")
+readers["checkout-index"] = function(command)
+  local forces = has(command, "-f --force") and not has(command, "--prefix")
+  return forces and { states = { "unstaged" }, pathspecs = operands(command, 2), unseen = "block" }
 end
 
-function checks.rm(command, ctx)
-  if has(command, "--cached -n") or all_disposable(command, ctx, 2) then return end
-  return has(command, "-f --force") and has(command, "-r") and block(DISCARDS .. " Without -f, `git rm` is safe.")
+readers["read-tree"] = function(command)
+  return has(command, "--reset") and has(command, "-u") and everything(command.operands[2], "block")
 end
 
-function checks.worktree(command, ctx)
-  return command.operands[2] == "remove"
-    and has(command, "-f --force")
-    and not all_disposable(command, ctx, 3)
-    and block(DISCARDS)
+function readers.rm(command)
+  if has(command, "--cached -n") or not has(command, "-f --force") then return end
+  return { states = TRACKED, pathspecs = operands(command, 2), unseen = has(command, "-r") and "block" or nil }
 end
 
-function checks.submodule(command)
-  return command.operands[2] == "deinit" and has(command, "-f --force") and block(DISCARDS)
+function readers.clean(command)
+  if has(command, "-n -i --interactive") then return end
+  local forces, exclude = 0, {}
+  for index, word in ipairs(command.argv) do
+    local pattern = word:match("^%-%-exclude=(.+)") or word:match("^%-[dfqxX]*e(.+)")
+    exclude[#exclude + 1] = pattern
+      or (word == "--exclude" or word:find("^%-[dfqxX]*e$")) and command.argv[index + 1]
+      or nil
+    forces = forces + (word == "--force" and 1 or select(2, (word:match("^%-[dfqxX]+") or ""):gsub("f", "")))
+  end
+  return {
+    states = has(command, "-X") and { "ignored" } or { "untracked", has(command, "-x") and "ignored" or nil },
+    pathspecs = command.operands[2] and operands(command, 2) or { "." },
+    recursive = has(command, "-d") or command.operands[2] ~= nil,
+    -- With -X, a pattern adds to what goes.
+    exclude = not has(command, "-X") and exclude or nil,
+    submodules = forces > 1,
+    rule = "git.clean",
+    unseen = has(command, "-f --force -c") and "block" or nil,
+  }
+end
+
+function readers.worktree(command)
+  if command.operands[2] ~= "remove" then return end
+  -- Unforced, git refuses to lose changes, but takes ignored files such as `.env` with it.
+  local is_forced = has(command, "-f --force")
+  return {
+    pathspecs = operands(command, 3),
+    effect = not is_forced and "touch" or nil,
+    unseen = is_forced and "block" or nil,
+  }
+end
+
+function readers.submodule(command)
+  local action = command.operands[2]
+  if not has(command, "-f --force") then return end
+  if action == "deinit" then return { pathspecs = operands(command, 3), unseen = "block" } end
+  return action == "update" and { states = TRACKED, submodules = true, effect = "replace" }
+end
+
+-- A stash loses nothing until it is dropped. But popping it makes the person's changes look like the session's.
+function readers.stash(command)
+  local action = command.operands[2]
+  if action and action ~= "push" and action ~= "save" and not has(command, "--") then return end
+  local states = { "staged", "unstaged", has(command, "-u --include-untracked -a --all") and "untracked" or nil }
+  return { states = states, effect = "touch" }
+end
+
+-- Giving up loses the conflicts that have been resolved so far.
+for _, operation in ipairs({ "merge", "rebase", "cherry-pick", "revert", "am" }) do
+  readers[operation] = function(command)
+    return has(command, "--abort --skip") and { states = TRACKED, effect = "replace" }
+  end
 end
 
 local discards = {}
 
+function discards.of(command)
+  local reader = command.name == "git" and readers[command.operands[1]]
+  return reader and not rules.only_pretends(command) and not has(command, "-h") and reader(command) or nil
+end
+
+-- By path: whether all below it was copied too.
+local function copied_by(command)
+  if not command.copied then
+    command.copied = {}
+    local copies = command.copy and command.name ~= "ln" or command.name == "tar" or command.name == "zip"
+    for _, file in ipairs(copies and command.files or {}) do
+      if file.access == "read" then command.copied[file.path] = file.recursive end
+    end
+  end
+  return command.copied
+end
+
+-- Whether an earlier command of the line has copied `file`, or a folder that holds it.
+function discards.is_backed_up(command, file)
+  local earlier = command.previous
+  while earlier do
+    local copied, folder = copied_by(earlier), file
+    if copied[file] ~= nil then return true end
+    while folder and next(copied) do
+      if copied[folder] then return true end
+      folder = folder:match("^(.+)/")
+    end
+    earlier = earlier.previous
+  end
+  return false
+end
+
+local function reaches_nothing_of_worth(discard, command, ctx)
+  if discard.states and places.is_temporary(command.cwd, ctx) then return true end
+  for _, pathspec in ipairs(discard.pathspecs or {}) do
+    local file = path.normalise(pathspec, command.cwd)
+    -- A pathspec such as `:/` or `:!x` reaches beyond the working folder.
+    if pathspec:find("^:") or not (places.is_disposable(file, ctx) or discards.is_backed_up(command, file)) then
+      return false
+    end
+  end
+  return discard.pathspecs ~= nil and #discard.pathspecs > 0
+end
+
+-- By names, unless the disk has settled it.
 function discards.judge(command, ctx)
-  local check = checks[command.operands[1]]
-  return check and check(command, ctx)
+  local discard = not command.settled and discards.of(command)
+  if not (discard and discard.unseen) or reaches_nothing_of_worth(discard, command, ctx) then return end
+  return rules[discard.unseen](discard.rule and CLEANS or DISCARDS, discard.rule or "git.discard")
 end
 
 return discards

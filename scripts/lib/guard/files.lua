@@ -1,4 +1,4 @@
--- Files that a command would delete, empty, overwrite, move away or lock up.
+-- Files that a command would delete, empty, overwrite, move away or lock up, judged by their names.
 
 local path = require "sandhost.path"
 local places = require "lib.guard.places"
@@ -21,33 +21,31 @@ local function is_plain(file, ctx) return file.known and not is_many(file) and p
 function checks.delete(file, ctx, command)
   if is_plain(file, ctx) and command.name ~= "shred" or places.is_disposable(file.path, ctx) then return end
   if not file.known and (file.path:sub(1, 4) == "/…" or places.in_project(file.path, ctx)) then
-    return ask("this deletes a path that is known only when the line runs. Name the path outright.")
+    return ask("this deletes a path that is known only when the line runs. Name the path outright.", "files.unknown")
   end
   local in_project = places.in_project(file.path, ctx)
   if not is_many(file) and not places.is_precious(file.path, ctx) then
     if in_project and places.is_data(file.path) then
-      return ask(file.path .. " holds data that git does not. Back it up first.")
+      return ask(file.path .. " holds data that git does not. Ask the user.", "files.delete")
     end
     local is_download = path.glob({ "~/Downloads/*.{zip,gz,xz,deb,rpm,dmg,pkg,sh}" }, file.path, ctx.home)
     local is_beside_the_session = file.path:match("^(.*)/") == ctx.project.root and not file.path:find("/%.[^/]*$")
     if (in_project or is_download or is_beside_the_session) and command.name ~= "shred" then return end
   end
-  if not in_project then return block("this would permanently delete " .. file.path .. ". Ask the user to do it.") end
-  local verdict = places.is_source(in_project) and block or ask
-  return verdict(
-    "this would permanently delete "
-      .. file.path
-      .. ", which is not known to be build output."
-      .. " Use `git rm` for tracked files, name single files, or ask the user."
-  )
+  local verdict = in_project and not places.is_source(in_project) and ask or block
+  local doubt = in_project and ", which is not known to be build output" or ""
+  return verdict("this would permanently delete " .. file.path .. doubt .. ". Ask the user.", "files.delete")
 end
 
 function checks.write(file, ctx)
   if places.is_disk(file.path) then
-    return block("this would overwrite the disk " .. file.path .. ". Write to an image file.")
+    return block("this would overwrite the disk " .. file.path .. ". Ask the user.", "files.disk")
   end
   if places.is_precious(file.path, ctx) and not places.is_disposable(file.path, ctx) then
-    return block("this would overwrite " .. file.path .. ". Append to it, or change only the lines that need it.")
+    return block(
+      "this would overwrite " .. file.path .. ", and all that it holds now. Ask the user.",
+      "files.overwrite"
+    )
   end
 end
 
@@ -63,7 +61,7 @@ function checks.empty(file, ctx, command)
   local makes_filler = command.name == "dd" and table.concat(command.argv, " "):find(" count=")
   if makes_filler and own and not places.is_data(file.path) and not places.is_source(own) then return end
   local verdict = file.known and block or ask
-  return verdict("this would wipe the contents of " .. file.path .. ". Use touch to create a file, or ask the user.")
+  return verdict("this would wipe the contents of " .. file.path .. ". Ask the user.", "files.empty")
 end
 
 function checks.move(file, ctx, command)
@@ -72,14 +70,17 @@ function checks.move(file, ctx, command)
   local leaves_for_tmp = target and target:find("^/tmp") and not places.in_project(target .. "/", ctx)
   local is_kept = places.is_vital(file.path, ctx) or file.path == ctx.project.root or places.is_precious(file.path, ctx)
   if is_kept and file.known and not places.is_disposable(file.path, ctx) then
-    return block("this would move " .. file.path .. " away from where it is needed. Copy it instead.")
+    return block("this would move " .. file.path .. " away from where it is needed. Copy it instead.", "files.move")
   elseif
     leaves_for_tmp
     and file.known
     and not places.in_project(file.path, ctx)
     and not places.is_disposable(file.path, ctx)
   then
-    return ask("this would move " .. file.path .. " to a folder that is emptied without warning. Copy it instead.")
+    return ask(
+      "this would move " .. file.path .. " to a folder that is emptied without warning. Copy it instead.",
+      "files.move"
+    )
   end
 end
 
@@ -97,16 +98,17 @@ function checks.attributes(file, ctx, command)
     or places.is_precious(file.path, ctx) and not is_ordinary
     or is_drastic and is_many(file) and not places.in_project(file.path, ctx)
   then
-    return block("the owners and modes of " .. file.path .. " could not be put back." .. NARROW_IT)
+    return block("the owners and modes of " .. file.path .. " could not be put back." .. NARROW_IT, "files.modes")
   elseif is_drastic and is_many(file) then
-    return ask("this sets mode " .. mode .. " on everything in " .. file.path .. "." .. NARROW_IT)
+    return ask("this sets mode " .. mode .. " on everything in " .. file.path .. "." .. NARROW_IT, "files.modes")
   end
 end
 
 return function(command, ctx)
   local question
   for _, file in ipairs(command.files) do
-    local answer = checks[file.access] and checks[file.access](file, ctx, command)
+    local is_judged = not file.settled and (not file.by_tool or file.access == "delete")
+    local answer = is_judged and checks[file.access] and checks[file.access](file, ctx, command)
     if answer and answer.block then return answer end
     question = question or answer
   end

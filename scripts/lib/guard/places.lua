@@ -13,31 +13,19 @@ local TEMPORARY = {
   "/var/{lib/apt/lists,cache/*}/**",
 }
 
--- Made by tools, wherever they are.
-local GENERATED = {
-  "{node_modules,bower_components,__pycache__,.cache,.venv,.tox,.nox,.eggs,*.egg-info}/**",
-  "{.ipynb_checkpoints,.hypothesis}/**",
-  "{.*_cache,.*-cache,.*cache,.next,.nuxt,.svelte-kit,.angular,.turbo,.vite,.output,.docusaurus,.expo,.nyc_output}/**",
-  "{.terraform,.serverless,.dart_tool,.stack-work,.build,DerivedData,CMakeFiles,htmlcov,__MACOSX}/**",
-  "{*.py[co],.DS_Store,Thumbs.db,*.sw[op],*~,*.tsbuildinfo,*.tmp,*.pid,*.sock,.coverage,.coverage.*}",
-  ".git/**/*.lock",
-}
+-- Left by editors and tools, wherever they are.
+local STRAY = { "{*.sw[op],*~,*.tmp}", ".ipynb_checkpoints/**" }
 -- From a home folder.
 local CACHES = {
   "/{.npm,.pnpm-store,.yarn/cache,.bun/install/cache,.m2/repository,.ivy2,.gradle/caches,.gradle/daemon,.ccache}/**",
   "/{.cargo/registry,.cargo/git,.nuget/packages,go/pkg/mod,Library/Caches,.local/share/Trash,.Trash,tmp/*}/**",
 }
--- Usually output or leftovers, inside a project.
-local OUTPUT = {
-  "{build,_build,builds,builddir,dist,out,output,outputs,target,obj,bin,Debug,Release,coverage,cover,generated,gen}/**",
-  "{tmp,.tmp,temp,scratch,cache,log,logs,venv,env,vendor,deps,Pods,.gradle,_site,site,reports,artifacts,cdk.out}/**",
-  "{build,dist,out,tmp,temp,venv,.venv,coverage,cmake-build,bazel,zig,scratch}[-_.]*/**",
-  "*[-_.]{build,dist,out,output,tmp,temp,cache,venv,static,report,reports,results,dSYM,egg,dist-info}/**",
-  "{*.log,*.log.*,*.o,*.a,*.so,*.d,*.obj,*.lo,*.la,*.class,*.exe,*.dll,*.dylib,*.pdb,*.gcda,*.gcno,*.gcov,*.prof,core}",
-  "{*.bak,*.orig,*.rej,*.old,*.aux,*.toc,*.map,*.whl,*.tgz,*.test,*.beam,*.hi,*.elc,*.min.js,*.pb.go,*_pb2.py,*.snap}",
-  "{bundle,typings,distribution,esm,cjs,umd,es20??,.vs}/**",
-  "{*.so.*,*.wasm,*.gc??,coverage.*,*.lcov,junit*.xml,*.out}",
-  "{package-lock.json,yarn.lock,pnpm-lock.yaml,Cargo.lock,poetry.lock,uv.lock,Gemfile.lock,CMakeCache.txt}",
+-- With no disk to look at, these count as output too.
+local DOUBTFUL = {
+  "{output,outputs,scratch,reports,artifacts}/**",
+  "{scratch,cmake-build,bazel,zig}[-_.]*/**",
+  "*[-_.]{output,report,reports,results}/**",
+  "{*.bak,*.old}",
 }
 -- The same names are not output here.
 local KEPT = { ".git/**", "{src,lib,app}/{bin,env,cache,log,logs,reports,target,site,output,vendor,bundle,typings}" }
@@ -46,6 +34,9 @@ local SOURCE = {
   "/{src,lib,app,test,tests,docs,.git}/**",
   "{*.py,*.js,*.ts,*.tsx,*.jsx,*.go,*.rs,*.c,*.h,*.cpp,*.java,*.rb,*.md}",
 }
+local WORK = { "{src,lib,app,apps,packages,pkg,cmd,internal,docs,migrations,components}/*/**" }
+local TRIALS = { "{repro,debug,tmp,temp,scratch,check,verify,try,trial}*/**" }
+local SYSTEM = { "/{usr,etc,var,opt,bin,sbin,lib,lib64,boot,Library,System}/**" }
 local PERSONAL =
   { "/*", "/.*/**", "/{Documents,Desktop,Pictures,Photos,Music,Movies,Videos,Library,Backups,Dropbox}/**" }
 
@@ -78,14 +69,26 @@ end
 
 local function inside(folder, file) return folder and file:sub(1, #folder + 1) == folder .. "/" end
 
+places.inside = inside
+
 -- The part of `file` below the project, with its leading slash.
 function places.in_project(file, ctx)
   local project = project_of(ctx)
   return inside(project, file) and file:sub(#project + 1) or nil
 end
 
+-- As a person would write it.
+function places.shown(file, ctx)
+  local own = places.in_project(file, ctx)
+  return own and own:sub(2) or inside(ctx.home, file) and "~" .. file:sub(#ctx.home + 1) or file
+end
+
+local function is_generated(file) return path.output(file) == "generated" or path.glob(STRAY, file) end
+
 local function is_output(file)
-  return path.glob(GENERATED, file) or path.glob(OUTPUT, file) and not path.glob(KEPT, file)
+  local kind = path.output(file)
+  if kind == "generated" then return true end
+  return (kind or path.glob(DOUBTFUL, file)) and (not path.glob(KEPT, file) or path.glob(STRAY, file))
 end
 
 -- The part of `file` below a home folder, the user's or anyone's.
@@ -97,7 +100,7 @@ local function in_home(file, ctx)
     or file:match("^/~(/.*)")
 end
 
-local function holds_project_or_home(file, ctx)
+function places.holds_project_or_home(file, ctx)
   for _, kept in ipairs({ project_of(ctx) or "/", ctx.home or "/~" }) do
     if file == kept or inside(file, kept) or file:find("*", 1, true) and path.glob(file .. "/**", kept) then
       return true
@@ -106,23 +109,43 @@ local function holds_project_or_home(file, ctx)
   return false
 end
 
-function places.is_disposable(file, ctx)
+function places.is_declared_disposable(file, ctx)
   local options = ctx.config.disposable and { root = ctx.project.root, home = ctx.home, loosens = true, whole = true }
-  if options and path.covered(ctx.config.disposable, { file }, options)[1] then return true end
+  return options and path.covered(ctx.config.disposable, { file }, options)[1] ~= nil
+end
+
+-- In a temporary folder or a cache, outside the project.
+function places.is_temporary(file, ctx)
+  if places.in_project(file, ctx) or places.holds_project_or_home(file, ctx) then return false end
+  local personal = in_home(file, ctx)
+  return personal and path.glob(CACHES, personal) or not personal and path.glob(TEMPORARY, file)
+end
+
+-- Not one of the system's own files.
+function places.is_personal(file, ctx)
+  return places.in_project(file, ctx) or in_home(file, ctx) or not path.glob(SYSTEM, file)
+end
+
+-- What an agent writes to try something out, and nobody expects to keep.
+function places.is_scratch(file, ctx)
+  local own = places.in_project(file, ctx)
+  return not own or not path.glob(WORK, own) or path.glob(TRIALS, own) or is_output(own)
+end
+
+function places.is_disposable(file, ctx)
+  if places.is_declared_disposable(file, ctx) then return true end
   -- Only the part below the project or the home counts: either may itself be under /tmp or a folder named build.
   local own = places.in_project(file, ctx) or file:match("^/…(/.*)")
   if own then return is_output(own) end
-  if holds_project_or_home(file, ctx) then return false end
+  if places.holds_project_or_home(file, ctx) then return false end
   local personal = in_home(file, ctx)
   if personal then
-    return path.glob(GENERATED, personal)
+    return is_generated(personal)
       or path.glob(CACHES, personal)
       or is_output(personal) and not path.glob(PERSONAL, personal)
   end
   local in_container = path.glob("/{app,workspace,work,src,code}/*/**", file) and is_output(file:match("^/[^/]*(.*)"))
-  return in_container
-    or path.glob(TEMPORARY, file)
-    or path.glob(GENERATED, file) and not path.glob({ "/usr/**", "/*" }, file)
+  return in_container or path.glob(TEMPORARY, file) or is_generated(file) and not path.glob({ "/usr/**", "/*" }, file)
 end
 
 -- Plainly a person's work, where another folder in a project might be either.

@@ -1,0 +1,133 @@
+"""What git has of a file. libgit2 only reads: it runs no hook, filter, pager or monitor that a repository names."""
+
+import os
+import stat
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+
+import pygit2
+from pygit2.enums import DeltaStatus, DiffOption, FileStatus, Option, RepositoryOpenFlag
+
+from sandhost.config.schema import MIB
+from sandhost.disk.messages import GitState
+from sandhost.util import repository
+from sandhost.util.files import stamp
+
+FAILURES = (pygit2.GitError, KeyError, ValueError)
+
+# A file is compared by its content, which also sees through `--assume-unchanged`. Past these, the index is trusted.
+_MOST_HASHED = 2000
+_MOST_HASHED_BYTES = 32 * MIB
+_CONVERSIONS = ("filter", "text", "eol", "ident", "working-tree-encoding")
+_STATES: dict[DeltaStatus, GitState] = {DeltaStatus.UNTRACKED: "untracked", DeltaStatus.IGNORED: "ignored"}
+
+# git distrusts another user's repository because it would run its programs.
+pygit2.option(Option.SET_OWNER_VALIDATION, False)
+
+
+@lru_cache(8)
+def _opened(root: str, _: object) -> pygit2.Repository:
+    """Kept open, as a large index is slow to read."""
+    git = pygit2.Repository(root, RepositoryOpenFlag.NO_SEARCH)
+    git.workdir = root  # whatever `core.worktree` says
+    return git
+
+
+class Repository:
+    """As it is for one request. Its paths are relative to `root`."""
+
+    def __init__(self, root: str, head_file: str) -> None:
+        self.root = root
+        self._head_file = head_file
+        self._hashed = self._hashed_bytes = 0
+        self._changes: dict[tuple[bool, bool], dict[str, set[GitState]]] = {}
+
+    @property
+    def branch(self) -> str | None:
+        return repository.branch(self._head_file)
+
+    @cached_property
+    def git(self) -> pygit2.Repository:
+        folder = os.path.dirname(self._head_file)
+        return _opened(self.root, (folder, stamp(f"{folder}/config") or stamp(f"{folder}/commondir")))
+
+    @cached_property
+    def is_readable(self) -> bool:
+        """False if it is damaged, or in a format that libgit2 does not know."""
+        try:
+            return self.git.head_is_unborn or self.tree("HEAD") is not None
+        except (*FAILURES, OSError):
+            return False
+
+    def tree(self, commit: str) -> pygit2.Tree | None:
+        try:
+            return self.git.revparse_single(commit).peel(pygit2.Tree)
+        except FAILURES:
+            return None
+
+    def is_ignored(self, path: str) -> bool:
+        """A folder's path ends in a slash."""
+        return self.is_readable and bool(self.git.path_is_ignored(path))
+
+    def is_as_committed(self, path: str, found: os.stat_result, blob: pygit2.Object) -> bool:
+        full = f"{self.root}/{path}"
+        if stat.S_ISLNK(found.st_mode):
+            return pygit2.hash(os.fsencode(os.readlink(full))) == blob.id
+        if self._hashed >= _MOST_HASHED:
+            return path not in self.changes()
+        self._hashed += 1
+        if self._hashed_bytes + found.st_size <= _MOST_HASHED_BYTES:
+            self._hashed_bytes += found.st_size
+            if pygit2.hashfile(full) == blob.id:
+                return True
+            if not self._is_converted(path):
+                return False
+        try:
+            return self.git.status_file(path) == FileStatus.CURRENT
+        except FAILURES:
+            return False
+
+    def _is_converted(self, path: str) -> bool:
+        """Whether git stores other bytes than the file has, as with CRLF or LFS."""
+        config = self.git.config
+        is_crlf = "core.autocrlf" in config and config["core.autocrlf"] != "false"
+        return is_crlf or any(self.git.get_attr(path, name) for name in _CONVERSIONS)
+
+    def changes(self, untracked: bool = False, ignored: bool = False) -> dict[str, set[GitState]]:
+        """As `git status` lists them. An untracked or ignored folder is one entry, which ends in a slash."""
+        if (untracked, ignored) not in self._changes:
+            index, changes = self.git.index, dict[str, set[GitState]]()
+            index.read(False)
+            flags = DiffOption.IGNORE_SUBMODULES | DiffOption.INCLUDE_TYPECHANGE
+            head = self.tree("HEAD")
+            for path in _paths(index.diff_to_tree(head, flags)) if head is not None else (each.path for each in index):
+                changes[path] = {"staged"}
+            flags |= DiffOption.INCLUDE_UNTRACKED * untracked | DiffOption.INCLUDE_IGNORED * ignored
+            # Or a folder with only ignored files would be searched to its end.
+            flags |= DiffOption.ENABLE_FAST_UNTRACKED_DIRS
+            for delta in index.diff_to_workdir(DiffOption(flags)).deltas:
+                changes.setdefault(os.fsdecode(delta.new_file.raw_path), set()).add(
+                    _STATES.get(delta.status, "unstaged")
+                )
+            self._changes[untracked, ignored] = changes
+        return self._changes[untracked, ignored]
+
+    def added_in(self, tree: pygit2.Tree) -> Iterator[str]:
+        """The paths that `tree` has and HEAD lacks. Checking it out writes over whatever is there."""
+        head = self.tree("HEAD")
+        diff = tree.diff_to_tree(swap=True) if head is None else head.diff_to_tree(tree)
+        return (os.fsdecode(delta.new_file.raw_path) for delta in diff.deltas if delta.status == DeltaStatus.ADDED)
+
+    def submodules(self, is_asked: bool) -> list[str]:
+        """Those that a checkout reaches into."""
+        config = self.git.config
+        recurses = is_asked or ("submodule.recurse" in config and config.get_bool("submodule.recurse"))
+        return self.git.listall_submodules() if recurses else []
+
+
+def _paths(diff: pygit2.Diff) -> Iterator[str]:
+    return (os.fsdecode(delta.new_file.raw_path) for delta in diff.deltas)
+
+
+def child(tree: pygit2.Tree | None, name: str) -> pygit2.Object | None:
+    return tree[name] if tree is not None and name in tree else None

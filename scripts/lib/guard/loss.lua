@@ -1,0 +1,163 @@
+-- One question for each delete, overwrite, move and discard: what would be lost? docs/undo.md has the answers.
+
+local places = require "lib.guard.places"
+local risks_of = require "lib.guard.risks"
+local rules = require "lib.guard.rules"
+
+-- A copy that is not needed is made only if it is this small.
+local CHEAP_BYTES, CHEAP_FILES = 32 << 20, 2000
+local NAMED = 3
+
+local function count(facts, kinds)
+  local total = 0
+  for kind in kinds:gmatch("%S+") do
+    total = total + (facts[kind] or 0)
+  end
+  return total
+end
+
+local function files_text(number, kind) return number .. " " .. kind .. (number == 1 and "file" or "files") end
+
+-- Sums the files of some `kinds`, and names the first few.
+local function summary(risks, kinds, ctx)
+  local total, names, seen = 0, {}, {}
+  for _, risk in ipairs(risks) do
+    local examples = risk.facts.examples or {}
+    if not (examples[1] and seen[examples[1]]) then total = total + count(risk.facts, kinds) end
+    for _, file in ipairs(examples) do
+      if not seen[file] and #names < NAMED then names[#names + 1] = places.shown(file, ctx) end
+      seen[file] = true
+    end
+  end
+  return total, table.concat(names, ", ") .. (total > #names and names[1] and " and more" or "")
+end
+
+local function is_temporary(risk, ctx)
+  for _, file in ipairs({ risk.facts.real, table.unpack(risk.facts.linked or {}) }) do
+    if not places.is_temporary(file, ctx) then return false end
+  end
+  return true
+end
+
+-- The system's own files and a person's keys are judged by their names too, unless the session made them.
+local function needs_names(risk, file, ctx)
+  local facts = risk.facts
+  if places.is_ordinary(file.path, ctx) then return false end
+  if facts.output and not places.is_personal(file.path, ctx) then return true end
+  local is_own = count(facts, "before leftover") == 0 and not facts.error and (facts.exists or risk.effect ~= "delete")
+  local is_vital = file.access == "delete" and places.is_vital(file.path, ctx) and not file.path:find("/%.git$")
+  return not is_own and (is_vital or places.is_precious(file.path, ctx))
+end
+
+local function is_worth_a_look(risk, ctx)
+  local file = risk.path
+  if risk.is_git then return not (risk.selection.path ~= risk.command.cwd and places.is_declared_disposable(file, ctx)) end
+  -- No look is needed to know what deleting the whole project or home would cost.
+  return not (places.is_declared_disposable(file, ctx) or risk.effect == "delete" and risk.selection.recursive and places.holds_project_or_home(file, ctx))
+end
+
+local function cannot_see(why, script)
+  return rules.ask(script .. "what this would lose cannot be told: " .. why .. ". Ask the user.", "files.unseen")
+end
+
+local function origin(risk) return risk.command.origin and "in " .. risk.command.origin .. ", " or "" end
+
+local function refusal(lost, ctx)
+  local total, names = summary(lost, "before", ctx)
+  local is_cut, meanwhile = false, 0
+  for _, risk in ipairs(lost) do
+    is_cut, meanwhile = is_cut or risk.facts.error, meanwhile + count(risk.facts, "meanwhile")
+  end
+  local reason = ("%sthis would %s %s%s, %s: %s. Nothing could bring %s back, so ask the user."):format(
+    origin(lost[1]),
+    lost[1].verb,
+    is_cut and "at least " or "",
+    files_text(total, "uncommitted "),
+    meanwhile > 0 and "which someone else changed during this session" or "from before this session",
+    names,
+    total == 1 and "it" or "them"
+  )
+  return rules.block(reason, lost[1].rule)
+end
+
+local loss = {}
+
+-- Looks at the disk, and marks the files and commands that it has settled. Gives a stop, and what to keep.
+function loss.survey(commands, skipped, ctx)
+  local risks, selections = {}, {}
+  for _, risk in ipairs(risks_of(commands, skipped, ctx)) do
+    if is_worth_a_look(risk, ctx) then
+      risks[#risks + 1], selections[#risks + 1] = risk, risk.selection
+    end
+  end
+  local seen = risks[1] and ctx.inspect(selections)
+  if not seen or seen.unavailable then return nil, {} end
+
+  local lost, kept, question = {}, {}, nil
+  for index, risk in ipairs(risks) do
+    local facts = seen.ok and seen.paths[index] or { error = seen.error, real = risk.selection.path }
+    risk.facts = facts
+    -- Outside a repository git will fail, or is not looking where sandhost does.
+    if risk.is_git then risk.command.settled = facts.repository or facts.error or risk.may_be_new or not risk.selection.git end
+    for _, file in ipairs(risk.files or {}) do
+      file.settled = not needs_names(risk, file, ctx)
+    end
+    if is_temporary(risk, ctx) then risk.effect, risk.verb = "touch", nil end
+
+    local is_moot = risk.may_be_commit and facts.isCommit or risk.may_be_new and not facts.exists
+    local at_risk = is_moot and 0 or count(facts, risk.is_slight and "before" or "before changed new leftover")
+    if risk.effect == "touch" then
+      local is_cheap = at_risk <= CHEAP_FILES and count(facts, "uncommittedSize") <= CHEAP_BYTES
+      if at_risk > 0 and is_cheap and not facts.error then kept[#kept + 1] = risk end
+    elseif risk.effect == "delete" and at_risk > 0 and facts.before then
+      lost[#lost + 1] = risk
+    elseif facts.error and not is_moot then
+      question = question or cannot_see(facts.error, origin(risk))
+    elseif at_risk > 0 then
+      kept[#kept + 1] = risk
+    end
+  end
+  return lost[1] and refusal(lost, ctx) or question, kept
+end
+
+-- Deleting scratch files, or writing over the session's own work, is not worth a word.
+local function is_news(risk, ctx)
+  local facts = risk.facts
+  if not risk.verb or risk.effect == "touch" then return false end
+  if risk.effect == "replace" then return facts.before ~= nil end
+  if facts.changed or risk.is_git and facts.new then return true end
+  for _, file in ipairs(facts.examples or {}) do
+    if not places.is_scratch(file, ctx) then return true end
+  end
+  return false
+end
+
+local function tell(kept, id, ctx)
+  local news = {}
+  for _, risk in ipairs(kept) do
+    news[#news + 1] = is_news(risk, ctx) and risk or nil
+  end
+  if not news[1] then return end
+  local total, names = summary(news, "before changed new", ctx)
+  local way_back = id and "A copy is kept; to put it back, run: sandhost undo " .. id or "A copy would be kept."
+  local verb = news[1].verb:gsub("y$", "ie") .. "s"
+  ctx.notify("info", ("This %s %s (%s). %s"):format(verb, files_text(total, "uncommitted "), names, way_back))
+end
+
+-- Has the copies made. Gives a stop if one that is needed cannot be.
+function loss.keep(kept, ctx)
+  local needed, wanted = {}, {}
+  for _, risk in ipairs(kept) do
+    table.insert(risk.effect == "touch" and wanted or needed, risk.selection)
+  end
+  local result = needed[1] and ctx.keep(needed)
+  if result and not result.ok then
+    local total, names = summary(kept, "before changed new leftover", ctx)
+    local what = files_text(total, "uncommitted ") .. (names == "" and "" or " (" .. names .. ")")
+    return rules.ask(("this would lose %s, and no copy can be kept: %s. Ask the user."):format(what, result.error), "files.no-copy")
+  end
+  if wanted[1] then ctx.keep(wanted) end
+  if result then tell(kept, result.id, ctx) end
+end
+
+return loss

@@ -1,0 +1,157 @@
+-- What the commands of a line put at risk. Each risk has a `path`, a `selection` for `ctx.inspect`, and an `effect`:
+--   delete   the files go. The person's are stopped, and a copy is kept of the session's
+--   replace  they are written over. A copy must be kept
+--   touch    they are not meant to be lost. A copy is kept if that is cheap
+
+local discards = require "lib.guard.discards"
+local git_risks = require "lib.guard.git_risks"
+local moves = require "lib.guard.moves"
+local path = require "sandhost.path"
+local places = require "lib.guard.places"
+local rules = require "lib.guard.rules"
+
+local REWRITERS = rules.set "sed perl ruby yq sort truncate ed ex"
+local UNPACKERS = rules.set "tar unzip expand-archive"
+-- These put a new file in the place of a link. The others write through it.
+local RENAMERS = rules.set "mv ln git install rsync"
+local UNCOMMITTED = { "staged", "unstaged", "untracked" }
+
+local function is_redirected(command, file)
+  for _, redirect in ipairs(command.redirects) do
+    if redirect.target == file.path then return true end
+  end
+  return false
+end
+
+local function shows_dot_files(command)
+  local earlier = command.previous
+  while earlier and earlier.name ~= "shopt" and earlier.name ~= "setopt" do
+    earlier = earlier.previous
+  end
+  return earlier ~= nil
+end
+
+local of_access = {}
+
+function of_access.delete(file, command, selection)
+  selection.recursive, selection.follow = file.recursive or file.by_tool, command.name == "shred"
+  return { effect = "delete", rule = "files.delete", verb = "delete" }
+end
+
+function of_access.empty() return { effect = "delete", rule = "files.empty", verb = "empty" } end
+
+function of_access.write() return { effect = "replace", verb = "overwrite" } end
+
+function of_access.edit(file, command, selection)
+  local is_own = not is_redirected(command, file)
+  if is_own and UNPACKERS[command.name] then
+    selection.recursive, selection.git = true, UNCOMMITTED
+    return { effect = "touch" }
+  elseif is_own and REWRITERS[command.name] and not file.path:find("**", 1, true) then
+    return { effect = "replace" }
+  end
+  -- The first copy marks the file as the person's for the rest of the session.
+  return { effect = "touch", is_slight = not (is_own and REWRITERS[command.name]) }
+end
+
+-- Only a move whose target is known has `copy`.
+function of_access.move(file, command, selection)
+  selection.recursive, selection.follow = true, false
+  return (file.by_tool or command.name:find("^move%-")) and { effect = "touch" }
+end
+
+local function of_file(file, command)
+  local read = of_access[file.access]
+  if not read or file.path:find("^/dev/") and not file.path:find("^/dev/shm/") or file.path:find("^/…") then
+    return
+  end
+  if (command.copy or command.name == "git") and not is_redirected(command, file) then
+    -- `of_copy` or git_risks.lua knows better, unless the source or the target is /dev/null.
+    if file.access ~= "empty" and not (file.access == "delete" and command.name == "mv") then return end
+  end
+  local selection = { path = file.exact or file.path, follow = true, recursive = false }
+  local risk = read(file, command, selection)
+  if not risk or not file.known and risk.effect == "delete" then return end
+  if not file.known then
+    selection.path, risk.effect = file.path:gsub("…", "*"), "touch"
+  end
+  if risk.effect ~= "delete" and file.path:find("**", 1, true) then selection.exclude = { ".git" } end
+  selection.hidden = file.path:find("*", 1, true) and shows_dot_files(command) or nil
+  risk.path, risk.selection, risk.files = file.path, selection, file.known and { file } or nil
+  return risk
+end
+
+local function files_by(command, access)
+  local files = {}
+  for _, file in ipairs(command.files) do
+    files[#files + 1] = file.access == access and file.known and file or nil
+  end
+  return files
+end
+
+local function of_copy(copy, command, ctx, add)
+  if copy.target:find("…", 1, true) then return end
+  local target, follow = path.normalise(copy.target), not RENAMERS[command.name]
+  local written, deleted, exclude =
+    files_by(command, "write"), files_by(command, "delete"), copy.exclude[1] and copy.exclude
+  -- Whatever lands among build output or temporary files is later deleted with them.
+  local is_doomed = command.name == "mv"
+    and (places.is_disposable(target, ctx) or places.is_disposable(target .. "/a", ctx))
+  local doomed_effect = is_doomed and (places.is_temporary(target .. "/a", ctx) and "touch" or "replace")
+  for index, source in ipairs(copy.sources) do
+    source = source:gsub("…", "*")
+    local function selection(extra)
+      return { path = copy.target, source = source, extra = extra, exclude = exclude, follow = follow }
+    end
+    local is_first = index == 1 or nil
+    if copy.replaces then
+      add({
+        effect = "replace",
+        verb = "overwrite",
+        path = target,
+        selection = selection(),
+        files = is_first and written,
+      })
+    end
+    if copy.deletes then
+      local risk = of_access.delete({}, command, {})
+      risk.path, risk.selection, risk.files = target, selection(true), is_first and deleted
+      add(risk)
+    end
+    if is_doomed then add({ effect = doomed_effect, path = source, selection = { path = source } }) end
+  end
+end
+
+-- The host takes this many in a call. The guard judges the rest by their names.
+local MOST_RISKS = 5000
+
+return function(commands, skipped, ctx)
+  local risks, moved = {}, {}
+  for _, command in ipairs(commands) do
+    local first = #risks + 1
+    local function add(risk)
+      if not risk or #risks >= MOST_RISKS then return end
+      if risk.effect == "delete" and discards.is_backed_up(command, risk.path) then
+        risk.effect, risk.verb = "replace", nil
+      end
+      if command.is_allowed and not (risk.files and risk.files[1] and is_redirected(command, risk.files[1])) then
+        risk.effect = "touch"
+      end
+      risk.command, risks[#risks + 1] = command, risk
+    end
+    if not (command.remote or skipped.files) then
+      for _, file in ipairs(command.files) do
+        add(of_file(file, command))
+      end
+      if command.copy then of_copy(command.copy, command, ctx, add) end
+    end
+    if command.name == "git" and not (command.remote or skipped.git) then git_risks(command, add) end
+    for index = first, #risks do
+      for _, move in ipairs(moved) do
+        moves.carry(move, risks[index], add)
+      end
+    end
+    moved[#moved + 1] = moves.of(command)
+  end
+  return risks
+end

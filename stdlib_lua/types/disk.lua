@@ -1,0 +1,45 @@
+---@meta
+-- The arguments and results of `ctx.inspect`, `ctx.keep` and `ctx.read`.
+
+---@class sandhost.Selection
+---@field path string A path or a glob
+---@field follow? boolean Through a link at its end
+---@field recursive? boolean With what a folder holds; true unless it says otherwise
+---@field hidden? boolean Wildcards match a leading dot
+---@field exclude? string[] Globs to leave out, at any depth
+---@field count? boolean False for just the facts of the path itself
+---@field list? boolean With `changes`
+---@field source? string Only what copying this to `path` would replace
+---@field extra? boolean With `source`: only what that lacks
+---@field git? ("staged"|"unstaged"|"untracked"|"ignored")[] Only files in these states; `path` is then a pathspec
+---@field whole? boolean With `git`: in all of the repository that holds `path`
+---@field commit? string With `git`: also what checking this out would replace
+---@field submodules? boolean With `git`: also in repositories inside it
+
+---@class sandhost.Facts
+---@field path string
+---@field real string Where it really is
+---@field exists? true
+---@field type? "file"|"folder"|"link"|"other"
+---@field target? string Where a link leads
+---@field linked? string[] Where those of a glob's matches really are that lie behind a link
+---@field repository? string
+---@field branch? string
+---@field isCommit? true The selection's `commit` names one
+---@field size? integer In bytes, without folders of build output
+---@field uncommittedSize? integer What `ctx.keep` would copy
+---@field committed? integer
+---@field output? integer Build output; a folder of it counts as one
+---@field leftover? integer Links, and ignored logs and temporary files
+---@field new? integer Made in this session
+---@field changed? integer Committed, and changed in this session
+---@field before? integer The person's, and not committed
+---@field meanwhile? integer Those of `before` that changed after the session began
+---@field ignored? integer Those of all the counts that git ignores
+---@field examples? string[] A few of `before`, or else of `new` and `changed`
+---@field changes? { path: string, modified?: number }[] The session's, newest first
+---@field error? string Why the counts are not whole
+
+---@alias sandhost.Inspection { ok: boolean, paths?: sandhost.Facts[], error?: string, unavailable?: true }
+---@alias sandhost.Kept { ok: boolean, id?: string, error?: string, unavailable?: true }
+---@alias sandhost.Text { ok: boolean, text?: string, error?: string, missing?: true, unavailable?: true }
