@@ -45,7 +45,7 @@ local function needs_names(risk, file, ctx)
   if places.is_ordinary(file.path, ctx) then return false end
   if facts.output and not places.is_personal(file.path, ctx) then return true end
   local is_own = count(facts, "before leftover") == 0 and not facts.error and (facts.exists or risk.effect ~= "delete")
-  local is_vital = file.access == "delete" and places.is_vital(file.path, ctx) and not file.path:find("/%.git$")
+  local is_vital = file.access == "delete" and places.is_landmark(file.path, ctx)
   return not is_own and (is_vital or places.is_precious(file.path, ctx))
 end
 

@@ -37,8 +37,8 @@ local SOURCE = {
 local WORK = { "{src,lib,app,apps,packages,pkg,cmd,internal,docs,migrations,components}/*/**" }
 local TRIALS = { "{repro,debug,tmp,temp,scratch,check,verify,try,trial}*/**" }
 local SYSTEM = { "/{usr,etc,var,opt,bin,sbin,lib,lib64,boot,Library,System}/**" }
-local PERSONAL =
-  { "/*", "/.*/**", "/{Documents,Desktop,Pictures,Photos,Music,Movies,Videos,Library,Backups,Dropbox}/**" }
+local OWN_FOLDERS = "{Documents,Desktop,Pictures,Photos,Music,Movies,Videos,Library,Backups,Dropbox}"
+local PERSONAL = { "/*", "/.*/**", "/" .. OWN_FOLDERS .. "/**" }
 
 -- Hard to make again, and easily destroyed by one write.
 local PRECIOUS = {
@@ -165,6 +165,11 @@ function places.is_vital(file, ctx)
   local vital =
     { "/*", "/usr/*", "/var/*", "/home/*", "/Users/*", "/etc/**", "~", "~/{.ssh,.gnupg,.aws,.config}", ".git" }
   return folder == "" or folder == "/" or path.glob(vital, folder, ctx.home) and folder ~= project_of(ctx)
+end
+
+-- A folder that nobody deletes as a step of some work, whatever it holds just now.
+function places.is_landmark(file, ctx)
+  return places.is_vital(file, ctx) and not file:find("/%.git$") or path.glob("~/" .. OWN_FOLDERS, file, ctx.home)
 end
 
 -- By project: whether it lies among the system's own files.
