@@ -1,11 +1,9 @@
-"""Windows' `cmd`: its lines and paths, and its built-in commands that delete."""
+"""Windows' `cmd`: its lines and paths, and the commands that delete there."""
 
 import re
 from collections.abc import Iterator
 
 from sandhost.library.shell.model import UNKNOWN, Command, File, Word, join
-
-DELETES = frozenset(("del", "erase", "rd", "rmdir"))
 
 _TOKEN = re.compile(r'[&|\n()]+|\d?>>?\s*(?:&\d|[^\s&|]*)|(?:"[^"]*"?|\^.|[^\s&|"()>])+')
 _VARIABLE = re.compile(r"%(\w+)%")
@@ -42,8 +40,17 @@ def commands_of(command: Command, home: str) -> Iterator[list[Word]]:
             words.append(source.but(_expanded(token, home, command.cwd)))
 
 
+def deletes(command: Command) -> bool:
+    if command.name == "robocopy":
+        switches = {word.text.lower() for word in command.arguments[2:]}
+        return "/l" not in switches and not switches.isdisjoint(("/mir", "/purge"))
+    return command.name in ("del", "erase", "rd", "rmdir")
+
+
 def deleted_by(command: Command, home: str) -> list[File]:
     texts = [word.text for word in command.arguments]
+    if command.name == "robocopy":
+        return [File(command.path(_expanded(texts[1], home, command.cwd)), "delete", True)]
     is_recursive = command.has("-r -R") or any("s" in text.lower().split("/") for text in texts if _is_switch(text))
     if command.name in ("rd", "rmdir") and not is_recursive:
         return []

@@ -11,8 +11,8 @@ from sandhost.library.shell.names import INTERPRETERS, command_name, program_nam
 
 _FARTHEST = 12
 _TAKE_CODE = frozenset(("sh", "pwsh", "cmd", *INTERPRETERS))
-# Their operands are packages and targets. The three others also run the programs that a project has installed.
-_TAKE_NAMES = package_managers.VALUED.keys() - {"yarn", "pnpm", "bun run"}
+# Their operands are packages and targets. The others also run the programs that a project has installed.
+_TAKE_NAMES = package_managers.VALUED.keys() - {"yarn", "pnpm", "bun", "bun run"}
 # As a word among another program's operands, these hardly ever mean anything but themselves.
 _UNMISTAKABLE = frozenset(
     "git sudo doas xargs npx ssh rsync curl wget shred rimraf wipefs blkdiscard crontab psql mysql mariadb"
@@ -28,7 +28,7 @@ _ONLY_MENTIONS = frozenset(
     " new init config set alias log commit note ask why tldr whatis whereis apropos cheat hash history logger say"
     " notify-send cowsay figlet yes sandhost".split()
 )
-_LINE_FLAGS = ("-c", "--command", "--cmd", "--exec", "--run", "--shell")
+_LINE_FLAGS = ("-c", "-s", "--command", "--cmd", "--exec", "--run", "--shell")
 _SSH_COMMAND = re.compile(r"(?:proxy|local|knownhosts)command[ =]+(.+)", re.IGNORECASE | re.DOTALL)
 # By program: the options whose value is a command for this machine.
 _RUNS_A_VALUE = {
@@ -92,11 +92,13 @@ def in_options(command: Command) -> Iterator[Word]:
 
 def git_alias(command: Command, shell: Shell) -> Word | None:
     """The line that an alias stands for, if this command or an earlier one defined it. Notes a definition."""
-    texts = [word.text for word in command.arguments]
     if command.program == "git config":
+        texts = [word.text for word in command.arguments]
         if len(texts) > 1 and texts[-2].lower().startswith("alias."):
             # No shell alias can have a space in its name.
             shell.aliases[f"git {texts[-2].lower()}"] = texts[-1]
+        return None
+    if not (shell.aliases or command.env or "-c" in command.flags):
         return None
     key = f"alias.{command.program[4:].lower()}"
     value = shell.aliases.get(f"git {key}")

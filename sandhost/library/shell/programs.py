@@ -107,13 +107,15 @@ class Programs:
                     command, inner.script, inner.shell, None if inner.script is command.stdin else command.stdin
                 )
             return self._inner(inner.words, inner.shell, command.stdin, command.env | inner.env)
+        if program == "bun" and not command.flags and (output := self._unknown(command, [], environment)):
+            return output
         if program in INTERPRETERS:
             return self._interpreter(command, environment)
         if follow := _FOLLOWERS.get(program):
             return follow(self, command, shell if program in ("eval", "source", "trap") else environment)
         if "/" in command.words[0].text and (script := self.written.get(command.path(command.words[0].text))):
             return self._written_program(command, script, environment)
-        files = cmd.deleted_by(command, shell.home) if program in cmd.DELETES else files_of(command)
+        files = cmd.deleted_by(command, shell.home) if cmd.deletes(command) else files_of(command)
         if files and files[0].access == "use" and (output := self._unknown(command, files, environment)):
             return output
         self.add_files(command, shell, files)

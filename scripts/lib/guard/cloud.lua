@@ -25,8 +25,9 @@ for kind, names in pairs({
     git svn fossil jj p4 gt npm pnpm yarn bun deno node python ruby perl php pip pipx uv poetry pdm conda mamba
     micromamba cargo rustup go gem bundle composer nuget brew port apt apt-get aptitude dpkg dnf yum zypper pacman apk
     snap flatpak nix nix-env nix-store nix-collect-garbage make just task rake mvn mvnw gradle gradlew bazel cmake
-    ninja turbo nx pytest jest vitest mocha tox nox playwright playwright-cli cypress ctest pm2 systemctl launchctl ip
-    route nft ufw iptables tc nmcli module defaults xattr xcrun adb kind k3d molecule tr tldr sandhost bash sh zsh
+    ninja turbo nx pytest jest vitest mocha tox nox playwright playwright-cli cypress ctest pm2 systemctl service
+    launchctl ip route nft ufw iptables tc nmcli module defaults xattr xcrun adb kind k3d molecule tr tldr sandhost
+    bash sh zsh
   ]],
 }) do
   for name in names:gmatch("%S+") do

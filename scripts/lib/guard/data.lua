@@ -118,11 +118,11 @@ end
 local function given_as_sql(command)
   local texts, follows = {}, command.name:find("sql")
   for index, word in ipairs(command.argv) do
-    local option, value = word:match("^(%-%-%a+)=(.*)")
-    if TAKES_SQL[option or ""] or index > 1 and (follows or TAKES_SQL[command.argv[index - 1]]) then
+    if word:find(" ", 1, true) then
+      local option, value = word:match("^(%-%-%a+)=(.*)")
+      local text, is_given = value or word, TAKES_SQL[option or command.argv[index - 1]]
       -- Prose, such as a search, is seldom in capitals.
-      local text = value or word
-      if follows or text:find("^%s*%u%u") or text:find(";%s*$") then texts[#texts + 1] = text end
+      if follows or is_given and (text:find("^%s*%u%u") or text:find(";$")) then texts[#texts + 1] = text end
     end
     follows = follows or word == "sql" or word == "execute"
   end
@@ -135,7 +135,10 @@ local function by_runner(command, line)
   local reset = rules.mentions(phrase, RESETS) or has(command, "--force-reset --accept-data-loss") and "db push"
   if not reset and not rules.mentions(phrase, LOSSY) then return end
   local settings = { table.concat(command.argv, " ", 2) }
+  local wrappers = rules.set(table.concat(command.via, " "))
   for _, each in ipairs(line.commands) do
+    -- As in `dotenv -e .env.production -- prisma db push`.
+    if wrappers[each.name] and not each.code then settings[#settings + 1] = table.concat(each.argv, " ") end
     for _, value in pairs((each == command or each.name == "export") and each.env or {}) do
       settings[#settings + 1] = value
     end

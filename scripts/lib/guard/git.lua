@@ -8,6 +8,8 @@ local rules = require "lib.guard.rules"
 
 local block, ask, has = rules.block, rules.ask, rules.has
 
+-- Most git commands are these, which lose nothing.
+local EVERYDAY = rules.set "status diff log show add commit"
 local SHARED =
   { "{main,master,trunk,develop,development,dev,stable,staging,prod,production,release,release[-_]*}", "release/*" }
 
@@ -98,7 +100,8 @@ end
 local git = {}
 
 function git.command(command, ctx, line)
-  if command.name ~= "git" or rules.only_pretends(command) or has(command, "-h") then return end
+  if command.name ~= "git" or EVERYDAY[command.operands[1]] then return end
+  if rules.only_pretends(command) or has(command, "-h") then return end
   local subcommand, setting = command.operands[1] or "", command.flags["--config-env"]
   if subcommand:find("…", 1, true) or type(setting) == "string" and setting:lower():find("^alias%.") then
     return ask("it is not clear which git command this runs, or what it would lose. Write it out.", "git.unclear")

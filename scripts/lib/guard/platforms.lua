@@ -71,10 +71,15 @@ end
 function platforms.gh(command)
   local http, kind = require "lib.guard.http", command.operands[1]
   if kind == "api" then
-    local is_delete = http.is_delete(command) or http.mutation(table.concat(command.argv, " "))
+    local is_delete = http.is_delete(command)
+      or command.operands[2] == "graphql" and http.mutation(table.concat(command.argv, " "))
     return is_delete and deletes(block, command, "cloud.repository")
   end
-  return (command.operands[2] or ""):find("delete")
+  return (
+    command.operands[2] == "delete"
+    or command.operands[2] == "delete-asset"
+    or command.operands[2] == "item-delete"
+  )
     and not (kind == "run" or kind == "search" or verbs.is_slight({ kind }))
     and deletes(block, command, "cloud.repository")
 end
@@ -91,12 +96,8 @@ end
 
 -- In these, whatever a verb takes away is remote.
 function platforms.other(command)
-  local name, names = command.name, {}
+  local name = command.name
   if N_IS_A_DRY_RUN[name] and has(command, "-n") or has(command, "--preview-only") then return end
-  for index = NAME_A_SERVICE[name] and 2 or 1, math.min(#command.operands, 6) do
-    local operand = command.operands[index]
-    if operand:find("^%a[%w_:-]*$") then names[#names + 1] = operand end
-  end
   local phrase = " " .. name .. " " .. table.concat(command.operands, " ", 1, math.min(#command.operands, 5)) .. " "
   if NAME_A_SERVICE[name] and name ~= "aws" and OF_THE_CLIENT[command.operands[1] or ""] then return end
   if mentions(phrase, ONLY_LOCAL) or not NAME_A_SERVICE[name] and mentions(phrase, { "plan", "preview" }) then
@@ -111,7 +112,7 @@ function platforms.other(command)
     if drops_extras then return not is_deploy and ask(SYNCS, "cloud.sync") end
   end
   if mentions(phrase, ALSO_DESTROYS) or has(command, "-destroy") then return deletes(block, command, "cloud.delete") end
-  local position, is_sure = verbs.find(names, true)
+  local position, is_sure = verbs.find(verbs.subcommands(command, NAME_A_SERVICE[name] and 2 or 1, 8), true)
   if position then
     local is_sweeping = has(command, "-r -R --recursive -f --force --yes")
       or phrase:find("%*")

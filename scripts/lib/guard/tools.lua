@@ -9,10 +9,7 @@ local block, ask, has = rules.block, rules.ask, rules.has
 local MOST_WORDS = 5
 -- What these run is the project's own code.
 local RUN_THE_PROJECT = rules.set "python uv poetry pipenv pdm hatch bundle"
--- The next word is a name or a pattern, whatever it says.
-local TAKES_TEXT = rules.set [[
-  -k -t -g -m -e -q --grep --filter --name --title --message --label --tag --query --pattern --match --event --type
-]]
+local SURE_FLAGS = rules.set "--purge -purge --destroy -destroy --wipe"
 local FORCED = "--force -f --yes -y --confirm --no-confirm --auto-approve --all -force"
 -- `Remove-NOUN` of these ends with the PowerShell session, or is a matter of files.
 local OF_THE_SESSION = rules.set [[
@@ -27,19 +24,13 @@ local function is_the_projects(command, ctx)
   return not folder:find("^/.*bin/$") or folder:find("^/tmp/") or folder:sub(1, #root + 1) == root .. "/"
 end
 
--- The operands that may be subcommands. Those of a command that it wraps are not among its files.
-local function subcommands(command)
-  local is_text, names = {}, {}
-  for index = 3, math.min(#command.argv, 40) do
-    if TAKES_TEXT[command.argv[index - 1]] then is_text[command.argv[index]] = true end
+-- Its own operands are those among its files, and its URLs. Any others belong to a command that it wraps.
+local function own_operands(command)
+  local count = #command.files
+  for index = 1, math.min(#command.operands, MOST_WORDS) do
+    if command.operands[index]:find("://", 1, true) then count = count + 1 end
   end
-  local left = #command.files
-  for _, operand in ipairs(command.operands) do
-    if operand:find("^%a[%w_:-]*$") and not is_text[operand] then names[#names + 1] = operand end
-    left = left - (operand:find("://", 1, true) and 0 or 1)
-    if left == 0 or #names == MOST_WORDS then break end
-  end
-  return names
+  return count
 end
 
 local function long_flags(command)
@@ -62,8 +53,9 @@ end
 -- Whether it destroys something, and whether surely.
 local function destroys(command)
   local noun = command.name:lower():match("^remove%-(%a%w*)$")
-  if noun then return not OF_THE_SESSION[noun], false end
-  local names, flags = subcommands(command), long_flags(command)
+  local target = noun == "item" and (command.flags["-path"] or command.operands[1])
+  if noun then return not OF_THE_SESSION[noun] or tostring(target):upper():find("^HK%a+:") end
+  local names, flags = verbs.subcommands(command, 1, own_operands(command)), long_flags(command)
   local position, is_sure = verbs.find(names)
   if not position and command.name:find("[-_]") then is_sure = select(2, verbs.find({ command.name })) end
   if is_sure then return true, has(command, FORCED) end
@@ -73,6 +65,9 @@ local function destroys(command)
     return is_forced or verbs.names_a_store(around) or verbs.names_a_store(flags) or names_another_machine(command)
   end
   if names[1] and verbs.only_tells(names[1]) then return false end
+  for index = 2, math.min(#command.argv, 40) do
+    if SURE_FLAGS[command.argv[index]] then return true end
+  end
   for _, flag in ipairs(flags) do
     if verbs.find({ flag }) and not flag:find("^%-%-no%-") and not flag:find("^%-%-clear") then
       return verbs.names_a_store(flags) or names_another_machine(command)

@@ -34,11 +34,16 @@ local TELLS = rules.set [[
   get list ls describe show view read cat grep rg find help man explain create add new generate gen make init cp copy
   wait cancel undo validate echo print
 ]]
--- So it is after these, except that a platform may have a service of that name.
 local DOES = rules.set [[
-  run exec test search query log logs build install plan deploy invoke call start stop set put update edit apply open
-  ask send import export docs restore check preview count
+  run exec install invoke call start stop restart set put update upgrade edit apply open close ask send tail publish
+  serve status select use switch checkout enable disable pause resume inspect push pull submit output
 ]]
+-- So it is after these, except that a platform may have a resource of that name.
+local DOES_OR_NAMES =
+  rules.set "test search query log logs build plan deploy import export docs restore check trigger template"
+-- The next word is a name or a pattern, whatever it says.
+local TAKES_TEXT = rules.set "--grep --filter --name --title --message --label --tag --query --pattern"
+local MOST_SUBCOMMANDS = 5
 
 local verbs = {}
 
@@ -87,6 +92,23 @@ local function takes_something_slight(names, position, on_platform)
   return names_one(SLIGHT, names, math.max(position, 2)) and not rules.is_production(names[position + 1] or "")
 end
 
+-- The operands from `first` to `last` that may be subcommands.
+function verbs.subcommands(command, first, last)
+  local is_value, names, final = {}, {}, command.operands[#command.operands]
+  for index = 3, math.min(#command.argv, 40) do
+    local before, word = command.argv[index - 1], command.argv[index]
+    -- A subcommand after an option has operands of its own, or else destroys the whole project.
+    local is_last = word == final and before:find("^%-[%w-]+$") and word ~= "destroy"
+    if TAKES_TEXT[before] or is_last then is_value[word] = true end
+  end
+  for index = first, math.min(last, #command.operands) do
+    local operand = command.operands[index]
+    if operand:find("^%a[%w_:-]*$") and not is_value[operand] then names[#names + 1] = operand end
+    if #names == MOST_SUBCOMMANDS then break end
+  end
+  return names
+end
+
 -- Reads subcommands such as {"stream", "purge", "ORDERS"}. If one takes something away that is not slight, returns
 -- its position, and whether its verb can only mean to destroy.
 function verbs.find(names, on_platform)
@@ -101,7 +123,8 @@ function verbs.find(names, on_platform)
       end
       if TELLS[word] and (word == words[1] or not on_platform) then return end
     end
-    is_doing = is_doing or #words == 1 and DOES[words[1]]
+    if DOES[words[1]] then return end
+    is_doing = is_doing or #words == 1 and DOES_OR_NAMES[words[1]]
   end
 end
 

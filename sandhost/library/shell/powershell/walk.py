@@ -160,6 +160,8 @@ class PowerShell(Values):
     def _for_each(self, name: str, words: list[RawWord], shell: Shell, piped: list[Word]) -> list[Word]:
         self._new_command([Word(name)], shell, piped)
         blocks = [part for word in words for part in word if isinstance(part, Group)]
+        if name == "foreach-object" and words and _bare(words[-1]) == "delete":
+            self.called(".delete", piped, [File(path, "delete") for path in paths_of(piped, shell.home)], shell)
         outputs: list[Word] = []
         for item in piped if len(piped) <= _MOST_ROUNDS else [*piped[:_MOST_ROUNDS], MYSTERY]:
             inner = shell.fork()
