@@ -13,6 +13,7 @@ from tests.guards.test_bundled import CASES
 from tests.support.events import shell, tool
 
 MANUAL = Path(__file__).parents[2] / "docs" / "shell-guard.md"
+RULE = r"((?:files|git|system|data|cloud|code|shell)\.[a-z-]+)"
 NAMED = [case for case in CASES if "rule" in case]
 URL = "https://api.example.com/users/1"
 TOOLS = [
@@ -82,12 +83,12 @@ async def test_a_tool_is_stopped_by_the_right_rule(open_host):
     assert wrong == []
 
 
-def test_the_manual_lists_every_rule_and_each_has_a_case():
-    source = "".join(path.read_text() for path in BUNDLED_POLICIES.glob("lib/guard/*.lua"))
-    rule = r"((?:git|system|data|cloud|code)\.[a-z-]+)"
-    in_code = set(re.findall(f'"{rule}"', source))
-    assert in_code <= set(re.findall(f"`{rule}`", MANUAL.read_text()))
-    assert in_code - {"git.clean", "code.unclear"} <= {case["rule"] for case in NAMED} | {each[0] for each in TOOLS}
+async def test_every_stop_names_a_rule_that_the_manual_lists(open_host):
+    host, listed = await open_host(["shell-guard"]), set(re.findall(f"`{RULE}`", MANUAL.read_text()))
+    stops = [case["command"] for case in CASES if case["expect"] == "block"]
+    assert [command for command in stops if (await host.decide(shell(command))).rule not in listed] == []
+    files = [BUNDLED_POLICIES / "shell-guard.lua", *BUNDLED_POLICIES.glob("lib/guard/*.lua")]
+    assert {rule for file in files for rule in re.findall(f'"{RULE}"', file.read_text())} == listed
 
 
 @pytest.mark.parametrize("group", ["git", "system", "data", "cloud"])
