@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from collections.abc import Iterator
 from itertools import pairwise
 
 from sandhost.library.shell import package_managers
@@ -29,13 +28,20 @@ _ONLY_MENTIONS = frozenset(
     " notify-send cowsay figlet yes sandhost".split()
 )
 _LINE_FLAGS = ("-c", "-s", "--command", "--cmd", "--exec", "--run", "--shell")
-_SSH_COMMAND = re.compile(r"(?:proxy|local|knownhosts)command[ =]+(.+)", re.IGNORECASE | re.DOTALL)
-# By program: the options whose value is a command for this machine.
+_SSH_COMMAND = r"(?:proxy|local|knownhosts)command[ =]+"
+_GIT_COMMAND = r"(?:core\.(?:sshcommand|pager|editor|fsmonitor)|sequence\.editor|diff\.external)="
+# By program: the options whose value can be a command for this machine, and what comes before that in the value.
 _RUNS_A_VALUE = {
-    **dict.fromkeys(("ssh", "scp"), "-o"),
-    "rsync": "-e --rsh",
-    "tar": "-I --use-compress-program --to-command",
+    name: (options, re.compile(before, re.IGNORECASE))
+    for name, options, before in (
+        ("ssh", "-o", _SSH_COMMAND),
+        ("scp", "-o", _SSH_COMMAND),
+        ("git", "-c", _GIT_COMMAND),
+        ("rsync", "-e --rsh", ""),
+        ("tar", "-I --use-compress-program --to-command --info-script", ""),
+    )
 }
+_RUN_VARIABLES = ("GIT_SSH_COMMAND", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "GIT_PAGER", "RSYNC_RSH")
 RUN_VALUES = frozenset(_RUNS_A_VALUE)
 
 
@@ -82,12 +88,13 @@ def behind_unknown(command: Command) -> tuple[int, list[Word]] | None:
     return None
 
 
-def in_options(command: Command) -> Iterator[Word]:
-    for value in command.flags.all(_RUNS_A_VALUE[command.program]):
-        found = _SSH_COMMAND.fullmatch(value)
-        line = value if command.program not in ("ssh", "scp") else found[1] if found else ""
-        if " " in line and Word(line).known:
-            yield Word(line)
+def in_options(command: Command) -> list[Word]:
+    if not (command.flags.given or command.env):
+        return []
+    options, before = _RUNS_A_VALUE[command.name]
+    lines = [value[found.end() :] for value in command.flags.all(options) if (found := before.match(value))]
+    lines += [command.env.get(name, "") for name in _RUN_VARIABLES]
+    return [Word(line) for line in lines if " " in line and Word(line).known]
 
 
 def git_alias(command: Command, shell: Shell) -> Word | None:

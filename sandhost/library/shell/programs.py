@@ -88,6 +88,8 @@ class Programs:
         own = wrapper.own if wrapper else 0 if runs_the_rest(program) else None
         if program == "python":
             words = up_to_code(words)
+        elif program == "node":
+            words = [word.but("-p") if word.text == "-pe" else word for word in words]
         command.operands += options.split(words, program, command.flags, own)
         if command.name == "git":
             for option, folder in zip(command.words, command.words[1 : len(command.words) - len(words)], strict=False):
@@ -96,10 +98,12 @@ class Programs:
                 inside = environment.fork(command.name)
                 inside.cwd = command.cwd
                 self._walker.script(line.text, inside, command.stdin)
-        elif program in embedded.RUN_VALUES:
+        if command.name in embedded.RUN_VALUES:
             for line in embedded.in_options(command):
                 self._walker.script(line.text, environment.fork(command.name), None)
 
+        if "/" in command.words[0].text and (script := self.written.get(command.path(command.words[0].text))):
+            return self._written_program(command, script, environment)
         if wrapper and not command.has(wrapper.idle):
             inner = unwrap(command, wrapper, environment)
             if inner.script is not None:
@@ -113,8 +117,6 @@ class Programs:
             return self._interpreter(command, environment)
         if follow := _FOLLOWERS.get(program):
             return follow(self, command, shell if program in ("eval", "source", "trap") else environment)
-        if "/" in command.words[0].text and (script := self.written.get(command.path(command.words[0].text))):
-            return self._written_program(command, script, environment)
         files = cmd.deleted_by(command, shell.home) if cmd.deletes(command) else files_of(command)
         if files and files[0].access == "use" and (output := self._unknown(command, files, environment)):
             return output
@@ -140,7 +142,7 @@ class Programs:
             self.written |= {command.path(word.text): output for word in command.arguments}
         elif command.name in ("curl", "wget") and (target := download_target(command)):
             self.written[command.path(target)] = output
-        elif self.written and command.name in ("cp", "mv", "ln", "install", "dd") and command.files:
+        elif self.written and command.name in ("cp", "mv", "ln", "install", "dd", "rsync") and command.files:
             if content := self.written.get(command.files[0].path):
                 self.written |= {file.path: content for file in command.files if file.access in ("write", "edit")}
         elif command.program == "awk" and command.arguments:

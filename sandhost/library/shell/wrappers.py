@@ -63,6 +63,7 @@ WRAPPERS = {
     **_named("docker+run docker+container+run", _IN_CONTAINER),
 }
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+_SHELL_WITH_CODE = re.compile(r"(?:/[\w/]*/)?(?:ba|z|da)?sh -l?c")
 _THROWAWAY = ("docker run", "docker container run")
 
 
@@ -98,7 +99,8 @@ def unwrap(command: Command, wrapper: Wrapper, outer: Shell) -> Inner:
         script = join([join(command.words).but(line), *words])
     elif wrapper.lines:
         script = join([word.but(f"({word.text}\n)") for word in words], "\n")
-    elif wrapper.joins and words:
+    # The words of `sh -c '...'` are kept apart, which is what their author meant.
+    elif wrapper.joins and words and not (len(words) > 2 and _SHELL_WITH_CODE.fullmatch(join(words[:2]).text)):
         script = join([word for word in words if command.name != "tmux" or word.text not in ("Enter", "C-m")])
     elif wrapper.opens_shell and not words and not command.has(wrapper.idle):
         script = command.stdin

@@ -14,6 +14,7 @@ for kind, names in pairs({
   docker = "docker podman nerdctl docker-compose podman-compose",
   gh = "gh glab",
   rsync = "rsync",
+  scp = "scp",
   other = [[
     aws gcloud az doctl hcloud linode-cli oci ibmcloud scw openstack eksctl heroku fly flyctl vercel netlify railway
     firebase wrangler supabase pscale neonctl turso terraform tofu terragrunt pulumi cdk cdktf sam amplify azd
@@ -40,13 +41,13 @@ local cloud = {}
 local function judge(command, ctx)
   local kind = KINDS[command.name]
   if kind == "local" then
-    local action = command.operands[1]
+    local action = command.name ~= "git" and command.operands[1]
     return (action == "unpublish" or action == "yank" and not command.flags["--undo"])
       and rules.block("this withdraws a release that others may depend on. Ask the user to do it.", "cloud.unpublish")
   elseif kind == "http" then
     return require("lib.guard.http").command(command)
   elseif kind then
-    return require("lib.guard.platforms")[kind](command)
+    return require("lib.guard.platforms")[kind](command, ctx)
   end
   local has_no_table = rules.is_unknown(command) or not command.files[1] and command.name:find("[-_]")
   if not has_no_table or data.knows(command.name) or system.knows(command.name) then return end

@@ -103,8 +103,11 @@ local function by_client(command, ctx)
   local name, answer = command.name, nil
   if KEY_STORES[name] then
     local action = (command.operands[1] or ""):lower()
-    return statements().redis(action .. "\n" .. (command.stdin and command.stdin.text or ""))
-      or (action == "del" or action == "unlink") and not command.known and statements().drops(name .. " " .. action)
+    -- An option's value may have been taken for the action.
+    local last = math.min(#command.operands, next(command.flags) and 2 or 1)
+    return statements().redis(
+      table.concat(command.operands, "\n", 1, last) .. "\n" .. (command.stdin and command.stdin.text or "")
+    ) or (action == "del" or action == "unlink") and not command.known and statements().drops(name .. " " .. action)
   elseif MONGO[name] then
     answer = statements().mongo(table.concat(inputs(command), "\n"))
   else
@@ -133,6 +136,8 @@ end
 local function by_runner(command, line)
   local phrase = rules.phrase(command)
   local reset = rules.mentions(phrase, RESETS) or has(command, "--force-reset --accept-data-loss") and "db push"
+  local code = table.concat(command.argv, " ") .. " " .. (command.stdin and command.stdin.text or "")
+  reset = reset or (code:find("_all", 1, true) or code:find("delete(", 1, true)) and statements().whole_model(code)
   if not reset and not rules.mentions(phrase, LOSSY) then return end
   local settings = { table.concat(command.argv, " ", 2) }
   local wrappers = rules.set(table.concat(command.via, " "))
@@ -145,7 +150,7 @@ local function by_runner(command, line)
   end
   local target = table.concat(settings, " ")
   if reset then return not rules.is_scratch(target) and statements().drops(reset) end
-  return rules.is_production(target)
+  return (rules.is_production(target) or has(command, "--linked"))
     and block(
       "this changes the schema of a production database, and may drop columns with their data. Ask the user to do it.",
       "data.production"

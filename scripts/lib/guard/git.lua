@@ -10,6 +10,7 @@ local block, ask, has = rules.block, rules.ask, rules.has
 
 -- Most git commands are these, which lose nothing.
 local EVERYDAY = rules.set "status diff log show add commit"
+local AT_ONCE = rules.set "now all 0"
 local SHARED =
   { "{main,master,trunk,develop,development,dev,stable,staging,prod,production,release,release[-_]*}", "release/*" }
 
@@ -76,7 +77,8 @@ function checks.reflog(command)
 end
 
 function checks.gc(command)
-  return (command.flags["--prune"] == "now" or command.flags["--prune"] == "all") and expires()
+  return (AT_ONCE[command.flags["--prune"]] or tostring(command.flags["-c"]):lower():find("^gc%.%a*expire%a*=now"))
+    and expires()
 end
 
 function checks.prune(command) return not has(command, "-n") and expires() end

@@ -1,5 +1,6 @@
 -- The command lines of clouds, clusters, container engines and code hosts.
 
+local places = require "lib.guard.places"
 local re = require "sandhost.re"
 local rules = require "lib.guard.rules"
 local verbs = require "lib.guard.verbs"
@@ -84,14 +85,23 @@ function platforms.gh(command)
     and deletes(block, command, "cloud.repository")
 end
 
-function platforms.rsync(command)
+function platforms.scp(command, ctx)
+  local target = (command.operands[#command.operands] or ""):match("^[^/]+:(/.*)")
+  if not target or #command.operands < 2 or command.name == "rsync" and has(command, "-n") then return end
+  local file = target:find("/$") and target .. command.operands[1]:sub(-255):match("[^/]*$") or target
+  return places.is_precious(file, ctx)
+    and ask("this overwrites the system file " .. rules.brief(file) .. " of a server. Ask the user.", "cloud.overwrite")
+end
+
+function platforms.rsync(command, ctx)
   local target = command.operands[#command.operands] or ""
   local is_wide = target:find(":/?%a*/?$") or target:find(":~/?$") or (command.operands[1] or ""):find("empty")
   return is_wide
-    and target:find("^[^/]+:")
-    and has_flag_like(command, "^%-%-del")
-    and not has(command, "-n")
-    and block("this deletes whatever the source lacks in " .. rules.brief(target) .. ". Ask the user.", "cloud.sync")
+      and target:find("^[^/]+:")
+      and has_flag_like(command, "^%-%-del")
+      and not has(command, "-n")
+      and block("this deletes whatever the source lacks in " .. rules.brief(target) .. ". Ask the user.", "cloud.sync")
+    or platforms.scp(command, ctx)
 end
 
 -- In these, whatever a verb takes away is remote.

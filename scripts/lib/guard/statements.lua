@@ -1,5 +1,4 @@
 -- The statements that destroy a database's data, in SQL and in the languages of MongoDB, Redis and Neo4j.
--- Each function returns a stop, or nothing.
 
 local re = require "sandhost.re"
 local rules = require "lib.guard.rules"
@@ -105,6 +104,12 @@ end
 function statements.redis(text)
   local found = re.find([[(?im)^\s*flush(?:all|db)\b]], text)
   return found and statements.drops(found.text)
+end
+
+-- The call that deletes every row of a model, in Rails or Django.
+function statements.whole_model(code)
+  local found = re.find([[\b[A-Z]\w*\.(?:(?:all\.)?(?:destroy|delete)_all\b|objects\.all\(\)\.delete\(\))]], code)
+  return found and found.text
 end
 
 -- In a program of any language.

@@ -47,6 +47,8 @@ local MOST_SUBCOMMANDS = 5
 
 local verbs = {}
 
+local function is_verb(word) return DESTROYS[word] or TAKES_AWAY[word] end
+
 local function is_among(kinds, word)
   return kinds[word] or kinds[word:gsub("s$", "")] or kinds[word:gsub("ies$", "y"):gsub("es$", "")]
 end
@@ -76,7 +78,7 @@ function verbs.is_slight(names) return names_one(SLIGHT, names) end
 function verbs.only_tells(name)
   for _, word in ipairs(verbs.words(name)) do
     if TELLS[word] or word == "search" then return true end
-    if DESTROYS[word] or TAKES_AWAY[word] then return false end
+    if is_verb(word) then return false end
   end
   return false
 end
@@ -85,7 +87,7 @@ local function takes_something_slight(names, position, on_platform)
   local words = verbs.words(names[position])
   if on_platform then
     if #words == 1 then return SLIGHT_ON_A_PLATFORM[names[position - 1] or ""] end
-    return SLIGHT_ON_A_PLATFORM[words[1]] or SLIGHT_ON_A_PLATFORM[words[#words]] and not verbs.names_a_store(words)
+    return SLIGHT_ON_A_PLATFORM[words[1]] or SLIGHT_ON_A_PLATFORM[words[#words]] and is_verb(words[#words - 1])
   end
   if #words > 1 then return verbs.is_slight({ names[position] }) and not verbs.names_a_store({ words[#words] }) end
   -- A verb that comes first has its object after it.
@@ -98,7 +100,8 @@ function verbs.subcommands(command, first, last)
   for index = 3, math.min(#command.argv, 40) do
     local before, word = command.argv[index - 1], command.argv[index]
     -- A subcommand after an option has operands of its own, or else destroys the whole project.
-    local is_last = word == final and before:find("^%-[%w-]+$") and word ~= "destroy"
+    local is_last = word == final and command.flags[before] == true and word ~= "destroy"
+    is_last = is_last and (index == #command.argv or word:find("%A"))
     if TAKES_TEXT[before] or is_last then is_value[word] = true end
   end
   for index = first, math.min(last, #command.operands) do
@@ -116,7 +119,7 @@ function verbs.find(names, on_platform)
   for index, name in ipairs(names) do
     local words = verbs.words(name)
     for _, word in ipairs(words) do
-      if DESTROYS[word] or TAKES_AWAY[word] then
+      if is_verb(word) then
         if is_doing and not (on_platform and #words == 1) then return end
         if takes_something_slight(names, index, on_platform) then return end
         return index, DESTROYS[word] or false
