@@ -70,9 +70,9 @@ def _test_files(target: str) -> list[Path]:
     from sandhost.resources import BUNDLED_POLICIES
 
     path = Path(target)
-    if path.is_dir():
-        found = [file for folder in _policy_folders(path) for file in tests_in(folder)]
-    else:
+    found = [file for folder in _policy_folders(path) for file in tests_in(folder)]
+    # A policy may have the name of a folder here.
+    if not found:
         suffixes = [path.suffix.lower()] if path.suffix.lower() in LANGUAGES else list(LANGUAGES)
         name = policy_name(path) if len(suffixes) == 1 else path.name.removesuffix(".test")
         home = Home.locate()

@@ -70,13 +70,13 @@ def list_policies(as_json: bool) -> None:
     expect_policies()
     import msgspec
 
-    from sandhost.cli.needs import Needs
     from sandhost.config.finders import InstalledFinder
     from sandhost.config.lock import read_lock
     from sandhost.config.projects import project_rosters
     from sandhost.config.schema import read_config
     from sandhost.home import hydra_policy_file
     from sandhost.policies.inspection import inspect
+    from sandhost.policies.needs import Needs
     from sandhost.policies.policy import LoadedPolicy
 
     home, entries = _installed()
@@ -141,6 +141,7 @@ def enable(names: tuple[str, ...], grants: bool) -> None:
     expect_policies()
     from sandhost.config.edit import policy_table
 
+    shown: set[str] = set()
     for home, entry in [_find(name) for name in names]:
         with policy_table(home, entry.name) as table:
             if entry.origin == "bundled":
@@ -149,13 +150,14 @@ def enable(names: tuple[str, ...], grants: bool) -> None:
                 # An own policy is on unless switched off. `enabled = true` would make deleting its file a fault.
                 del table["enabled"]
         say(f"{entry.name} is on")
-        _settle_needs(home, entry, grants)
+        _settle_needs(home, entry, grants, shown)
 
 
-def _settle_needs(home: "Home", entry: "Entry", grants: bool) -> None:
-    from sandhost.cli.needs import Needs
+def _settle_needs(home: "Home", entry: "Entry", grants: bool, shown: set[str]) -> None:
+    """`shown` has the tasks whose lines have been printed, as a table that is pasted twice breaks the file."""
     from sandhost.model.host_calls import WILDCARDS
     from sandhost.policies.inspection import inspect
+    from sandhost.policies.needs import Needs
     from sandhost.policies.policy import LoadedPolicy
 
     (policy,) = run_async(inspect([entry]))
@@ -163,6 +165,8 @@ def _settle_needs(home: "Home", entry: "Entry", grants: bool) -> None:
         say(f"It does not load: {policy.problem}", error=True)
         return
     needs = Needs(policy, tasks_here(home))
+    needs.tasks = [name for name in needs.tasks if name not in shown]
+    shown.update(needs.tasks)
     for line in (*needs.config_lines(home.config), *needs.grant_lines()):
         say(line)
     if needs.grants:
@@ -202,9 +206,9 @@ def grant(name: str, permissions: tuple[str, ...]) -> None:
 
     A policy holds only those that it also asks for. An added or a project policy holds them until its code changes.
     """
-    from sandhost.cli.needs import task_notes
     from sandhost.model.permissions import check_permission, covers
     from sandhost.policies.inspection import inspect
+    from sandhost.policies.needs import task_notes
 
     for permission in permissions:
         check_permission(permission)

@@ -12,7 +12,6 @@ import click
 from sandhost.cli.author import run_tests, tests_in
 from sandhost.cli.common import run_async, say
 from sandhost.cli.manage import tasks_here
-from sandhost.cli.needs import Needs, task_notes
 from sandhost.config.entry import Entry
 from sandhost.config.lock import Pin, read_lock
 from sandhost.config.schema import Config, PolicySettings, read_config
@@ -22,6 +21,7 @@ from sandhost.model.catalogue import HOOKS
 from sandhost.model.host_calls import WILDCARDS
 from sandhost.model.permissions import Permissions, check_permission, covers, risk_of
 from sandhost.policies.inspection import inspect
+from sandhost.policies.needs import Needs, task_notes
 from sandhost.policies.policy import LoadedPolicy
 from sandhost.sharing.added import add_pack, check_names
 from sandhost.sharing.pack import Pack, read_folder

@@ -140,6 +140,9 @@ class Evaluation(Turn):
 
         # 6. Log it. Any verdict but continue is committed before the agent gets it.
         if isinstance(result, Decision):
+            if self.done and result.verdict == "block":
+                for withdraw in self.done.get("on_block", ()):
+                    withdraw(result)
             is_logged = hook is TOOL_PERMISSION or self._is_worth_logging(hooking, result)
             if is_logged and storage.has_log and not event.dry_run:
                 record = self._record(result, calls)
@@ -196,10 +199,8 @@ class Evaluation(Turn):
 
     def _discount_tasks(self) -> bool:
         """The time in which a task of the session ran does not count against this event. False if there was none."""
-        before, self._task_seconds = (
-            self._task_seconds,
-            self.evaluator.tasks.seconds(self.session.agent, self.session.id),
-        )
+        before = self._task_seconds
+        self._task_seconds = self.evaluator.tasks.seconds(self.session.agent, self.session.id)
         self.started += self._task_seconds - before
         return self._task_seconds > before
 
