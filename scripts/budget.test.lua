@@ -12,6 +12,21 @@ return {
     },
   },
   {
+    name = "caps a day's calls, with those of other sessions",
+    config = { max_daily_calls = 100 },
+    shared = { ["tool calls"] = 99 },
+    steps = {
+      { command = "a", expect = "continue" },
+      { prompt = "go on", expect = "continue" },
+      { command = "b", expect = "block", rule = "budget.daily" },
+    },
+  },
+  {
+    name = "caps a day's prompts",
+    config = { max_daily_prompts = 1 },
+    steps = { { prompt = "a", expect = "continue" }, { prompt = "b", expect = "block", reason = "1 prompts" } },
+  },
+  {
     name = "stops only the call that keeps failing, until something is edited",
     steps = {
       failed,

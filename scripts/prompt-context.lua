@@ -4,7 +4,7 @@ return {
   description = "Adds your standing instructions to prompts",
   permissions = { "context" },
   settings = {
-    text = { type = "string", description = "What to add" },
+    text = { type = "string", needed = true, example = "Ask before you add a file.", description = "What to add" },
     when = { type = "regex", description = "Add it only to prompts that match" },
   },
   hooks = {

@@ -13,7 +13,7 @@ local function judge(event, ctx)
   for _, file in ipairs(scripts) do
     if not allowed[file] then
       local reason = "this is a TypeScript project. Write " .. file:gsub("js(x?)$", "ts%1") .. " instead."
-      return { block = true, reason = reason }
+      return { block = true, reason = reason, rule = "typescript.js" }
     end
   end
 end

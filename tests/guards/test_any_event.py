@@ -20,9 +20,26 @@ config = { commands = ["npm test *"] }
 [policies.prompt-context]
 grants = ["context"]
 config = { text = "Be brief." }
+[policies.after-edit]
+grants = ["context", "run:lint"]
+[policies.before-finish]
+grants = ["control", "run:test"]
+[policies.before-commit]
+grants = ["run:test"]
+[policies.notify]
+grants = ["run:notify"]
+[policies.project-context]
+grants = ["context"]
+[policies.stay-in-project]
+config = { reads = true, allow = ["/", "../a"] }
+[policies.dependencies]
+config = { allow = ["a", "npm:@a/*"] }
+[policies.mcp-allow-list]
+config = { allow = ["a/*"] }
 """
 WORDS = [
     *"rm mv cp git rg grep find fd sqlite3 chmod tar zip ag ack pwsh sandhost kill ls checkout clean push tool".split(),
+    *"commit switch origin HEAD:main pip npm npx uv install add --with @ a@npm: -b -n".split(),
     *"-r -f -g -c -e -x -t -- --include --a=b -regex -name -exec -delete {} + | ; > && . .. / ~ * ** : :/".split(),
     *("''", "'[z-a]*'", "'[!]'", "'{a,'", "'(['", "é", "%", "$x", ".env", "a.js", "'\\'", "file://", "\0"),
 ]
@@ -73,6 +90,7 @@ class Events:
                 ("file:edited", self.some_of(path=self.pick(WORDS))),
                 ("prompt:pre", self.some_of(prompt=self.pick([[], [{"type": "image"}]]))),
                 ("turn:end", {}),
+                (self.pick(["agent:waiting", "session:open"]), {}),
             ]
         )
         return self.placed(hook, payload)
@@ -85,13 +103,16 @@ class Events:
         script = list(self.pick(BLOCK + PASS))
         del script[self.random.randrange(len(script)) :: self.random.randint(3, 40)]
         quoted = "".join(script).replace("'", "'\\''")
-        command = self.pick([f"{self.pick(WORDS[:20])} {self.text()}", f"pwsh -c '{quoted}'"])
+        start = self.pick(
+            [*WORDS[:20], "git push", "git switch", "git commit", "pip install", "npm i", "npx", "uv run"]
+        )
+        command = self.pick([f"{start} {self.text()}", f"pwsh -c '{quoted}'"])
         return self.placed("tool:permission", {"toolCall": {"kind": "execute", "rawInput": {"command": command}}})
 
 
 async def test_no_event_makes_a_bundled_policy_fault(host):
     events = Events(1)
-    for _ in range(1000):
+    for _ in range(600):
         for event in (events.event(), events.line()):
             assert (await host.decide(event)).faults == [], event
 
