@@ -15,11 +15,13 @@ from tests.support.events import kinds, prompt, shell
 from tests.support.home import ROOT, SANDHOST, sandhost
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+HAVE_OWN_TESTS = ("recipes.md", "tutorial.md")
 
 
 def snippets(language):
     pattern = re.compile(rf"```{language}\n(.*?)```", re.DOTALL)
-    return [pytest.param(code, id=page.name) for page in PAGES for code in pattern.findall(page.read_text())]
+    pages = [page for page in PAGES if page.name not in HAVE_OWN_TESTS]
+    return [pytest.param(code, id=page.name) for page in pages for code in pattern.findall(page.read_text())]
 
 
 @pytest.mark.parametrize("source", snippets("lua") + snippets("starlark"))
