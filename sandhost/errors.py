@@ -1,4 +1,4 @@
-"""Every error that sandhost raises on purpose. Each message is fit to show to a person.
+"""Every error that sandhost raises on purpose. Each message is fit to show to a person, with secrets masked.
 
 SandhostError
 ├── BadInput      an event, permission or file that cannot be read
@@ -20,8 +20,19 @@ FaultKind = Literal["error", "cpu", "memory", "deadline", "size", "permission", 
 NO_DATABASE = "the server cannot reach its database"
 
 
+def without_secrets(text: str) -> str:
+    """For a message. A word in a password's place stays, as messages show how to write such things."""
+    try:
+        # Not at the top, as the relay starts for every hook, and `doctor` must work with a package missing.
+        from sandhost.detection import LIKELY, mask_secrets
+    except ImportError:
+        return text
+    return mask_secrets(text, LIKELY)
+
+
 class SandhostError(Exception):
-    pass
+    def __str__(self) -> str:
+        return without_secrets(super().__str__())
 
 
 class BadInput(SandhostError):
@@ -59,8 +70,11 @@ class PolicyFault(SandhostError):
     def __init__(self, kind: FaultKind, message: str, line: int | None = None) -> None:
         super().__init__(message)
         self.kind: FaultKind = kind
-        self.message = message
         self.line = line
+
+    @property
+    def message(self) -> str:
+        return str(self)
 
     def at(self, file: str) -> str:
         return f"{file}:{self.line}: {self.message}" if self.line else f"{file}: {self.message}"

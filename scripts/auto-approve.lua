@@ -3,6 +3,7 @@
 local keys = require "lib.guard.keys"
 local path = require "sandhost.path"
 local re = require "sandhost.re"
+local searches = require "lib.guard.searches"
 local shell = require "sandhost.shell"
 
 -- By command: a regular expression for the arguments that would write or run something, or true if none could.
@@ -110,7 +111,7 @@ local function stays_inside(command, ctx)
     if file.access ~= "use" and file.access ~= "read" then return false end
     if file.access == "read" then read[#read + 1] = file.path end
   end
-  if not are_open(read, ctx) then return false end
+  if not are_open(read, ctx) or searches.of_command(command, ctx) then return false end
   for _, operand in ipairs(looks and path_operands(command) or {}) do
     if not in_project(path.normalise(operand, command.cwd), ctx) then return false end
     names_a_path = true
@@ -138,8 +139,8 @@ local function approves(event, ctx)
   local tool, root = event.tool, ctx.project.root
   if not root or path.contains(root, ctx.home or "/") then return false end
   if tool.kind == "read" or tool.kind == "search" then
-    if tool.paths[1] then return are_open(tool.paths, ctx) end
-    return tool.kind == "search" and ctx.cwd and are_open({ path.normalise(ctx.cwd) }, ctx)
+    local paths = tool.paths[1] and tool.paths or { tool.kind == "search" and ctx.cwd and path.normalise(ctx.cwd) or nil }
+    return paths[1] and are_open(paths, ctx) and not searches.of_tool(tool, paths, ctx)
   elseif tool.kind ~= "execute" then
     return false
   end
@@ -154,7 +155,7 @@ end
 
 return {
   description = "Approves read-only and configured commands, when every part of the line qualifies",
-  permissions = { "approve" },
+  permissions = { "approve", "inspect" },
   settings = { commands = { type = "commands", description = "More commands to approve: exact, or ending in ` *`" } },
   hooks = {
     ["tool:permission"] = function(event, ctx)

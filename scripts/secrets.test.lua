@@ -14,4 +14,14 @@ return {
   { tool = { kind = "other", rawInput = { issue = { body = TOKEN } } }, expect = "block" },
   { command = "echo ghp_" .. ("x"):rep(36), expect = "continue" },
   { command = "echo " .. TOKEN, config = { allow = { "^ghp_a1B2" } }, expect = "continue" },
+  { command = "gh auth token", expect = "block", rule = "secrets.print" },
+  { command = "TOKEN=$(gh auth token) make deploy", expect = "continue" },
+  { command = "env", expect = "continue" },
+  { command = "env", config = { redact = false }, expect = "block", rule = "secrets.list" },
+  { command = "echo 'token: [REDACTED by " .. "sandhost]' > config.yml", expect = "block", rule = "secrets.marker" },
+  {
+    hook = "tool:post",
+    tool = { kind = "read", rawInput = { path = "app.log" }, rawOutput = "using " .. TOKEN },
+    message = "hid from the model: GitHub token",
+  },
 }

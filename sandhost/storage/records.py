@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from sandhost.library.secrets import has_secrets, mask_secrets
+from sandhost.detection import has_secrets, mask_secrets
 from sandhost.model.decisions import Audit, Fault, Verdict
 from sandhost.model.events import Event
 from sandhost.util import jsonio
@@ -99,7 +99,7 @@ def masked(record: Record) -> Record:
     )
 
 
-def _is_plain(record: Record) -> bool:
+def is_plain(record: Record) -> bool:
     """Whether one search shows that there is nothing to mask or cut, as in most records."""
     texts = [record.reason or ""]
     if tool := record.tool:
@@ -112,7 +112,7 @@ def _is_plain(record: Record) -> bool:
 def row_of(record: Record) -> tuple[float, str, str, str, str, str | None, str]:
     """The time, the `COLUMNS`, and the whole."""
     try:
-        text = jsonio.encode(record if _is_plain(record) else masked(record)).decode()
+        text = jsonio.encode(record if is_plain(record) else masked(record)).decode()
     except UnicodeEncodeError:
         # Python keeps a file name that is not UTF-8 as lone surrogates, and one such row would stop all after it.
         mended = json.dumps(msgspec.to_builtins(record), ensure_ascii=False).encode(errors="replace")

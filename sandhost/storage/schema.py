@@ -6,6 +6,9 @@ from sandhost.errors import NewerStore
 
 Migrations = list[tuple[str, ...]]
 
+# Has the records that are there masked again, as `remask.py` does in the background. `done` is the last id that it did.
+_REMASK = ("CREATE TABLE remasking (done BIGINT NOT NULL)", "INSERT INTO remasking SELECT 0 FROM decisions LIMIT 1")
+
 # Append only: a released migration never changes.
 USER_MIGRATIONS: Migrations = [
     (
@@ -19,6 +22,7 @@ USER_MIGRATIONS: Migrations = [
             id INTEGER PRIMARY KEY, time REAL NOT NULL, agent TEXT NOT NULL, session TEXT NOT NULL,
             hook TEXT NOT NULL, verdict TEXT NOT NULL, policy TEXT, record TEXT NOT NULL)""",
     ),
+    _REMASK,
 ]
 # By table: the column that holds JSON.
 JSON_COLUMNS = {"state": "data", "last_good": "version", "decisions": "record"}
@@ -42,6 +46,7 @@ def server_migrations(serial: str) -> Migrations:
                 record TEXT NOT NULL)""",
             "CREATE INDEX decisions_of_tenant ON decisions (tenant, id)",
         ),
+        _REMASK,
     ]
 
 

@@ -1,5 +1,6 @@
-"""The diagnostic log: one timestamped line per record, whatever the record holds."""
+"""The diagnostic log: one timestamped line per record, whatever the record holds, with secrets masked."""
 
+import contextlib
 import logging
 import os
 import time
@@ -29,7 +30,24 @@ def labelled(label: str) -> Log:
 class _OneLine(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         moment = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created))
-        return one_line(f"{moment}.{int(record.msecs):03}Z {record.levelname:<7} {super().format(record)}")
+        return one_line(f"{moment}.{int(record.msecs):03}Z {record.levelname:<7} {_masked(super().format(record))}")
+
+
+def _masked(text: str) -> str:
+    # Not at the top, as `doctor` must work with a package missing.
+    from sandhost.detection import mask_secrets
+
+    return mask_secrets(text)
+
+
+def _mask_again(path: Path) -> None:
+    """In place, so that the old bytes are gone."""
+    with contextlib.suppress(FileNotFoundError), path.open("r+b") as file:
+        parts = [b"".join(lines).decode(errors="replace") for lines in iter(lambda: file.readlines(1 << 16), [])]
+        if (safe := list(map(_masked, parts))) != parts:
+            file.seek(0)
+            file.write("".join(safe).encode())
+            file.truncate()
 
 
 def log_to_stderr() -> None:
@@ -39,6 +57,13 @@ def log_to_stderr() -> None:
 def log_to_file(path: Path) -> None:
     from logging.handlers import RotatingFileHandler
 
+    # Without this file, the lines are an earlier sandhost's, which masked nothing.
+    mark = path.with_name(f".{path.name}.masked")
+    with contextlib.suppress(OSError):
+        if not mark.exists():
+            _mask_again(path)
+            _mask_again(Path(f"{path}.1"))
+            mark.touch()
     _log_to(RotatingFileHandler(path, maxBytes=5 << 20, backupCount=1, encoding="utf-8"))
 
 

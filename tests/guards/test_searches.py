@@ -81,10 +81,16 @@ async def test_protect_files_stops_only_the_filters_that_aim(open_host):
 async def test_auto_approve_approves_only_ordinary_filters(open_host):
     host = await open_host(["auto-approve"], allow=["approve"])
     # A bare star could also be the shell's, and give a file that is named like an option.
-    ordinary = searches([glob for glob in ORDINARY if glob not in (".env.example", "*", "**")])
+    ordinary = searches([glob for glob in ORDINARY if glob not in (".env.example", "*", "**", "*.*")])
     ordinary.append(file_tool("search", f"{ROOT}/**/*"))
     outside = file_tool("search", f"{ROOT}/{{src,../other}}/*.py")
-    assert await wrong(host, {"continue": [*READS, outside], "approve": [*ordinary, "rg x -g '!.env'"]}) == []
+    assert (
+        await wrong(
+            host,
+            {"continue": [*READS, outside, "grep -r --include='*.*' x ."], "approve": [*ordinary, "rg x -g '!.env'"]},
+        )
+        == []
+    )
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,10 @@ local READABLE = { "~/.ssh/{config,known_hosts*,authorized_keys}", "~/.aws/confi
 -- Usual files among those, for a glob to be tried against.
 local LIKELY = { ".env.{local,prod,production}", "~/.aws/credentials", "~/.kube/config" }
 
+-- Each of these costs a walk through the folder, so the rarer names are looked for only at its top.
+local AT_ANY_DEPTH = { ".env*", ".dev.vars*", ".npmrc", "*.tfstate*", "*.key", "*key*.pem" }
+local TEMPLATES = { "*.example", "*.sample", "*.template", "*.dist" }
+
 -- Even committed, the others hold real secrets more often than not.
 local FIXTURES = {
   "{test,tests,testdata,test_data,test-data,testing,spec,specs,e2e,fixture,fixtures,__fixtures__,__tests__}/**",
@@ -44,13 +48,39 @@ local function joined(first, second) return table.move(second, 1, #second, #firs
 
 local SECRET = joined(ANYWHERE, PERSONAL)
 
-local keys = { patterns = joined(SECRET, LIKELY), anywhere = ANYWHERE }
+local keys = { patterns = joined(SECRET, LIKELY) }
 
 function keys.is_template(file) return path.glob(PUBLIC, file) end
 
 function keys.is_secret(file, access, ctx)
   if access == "attributes" or not path.glob(SECRET, file, ctx.home) or keys.is_template(file) then return false end
   return not ((access == "read" or access == "use") and path.glob(READABLE, file, ctx.home))
+end
+
+-- The files of secrets below a folder, each as { path, is_ignored }; or nil, where the disk cannot be seen.
+function keys.below(folder, ctx)
+  if not ctx.granted("inspect") then return nil end
+  local selections, found = {}, {}
+  local function select(glob) selections[#selections + 1] = { path = glob, recursive = false, exclude = TEMPLATES } end
+  for _, pattern in ipairs(ANYWHERE) do
+    for name in pattern:gmatch("[^{,}]+") do
+      select(folder .. "/" .. name)
+    end
+  end
+  for _, name in ipairs(AT_ANY_DEPTH) do
+    select(folder .. "/**/" .. name)
+  end
+  local reply = ctx.inspect(selections)
+  for _, facts in ipairs(reply.ok and reply.paths or {}) do
+    if facts.error then return nil end
+    local is_committed = facts.committed and facts.type == "file" and not keys.may_be_fixture(facts.path, ctx)
+    local count = (facts.before or 0) + (facts.new or 0) + (facts.changed or 0) + (facts.leftover or 0)
+    for _, file in ipairs(is_committed and { facts.path } or facts.examples or {}) do
+      local is_ignored = (facts.ignored or 0) >= math.max(count, 1)
+      if keys.is_secret(file, "read", ctx) then found[#found + 1] = { path = file, is_ignored = is_ignored } end
+    end
+  end
+  return reply.ok and found or nil
 end
 
 -- Whether a file that is named like a secret should pass if it is committed and unchanged.

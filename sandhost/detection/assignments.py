@@ -1,0 +1,157 @@
+"""Secrets that follow their names: assignments, fields, headers, long options, parameters and prose."""
+
+import re
+import string
+from collections.abc import Iterator
+
+from sandhost.detection.model import LIKELY, NO, WEAK, Finding, Reader, compiled
+from sandhost.detection.names import SERVICES, Role, role_of
+from sandhost.detection.separators import ASSIGNMENT, SCHEME, TRIGGER
+from sandhost.detection.values import BARE, basic_login, grade_password, grade_token, is_code, is_name, oddness
+
+_NAME_CHARACTERS = (string.ascii_letters + string.digits + "_-").encode()
+_NAMES_A_SECRET = r"(?i)\D*(?:secret|passw|token|key)\D*|[\d.^~]+\.\d+"
+# How `grep` starts a line of such a file.
+_FOUND_IN_ENV_FILE = r"\.(?:env(?:\.(?:local|prod\w*|dev\w*|stag\w*))?|dev\.vars)[:-](?:\d+[:-])?(?:export )?$"
+# A value is judged by its beginning.
+_REACH = 320
+
+
+class _Assignment:
+    def __init__(self, found: re.Match[bytes], name: bytes, left: bytes) -> None:
+        """`left` is the text before the name."""
+        self._found, self._data, self._name, self._left = found, found.string, name, left
+        self._assigns, self._pair, self._passes = found.group("assigns", "pair", "passes")
+        self._has_scheme = found["scheme"] is not None
+        self._is_option = name.startswith(b"-")
+        self._is_in_url = self._assigns == b"=" and left.endswith((b"?", b"&", b"#"))
+        # As in an environment or a connection string, where a bare word is never an expression.
+        self._is_setting = self._assigns == b"=" and (
+            name.isupper() or self._is_option or (left.endswith(b";") and left[-2:-1].isalnum() and b"=" in left)
+        )
+        self.is_cut = found.end() >= found.pos + _REACH - 8
+
+    def gives_value(self) -> bool:
+        """Whether what follows the name is its value, and not the next word of a sentence, a list or an address."""
+        found, name, left = self._found, self._name, self._left
+        if left.lower().endswith(b"page "):
+            return False
+        if assigns := self._assigns:
+            return not ((assigns == b":" and left.endswith(b":")) or (name == b"PASS" and assigns.startswith(b":")))
+        if self._pair and self._pair.startswith(b">"):
+            return left.endswith(b"<") and b"</" in (found["bare"] or b"")
+        if self._pair:
+            return compiled(r"""(?:["'>./]|(?i:name|key): )$""").search(left) is not None
+        if self._passes:
+            is_last = compiled(r"""[\\"'`]*\)""").match(self._data, found.end()) is not None
+            return not found["bare"] and (is_last or self._is_option or not compiled("[,(]").search(self._passes))
+        if self._is_option or (name.isupper() and b"_" in name):
+            return True
+        is_verb = name.lower().endswith(b"pass") and name not in (b"requirepass", b"auth_pass")
+        is_term = compiled(r"[a-z]+(?:[-_.][a-z]+\d?)+|[A-Z]+\d+|\w+\|.*").fullmatch(found["bare"] or b"")
+        return not (is_verb or is_term or found["quote"] == b"`")
+
+    def span(self) -> tuple[int, int] | None:
+        """Of the value, if it is a literal."""
+        span = self._bare_span() if self._found["bare"] else self._quoted_span()
+        if not span:
+            return None
+        start = span[0] + 7 * self._data.startswith(b"base64:", span[0])
+        return (start, span[1]) if self._data[start : span[1]].lower() not in (b"", self._name.lower()) else None
+
+    def _bare_span(self) -> tuple[int, int] | None:
+        start, end = self._found.span("bare")
+        if self._is_in_url:
+            stop = r"[&#<>)]"
+        elif self._pair and self._pair.endswith((b">", b"[")):
+            stop = r"<|\]\]>"
+        elif is_code(self._found["bare"], self._is_setting or self._is_option or self._has_scheme):
+            return None
+        else:
+            stop = r"[&;,][\w.-]{2,}=|&&|</|[;,.)\]}|]+$"
+        cut = compiled(stop).search(self._data, start, end)
+        return start, cut.start() if cut else end
+
+    def _quoted_span(self) -> tuple[int, int] | None:
+        start, end = self._found.span("quoted")
+        if scheme := compiled(SCHEME).match(self._data, start, end):
+            self._has_scheme = True
+            return scheme.end(), end
+        # The quote may end a text, as in `"password=" + word`.
+        ends_a_text = compiled(r"[\s,;:)\]}.]|\+(?:\s|[\w.]+\+.$)").match(self._data, start, end)
+        is_closed = self.is_cut or self._data.startswith(self._found["quote"], end)
+        return (start, end) if is_closed and not ends_a_text else None
+
+    def grade(self, role: Role, value: bytes) -> int:
+        if role in ("key", "url"):
+            is_parameter = self._is_in_url and len(value) >= 8 and self._name not in (b"code", b"appid")
+            return LIKELY if self._is_key(role, value) else min(WEAK, grade_token(value)) if is_parameter else NO
+        is_header = self._has_scheme or self._name[:2] in (b"X-", b"x-")
+        is_explicit = self._is_setting or self._is_option or self._is_in_url or is_header
+        if role == "password":
+            if b"mnemonic" in self._name.lower() and value.count(b" ") < 3:
+                return NO
+            is_phrase = compiled("(?i)phrase|mnemonic").search(self._name) is not None
+            grade = grade_password(value, is_phrase or (self._is_setting and self._name[-5:] != b"-pass"))
+        elif self._may_be_chosen(role, value, is_explicit):
+            grade = grade_password(value)
+        else:
+            grade = grade_token(value)
+        if grade != WEAK:
+            return grade
+        if is_explicit:
+            return LIKELY if compiled(_FOUND_IN_ENV_FILE).search(self._left) else WEAK
+        has_digit = compiled(r"\d").search(value) is not None
+        is_literal = has_digit or (role != "token" and (self._assigns == b"=" or not self._found["bare"]))
+        is_field = (self._assigns or self._pair) and b" " not in value
+        return WEAK if is_field and is_literal and not compiled(_NAMES_A_SECRET).fullmatch(value) else NO
+
+    def _may_be_chosen(self, role: Role, value: bytes, is_explicit: bool) -> bool:
+        """People choose secrets and tokens too, but then not plain words."""
+        if (
+            len(value) < 8
+            or b" " in value
+            or basic_login(value)
+            or not compiled(r"[A-Za-z]\d|\d[A-Za-z]").search(value)
+        ):
+            return False
+        if self._is_in_url and role == "token":
+            return len(value) >= 12 and oddness(value) >= 0.3
+        if self._is_setting or (is_explicit and not is_name(value)):
+            return True
+        if role == "token" or not (self._assigns or self._pair):
+            return len(value) >= 10 and oddness(value) >= (0.3 if role == "token" else 0.2)
+        return not compiled("[./:]").search(value) and (value[-2:].isdigit() or not is_name(value))
+
+    def _is_key(self, role: Role, value: bytes) -> bool:
+        name, is_explicit = self._name, self._is_in_url or (self._is_setting and self._name.isupper())
+        if role == "url" and not (self._is_in_url and (name != b"code" or len(value) >= 40)):
+            return False
+        if not (is_explicit or compiled(r"[\w+/=.~-]+").fullmatch(value)):
+            return False
+        is_hash = compiled("[0-9a-f-]+|[0-9A-F-]+").fullmatch(value)
+        if is_hash and not (is_explicit or compiled(f"(?i){SERVICES}|session").search(name)):
+            return False
+        return grade_token(value, 0.15 if is_explicit else 0.25) == LIKELY
+
+
+def _read(data: bytes, start: int, _: int) -> Iterator[Finding]:
+    if not (found := compiled(ASSIGNMENT).match(data, start, start + _REACH)):
+        return
+    # The trigger has only the end of the name.
+    before = data[max(0, start - 64) : found.start("name")]
+    left = before.rstrip(_NAME_CHARACTERS)
+    name = before[len(left) + left.endswith(b"\\") :] + found["name"]
+    if not (role := role_of(name)):
+        return
+    assignment = _Assignment(found, name, left)
+    if not (assignment.gives_value() and (span := assignment.span())):
+        return
+    start, end = span
+    grade = assignment.grade(role, data[start:end])
+    if grade and assignment.is_cut and (more := compiled(BARE).match(data, end)):
+        end = more.end()
+    yield start, end, grade, "key in a URL" if role == "url" else role
+
+
+READER = Reader(TRIGGER, _read, cost=4)
