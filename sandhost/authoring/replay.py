@@ -9,9 +9,9 @@ from sandhost.adapters.agents import support
 from sandhost.adapters.agents.dialect import Moment
 from sandhost.adapters.agents.dialects import AGENTS
 from sandhost.authoring.mocked_host import MockedHost
+from sandhost.detection import MASK
 from sandhost.engine.merge import STRICTNESS
 from sandhost.errors import BadInput
-from sandhost.library.secrets import MASK
 from sandhost.model.catalogue import TOOL_PERMISSION
 from sandhost.model.decisions import Decision
 from sandhost.model.events import Event

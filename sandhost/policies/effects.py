@@ -8,7 +8,7 @@ import cbor2
 import msgspec
 
 from sandhost.config.schema import KIB
-from sandhost.errors import BadInput, CallFailed, PolicyFault
+from sandhost.errors import BadInput, CallFailed, PolicyFault, without_secrets
 from sandhost.jail.frames import Ask, BadFrame, Tell, read_value, readable
 from sandhost.model.decisions import Message
 from sandhost.model.host_calls import HOST_CALLS
@@ -77,7 +77,7 @@ class Effects:
         if operation == "log" or self._session is None or (operation == "emit" and policy.audited):
             log.log(_LEVELS[level], "[%s] %s", label, text)
         else:
-            shown = one_line(text) if operation == "notify" else plain_lines(text)
+            shown = one_line(without_secrets(text)) if operation == "notify" else plain_lines(text)
             self._call.show(Message(policy.name, operation, level, shown))
         if self._text_bytes > limit:
             log.warning("[%s] the rest of this call's text is cut: it passed the limit of %s", label, byte_size(limit))

@@ -7,6 +7,7 @@ from typing import Any
 
 from sandhost.storage.database import Database
 from sandhost.storage.records import HIDDEN_AGENT
+from sandhost.storage.remask import remask
 from sandhost.storage.state import Checkout, StateStore
 from sandhost.storage.tables import SessionKey, Tables
 from sandhost.storage.writer import DecisionWriter
@@ -27,12 +28,16 @@ class Backend:
         self.log = DecisionWriter(database)
 
     async def expire(self, has_tenants: bool) -> None:
-        """Deletes decisions, and state that has not been saved since, that are older than `state.keep_days`."""
+        """Deletes decisions, and state that has not been saved since, that are older than `state.keep_days`.
+
+        It also masks again what an earlier sandhost logged.
+        """
         oldest = time.time() - self.state.keep_days * 86400
         await self.database.scan("DELETE FROM state WHERE updated < $1", oldest)
         # Ids follow time, so the oldest rows are found without an index.
         first = f"id IN (SELECT id FROM decisions ORDER BY id LIMIT {_DELETED_AT_ONCE})"
         await self.delete_decisions(f"time < $1 AND {first}", oldest, has_tenants=has_tenants)
+        await remask(self.database, has_tenants)
 
     async def delete_decisions(self, where: str, *values: Any, has_tenants: bool = True) -> None:
         """A little at a time, as SQLite lets nothing else be written meanwhile."""

@@ -76,12 +76,19 @@ def _long_texts(value: Any, path: _Path) -> Iterator[tuple[Any, _Path]]:
 def _take_out_repeats(event: dict[str, Any]) -> list[tuple[_Path, _Path]]:
     """`event.tool` and `event.text` repeat the event's longest text, and handing a text to Starlark is slow."""
     first: dict[str, _Path] = {}
-    repeats = []
+    repeats: list[tuple[_Path, _Path]] = []
+    last: list[tuple[_Path, _Path]] = []
+    # A large `event.tool.input` is the call's own `rawInput`. It is put back once that is whole again.
+    call = [key for key in ("toolCall", "update") if isinstance(event.get(key), dict)][:1]
+    view, given = event.get("tool"), (event[call[0]] if call else event).get("rawInput")
+    if isinstance(view, dict) and isinstance(given, (dict, list)) and view.get("input") is given:
+        view["input"] = None
+        last.append((["tool", "input"], [*call, "rawInput"]))
     for holder, path in _long_texts(event, []):
         if (origin := first.setdefault(holder[path[-1]], path)) is not path:
             holder[path[-1]] = None
             repeats.append((path, origin))
-    return repeats
+    return repeats + last
 
 
 class StarlarkEngine:
