@@ -59,10 +59,14 @@ class Project:
         assert not (check and done.returncode), done.stderr
         return os.fsdecode(done.stdout)
 
+    async def tick(self):
+        """Of the clock by which files are stamped."""
+        await asyncio.sleep(0.011)
+
     async def send(self, hook, payload=None, cwd="."):
         if not self._has_started:
             self._has_started = True
-            await asyncio.sleep(0.011)  # a tick of the clock by which files are stamped
+            await self.tick()
         event = Event(hook, payload or {}, self.session, self.path(cwd), self.home, started_in=self.root)
         decision = await self.host.decide(event)
         assert decision.faults == []

@@ -5,7 +5,7 @@ local risks_of = require "lib.guard.risks"
 local rules = require "lib.guard.rules"
 
 -- A copy that is not needed is made only if it is this small.
-local CHEAP_BYTES, CHEAP_FILES = 32 << 20, 2000
+local CHEAP_BYTES, CHEAP_FILES = 32 * 1024 * 1024, 2000
 local NAMED = 3
 
 local function count(facts, kinds)
@@ -51,9 +51,14 @@ end
 
 local function is_worth_a_look(risk, ctx)
   local file = risk.path
-  if risk.is_git then return not (risk.selection.path ~= risk.command.cwd and places.is_declared_disposable(file, ctx)) end
+  if risk.is_git then
+    return not (risk.selection.path ~= risk.command.cwd and places.is_declared_disposable(file, ctx))
+  end
   -- No look is needed to know what deleting the whole project or home would cost.
-  return not (places.is_declared_disposable(file, ctx) or risk.effect == "delete" and risk.selection.recursive and places.holds_project_or_home(file, ctx))
+  return not (
+    places.is_declared_disposable(file, ctx)
+    or risk.effect == "delete" and risk.selection.recursive and places.holds_project_or_home(file, ctx)
+  )
 end
 
 local function cannot_see(why, script)
@@ -98,11 +103,15 @@ function loss.survey(commands, skipped, ctx)
     local facts = seen.ok and seen.paths[index] or { error = seen.error, real = risk.selection.path }
     risk.facts = facts
     -- Outside a repository git will fail, or is not looking where sandhost does.
-    if risk.is_git then risk.command.settled = facts.repository or facts.error or risk.may_be_new or not risk.selection.git end
+    if risk.is_git then
+      risk.command.settled = facts.repository or facts.error or risk.may_be_new or not risk.selection.git
+    end
     for _, file in ipairs(risk.files or {}) do
       file.settled = not needs_names(risk, file, ctx)
     end
-    if is_temporary(risk, ctx) then risk.effect, risk.verb = "touch", nil end
+    if is_temporary(risk, ctx) then
+      risk.effect, risk.verb = "touch", nil
+    end
 
     local is_moot = risk.may_be_commit and facts.isCommit or risk.may_be_new and not facts.exists
     local at_risk = is_moot and 0 or count(facts, risk.is_slight and "before" or "before changed new leftover")
@@ -154,7 +163,10 @@ function loss.keep(kept, ctx)
   if result and not result.ok then
     local total, names = summary(kept, "before changed new leftover", ctx)
     local what = files_text(total, "uncommitted ") .. (names == "" and "" or " (" .. names .. ")")
-    return rules.ask(("this would lose %s, and no copy can be kept: %s. Ask the user."):format(what, result.error), "files.no-copy")
+    return rules.ask(
+      ("this would lose %s, and no copy can be kept: %s. Ask the user."):format(what, result.error),
+      "files.no-copy"
+    )
   end
   if wanted[1] then ctx.keep(wanted) end
   if result then tell(kept, result.id, ctx) end

@@ -5,9 +5,9 @@ local shell = require "sandhost.shell"
 
 -- A policy may call the host 16 times, and loss.lua needs three of those.
 local MOST_CALLS = 13
-local MOST_BYTES = 256 << 10
+local MOST_BYTES = 256 * 1024
 -- A committed script is read only for the scripts that it runs in turn.
-local MOST_COMMITTED_BYTES = 16 << 10
+local MOST_COMMITTED_BYTES = 16 * 1024
 local SHELLS = { sh = true, bash = true, zsh = true, dash = true, source = true, ["."] = true }
 
 local function call(budget, host_call, ...)
@@ -23,7 +23,8 @@ local function locate(commands, budget, ctx)
       if command.script.text then
         found[command] = { path = file, new = 1, size = #command.script.text }
       else
-        selections[#selections + 1], owners[#selections + 1] = { path = file, follow = true, recursive = false }, command
+        selections[#selections + 1], owners[#selections + 1] =
+          { path = file, follow = true, recursive = false }, command
       end
     end
   end
@@ -55,7 +56,8 @@ local function read(command, facts, budget, ctx)
   end
   -- Other parts of a Makefile or a package.json may have changed.
   local committed = call(budget, ctx.read, facts.path, { committed = true }).text
-  return line, committed and shell.script(script, facts.path, committed, ctx.home, ctx.project.root).source == line.source
+  return line,
+    committed and shell.script(script, facts.path, committed, ctx.home, ctx.project.root).source == line.source
 end
 
 local function expand(commands, is_trusted, into, budget, ctx)
