@@ -52,7 +52,7 @@ local function by_rules(commands, line, skipped, ctx)
   end
   for _, gap in ipairs(line.unresolved) do
     if not is_trusted(gap.from) then
-      question = question or rules.ask(gap.message .. ". Write the commands out plainly.", "shell.unclear")
+      question = question or rules.ask(gap.message .. ". Write the commands out plainly.", "code.unclear")
     end
   end
   return question

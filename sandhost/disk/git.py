@@ -67,7 +67,7 @@ class Repository:
 
     def is_ignored(self, path: str) -> bool:
         """A folder's path ends in a slash."""
-        return self.is_readable and bool(self.git.path_is_ignored(path))
+        return self.is_readable and bool(self.git.path_is_ignored(_for_patterns(path)))
 
     def is_as_committed(self, path: str, found: os.stat_result, blob: pygit2.Object) -> bool:
         full = f"{self.root}/{path}"
@@ -91,7 +91,7 @@ class Repository:
         """Whether git stores other bytes than the file has, as with CRLF or LFS."""
         config = self.git.config
         is_crlf = "core.autocrlf" in config and config["core.autocrlf"] != "false"
-        return is_crlf or any(self.git.get_attr(path, name) for name in _CONVERSIONS)
+        return is_crlf or any(self.git.get_attr(_for_patterns(path), name) for name in _CONVERSIONS)
 
     def changes(self, untracked: bool = False, ignored: bool = False) -> dict[str, set[GitState]]:
         """As `git status` lists them. An untracked or ignored folder is one entry, which ends in a slash."""
@@ -123,6 +123,11 @@ class Repository:
         config = self.git.config
         recurses = is_asked or ("submodule.recurse" in config and config.get_bool("submodule.recurse"))
         return self.git.listall_submodules() if recurses else []
+
+
+def _for_patterns(path: str) -> str:
+    """pygit2 matches only UTF-8, and no pattern but a wildcard would match the other bytes anyway."""
+    return path.encode(errors="replace").decode()
 
 
 def _paths(diff: pygit2.Diff) -> Iterator[str]:

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import os
 import subprocess
+from pathlib import Path
 
 from sandhost import Event
 from tests.support.home import sandhost
@@ -52,9 +53,27 @@ class Project:
             self.path(name).parent.mkdir(parents=True, exist_ok=True)
             self.path(name).write_text(f"{note} {name!a}\n" if text is None else text)
 
+    def is_free(self, name):
+        """Whether a file can be made there, with none lost."""
+        path = self.path(name)
+        return not os.path.lexists(path) and all(each.is_dir() or not os.path.lexists(each) for each in path.parents)
+
+    def snapshot(self, folder="."):
+        """By path: the mode, and the content or a link's target."""
+        top, found = self.path(folder), {}
+        for above, folders, files in os.walk(top):
+            for path in (Path(above, name) for name in folders + files):
+                content = (
+                    os.readlink(bytes(path)) if path.is_symlink() else path.read_bytes() if path.is_file() else b""
+                )
+                found[str(path.relative_to(top))] = path.lstat().st_mode, content
+            folders[:] = set(folders) - {".git"}
+        return dict(sorted(found.items()))
+
     def shell(self, line, check=True):
         """Really runs it, in the scratch folder."""
         environment = {"PATH": os.environ["PATH"], "HOME": str(self.home), **_GIT}
+        environment["GIT_CEILING_DIRECTORIES"] = str(self.home)
         done = subprocess.run(["bash", "-c", line], cwd=self.root, env=environment, capture_output=True, input=b"")
         assert not (check and done.returncode), done.stderr
         return os.fsdecode(done.stdout)

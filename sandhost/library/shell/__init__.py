@@ -21,10 +21,16 @@ _UNCERTAIN_NAME = re.compile(rf"[{UNKNOWN}*?]|\[.+\]")
 def parse(
     line: str, cwd: str | None = None, home: str | None = None, root: str | None = None, language: str | None = None
 ) -> dict[str, Any]:
-    text, shell = line.replace("\0", ""), Shell(cwd or SOMEWHERE, home or SOME_HOME, root)
-    return _follow(
-        lambda walker: walker.powershell(text, shell) if language == "powershell" else walker.script(text, shell, None)
-    )
+    text = line.replace("\0", "")
+
+    def run(walker: Walker) -> None:
+        if language != "powershell":
+            walker.script(text, Shell(cwd or SOMEWHERE, home or SOME_HOME, root), None)
+        # Some agents give PowerShell to a tool that is named for bash.
+        if language == "powershell" or walker.programs.met_a_cmdlet:
+            walker.powershell(text, Shell(cwd or SOMEWHERE, home or SOME_HOME, root))
+
+    return _follow(run)
 
 
 def parse_script(

@@ -14,6 +14,7 @@ local REWRITERS = rules.set "sed perl ruby yq sort truncate ed ex"
 local UNPACKERS = rules.set "tar unzip expand-archive"
 -- These put a new file in the place of a link. The others write through it.
 local RENAMERS = rules.set "mv ln git install rsync"
+local NO_FILES = rules.set "/dev /proc /sys"
 local UNCOMMITTED = { "staged", "unstaged", "untracked" }
 
 local function is_redirected(command, file)
@@ -34,7 +35,7 @@ end
 local of_access = {}
 
 function of_access.delete(file, command, selection)
-  selection.recursive, selection.follow = file.recursive or file.by_tool, command.name == "shred"
+  selection.recursive, selection.follow = file.recursive or file.by_tool or false, command.name == "shred"
   return { effect = "delete", rule = "files.delete", verb = "delete" }
 end
 
@@ -62,13 +63,12 @@ end
 
 local function of_file(file, command)
   local read = of_access[file.access]
-  if not read or file.path:find("^/dev/") and not file.path:find("^/dev/shm/") or file.path:find("^/…") then
-    return
-  end
+  if not read or NO_FILES[file.path:match("^/[^/]*")] and not file.path:find("^/dev/shm/") then return end
   if (command.copy or command.name == "git") and not is_redirected(command, file) then
     -- `of_copy` or git_risks.lua knows better, unless the source or the target is /dev/null.
     if file.access ~= "empty" and not (file.access == "delete" and command.name == "mv") then return end
   end
+  if file.path:find("^/…") then return end
   local selection = { path = file.exact or file.path, follow = true, recursive = false }
   local risk = read(file, command, selection)
   if not risk or not file.known and risk.effect == "delete" then return end
