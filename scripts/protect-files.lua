@@ -112,11 +112,13 @@ local function is_fixture(file, access, ctx)
   return facts and facts.committed and not (facts.before or facts.changed or facts.new or facts.leftover)
 end
 
-local function is_secret(file, access, ctx)
-  if not keys.is_secret(file, access, ctx) then return false end
-  -- An agent may set up a trial of its own in a temporary folder.
-  local sets_up = (access == "write" or access == "edit") and require("lib.guard.places").is_temporary(file, ctx)
-  return not (sets_up or is_fixture(file, access, ctx))
+-- An agent may set up a trial project of its own in a temporary folder, and read back the `.env` that it has written.
+local function is_in_a_trial(file, access, written, ctx)
+  local places, folder = require "lib.guard.places", file:match("^(.-)/%.[^/]+")
+  local holds_project = folder and (folder == ctx.project.root or places.inside(folder, ctx.project.root or ""))
+  if holds_project or not places.is_temporary(folder or file, ctx) then return false end
+  written[file] = written[file] or access == "write"
+  return written[file] or access == "edit"
 end
 
 local function judge_files(named, ctx)
@@ -130,15 +132,18 @@ local function judge_files(named, ctx)
   local suspects = set_of(path.covered(BUILT_IN, paths, { home = ctx.home }))
   local roles = changed[1] and agents.roles(changed) or {}
 
+  local written = {}
+
   local function objection(file, name, access)
-    if is_protected(file) or suspects[name] and is_secret(name, access, ctx) or is_undo_store(name, ctx) then
+    local is_known = (suspects[name] or roles[name]) and not is_in_a_trial(name, access, written, ctx)
+    local is_secret = is_known and keys.is_secret(name, access, ctx) and not is_fixture(name, access, ctx)
+    if is_protected(file) or is_secret or is_undo_store(name, ctx) then
       return " is protected, as it may hold secrets. Use an example file, or ask the user.", "protect.secret"
     elseif access == "read" then
       return nil
     elseif
-      roles[name] == "file"
-      or roles[name] == "folder" and TAKES_AWAY[access]
-      or suspects[name] and path.glob(OWN_SETTINGS, name, ctx.home)
+      is_known
+        and (roles[name] == "file" or roles[name] and TAKES_AWAY[access] or path.glob(OWN_SETTINGS, name, ctx.home))
       or is_hosts_own(name, access, ctx)
     then
       return " controls this agent's guards, so only the user may change it.", "protect.guards"

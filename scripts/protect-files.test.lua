@@ -3,6 +3,11 @@ local function file(kind, path)
 end
 
 local cases = {
+  { command = "cd /tmp/trial && echo A=1 > .env && cat .env", expect = "continue" },
+  { command = "cat /tmp/trial/.env", expect = "block", rule = "protect.secret" },
+  { command = "echo {} > /tmp/trial/.claude/settings.json", expect = "continue" },
+  { command = "echo {} > /tmp/trial/.claude/settings.json", cwd = "/tmp/trial/app", rule = "protect.guards" },
+  { command = "cat notes", inspect = { notes = { real = "/home/user/.ssh/id_rsa" } }, reason = "leads to" },
   { tool = file("read", ".env"), expect = "block", reason = "example file" },
   { tool = file("read", "src/../.ENV.local"), expect = "block" },
   { tool = file("read", ".env.example"), expect = "continue" },

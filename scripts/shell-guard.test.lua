@@ -1,4 +1,10 @@
 local cases = {
+  { command = "rm notes.md", inspect = { ["notes.md"] = { before = 1 } }, expect = "block", rule = "files.delete" },
+  { command = "rm -rf src", inspect = { src = { committed = 9 } }, expect = "continue" },
+  { command = "rm -rf trial", inspect = { trial = { new = 2 } }, expect = "continue", sent = "keep /home/user" },
+  { command = "rm a", inspect = { a = { new = 1 } }, keep = { a = "the disk is full" }, rule = "files.no-copy" },
+  { command = "cp app.py app.py.bak; git checkout app.py", expect = "continue" },
+  { command = "cd /tmp/trial && git checkout -f main", expect = "continue" },
   { command = "git reset --hard", expect = "block", reason = "git stash" },
   { command = "git branch -D old", config = { allow = { "git branch -D" } }, expect = "continue" },
   { command = "git branch -D old; rm -r src", config = { allow = { "git branch -D" } }, expect = "block" },

@@ -19,7 +19,6 @@ FAILURES = (pygit2.GitError, KeyError, ValueError)
 _MOST_HASHED = 2000
 _MOST_HASHED_BYTES = 32 * MIB
 _CONVERSIONS = ("filter", "text", "eol", "ident", "working-tree-encoding")
-_STATES: dict[DeltaStatus, GitState] = {DeltaStatus.UNTRACKED: "untracked", DeltaStatus.IGNORED: "ignored"}
 
 # git distrusts another user's repository because it would run its programs.
 pygit2.option(Option.SET_OWNER_VALIDATION, False)
@@ -40,7 +39,7 @@ class Repository:
         self.root = root
         self._head_file = head_file
         self._hashed = self._hashed_bytes = 0
-        self._changes: dict[tuple[bool, bool], dict[str, set[GitState]]] = {}
+        self._changes: dict[bool, dict[str, set[GitState]]] = {}
 
     @property
     def branch(self) -> str | None:
@@ -93,30 +92,34 @@ class Repository:
         is_crlf = "core.autocrlf" in config and config["core.autocrlf"] != "false"
         return is_crlf or any(self.git.get_attr(_for_patterns(path), name) for name in _CONVERSIONS)
 
-    def changes(self, untracked: bool = False, ignored: bool = False) -> dict[str, set[GitState]]:
-        """As `git status` lists them. An untracked or ignored folder is one entry, which ends in a slash."""
-        if (untracked, ignored) not in self._changes:
-            index, changes = self.git.index, dict[str, set[GitState]]()
-            index.read(False)
+    def changes(self, untracked: bool = False) -> dict[str, set[GitState]]:
+        """As `git status` lists them. An untracked folder is one entry, which ends in a slash."""
+        if untracked not in self._changes:
+            index, head = self.index, self.tree("HEAD")
             flags = DiffOption.IGNORE_SUBMODULES | DiffOption.INCLUDE_TYPECHANGE
-            head = self.tree("HEAD")
-            for path in _paths(index.diff_to_tree(head, flags)) if head is not None else (each.path for each in index):
-                changes[path] = {"staged"}
-            flags |= DiffOption.INCLUDE_UNTRACKED * untracked | DiffOption.INCLUDE_IGNORED * ignored
-            # Or a folder with only ignored files would be searched to its end.
-            flags |= DiffOption.ENABLE_FAST_UNTRACKED_DIRS
-            for delta in index.diff_to_workdir(DiffOption(flags)).deltas:
-                changes.setdefault(os.fsdecode(delta.new_file.raw_path), set()).add(
-                    _STATES.get(delta.status, "unstaged")
-                )
-            self._changes[untracked, ignored] = changes
-        return self._changes[untracked, ignored]
+            staged = (
+                (each.path for each in index) if head is None else map(_path, index.diff_to_tree(head, flags).deltas)
+            )
+            changes: dict[str, set[GitState]] = {path: {"staged"} for path in staged}
+            if untracked:
+                # Without the second, a folder with only ignored files would be searched to its end.
+                flags |= DiffOption.INCLUDE_UNTRACKED | DiffOption.ENABLE_FAST_UNTRACKED_DIRS
+            for delta in index.diff_to_workdir(flags).deltas:
+                state: GitState = "untracked" if delta.status == DeltaStatus.UNTRACKED else "unstaged"
+                changes.setdefault(_path(delta), set()).add(state)
+            self._changes[untracked] = changes
+        return self._changes[untracked]
+
+    @cached_property
+    def index(self) -> pygit2.Index:
+        self.git.index.read(False)
+        return self.git.index
 
     def added_in(self, tree: pygit2.Tree) -> Iterator[str]:
         """The paths that `tree` has and HEAD lacks. Checking it out writes over whatever is there."""
         head = self.tree("HEAD")
         diff = tree.diff_to_tree(swap=True) if head is None else head.diff_to_tree(tree)
-        return (os.fsdecode(delta.new_file.raw_path) for delta in diff.deltas if delta.status == DeltaStatus.ADDED)
+        return (_path(delta) for delta in diff.deltas if delta.status == DeltaStatus.ADDED)
 
     def submodules(self, is_asked: bool) -> list[str]:
         """Those that a checkout reaches into."""
@@ -130,8 +133,8 @@ def _for_patterns(path: str) -> str:
     return path.encode(errors="replace").decode()
 
 
-def _paths(diff: pygit2.Diff) -> Iterator[str]:
-    return (os.fsdecode(delta.new_file.raw_path) for delta in diff.deltas)
+def _path(delta: pygit2.DiffDelta) -> str:
+    return os.fsdecode(delta.new_file.raw_path)
 
 
 def child(tree: pygit2.Tree | None, name: str) -> pygit2.Object | None:

@@ -196,10 +196,18 @@ class _Inspection:
             if os.path.isdir(path) and not os.path.islink(path):
                 # `git clean` leaves another repository alone, unless it is forced twice.
                 return selection.submodules or not os.path.lexists(f"{path}/.git")
-            return _is_named(spec, path) and ("ignored" if folder.ignores(name) else "untracked") in states
+            if not _is_named(spec, path) or path[len(repository.root) + 1 :] in repository.index:
+                return False
+            return ("ignored" if folder.ignores(name) else "untracked") in states
 
-        lists_others = bool(states & {"untracked", "ignored"})
-        for path, found in repository.changes(lists_others, "ignored" in states).items():
+        # libgit2 leaves out the ignored files of a folder that has tracked ones too.
+        if "ignored" in states:
+            start = repository.root if has_wildcard(spec) else spec
+            if os.path.isdir(start) or wanted(self._survey.folders.at(os.path.dirname(start)), os.path.basename(start)):
+                self._take(start, True, lambda folder, name: name != ".git" and wanted(folder, name))
+        lists_untracked = "untracked" in states and "ignored" not in states
+        changes = repository.changes(lists_untracked) if lists_untracked or states & {"staged", "unstaged"} else {}
+        for path, found in changes.items():
             full = f"{repository.root}/{path.rstrip('/')}"
             if path.endswith("/"):
                 reaches = _is_named(spec, full) or spec.startswith(f"{full}/") or has_wildcard(spec)

@@ -27,7 +27,7 @@ LINES = [
     *("git checkout other -- {any}", "git restore -SW {any}", "git clean -fd", "git clean -fdx {any}", "git clean -fX"),
     *("git rm -rf {any}", "git add -A", "git add -f {any}", "git reset", "git stash", "git stash pop", "rm -rf build"),
     "echo 'rm -rf {any}' > run.sh",
-    "sh run.sh",
+    *("sh run.sh", "git clean -f", "git clean -fx", "git stash -u", "git checkout-index -af", "rm -f .gitignore"),
 ]
 
 

@@ -209,6 +209,11 @@ async def test_git_discards_that_depend_on_the_index_or_another_commit(project):
     assert await wrong(made, cases) == ""
 
 
+async def test_git_clean_reaches_ignored_files_beside_tracked_ones(project):
+    made = project("data/schema.sql", "data/", "data/rows.csv")
+    assert await wrong(made, {"git.clean": ["git clean -fX", "git clean -fx"], "": ["git clean -fd"]}) == ""
+
+
 async def test_scripts_that_are_not_as_committed(project):
     makefile = "OUT := drafts\n\nall: tidy\n\ntidy:\n\t@-$(RM) -r \\\n\t  $(OUT)\n\nown:\n\trm -rf recordings\n"
     package = '{"scripts": {"own": "rm -rf drafts", "test": "sh inner.sh"%s}}'

@@ -115,7 +115,8 @@ function readers.clean(command)
   return {
     states = has(command, "-X") and { "ignored" } or { "untracked", has(command, "-x") and "ignored" or nil },
     pathspecs = command.operands[2] and operands(command, 2) or { "." },
-    recursive = has(command, "-d") or command.operands[2] ~= nil,
+    -- For ignored files, git goes into some folders unasked.
+    recursive = has(command, "-d -x -X") or command.operands[2] ~= nil,
     -- With -X, a pattern adds to what goes.
     exclude = not has(command, "-X") and exclude or nil,
     submodules = forces > 1,
