@@ -16,9 +16,15 @@ from sandhost.util.files import stamp
 FAILURES = (pygit2.GitError, KeyError, ValueError)
 
 # A file is compared by its content, which also sees through `--assume-unchanged`. Past these, the index is trusted.
-_MOST_HASHED = 2000
+_MOST_HASHED = 10_000
 _MOST_HASHED_BYTES = 32 * MIB
 _CONVERSIONS = ("filter", "text", "eol", "ident", "working-tree-encoding")
+_MOST_SINGLE_LOOKS = 16
+_STATES: dict[GitState, FileStatus] = {
+    "staged": FileStatus.INDEX_NEW | FileStatus.INDEX_MODIFIED | FileStatus.INDEX_DELETED | FileStatus.INDEX_TYPECHANGE,
+    "unstaged": FileStatus.WT_MODIFIED | FileStatus.WT_TYPECHANGE | FileStatus.CONFLICTED,
+    "untracked": FileStatus.WT_NEW,
+}
 
 # git distrusts another user's repository because it would run its programs.
 pygit2.option(Option.SET_OWNER_VALIDATION, False)
@@ -38,7 +44,7 @@ class Repository:
     def __init__(self, root: str, head_file: str) -> None:
         self.root = root
         self._head_file = head_file
-        self._hashed = self._hashed_bytes = 0
+        self._hashed = self._hashed_bytes = self._looks = 0
         self._changes: dict[bool, dict[str, set[GitState]]] = {}
 
     @property
@@ -98,7 +104,9 @@ class Repository:
             index, head = self.index, self.tree("HEAD")
             flags = DiffOption.IGNORE_SUBMODULES | DiffOption.INCLUDE_TYPECHANGE
             staged = (
-                (each.path for each in index) if head is None else map(_path, index.diff_to_tree(head, flags).deltas)
+                (str(each.path) for each in index)
+                if head is None
+                else map(_path, index.diff_to_tree(head, flags).deltas)
             )
             changes: dict[str, set[GitState]] = {path: {"staged"} for path in staged}
             if untracked:
@@ -110,10 +118,20 @@ class Repository:
             self._changes[untracked] = changes
         return self._changes[untracked]
 
+    def changes_of(self, path: str) -> dict[str, set[GitState]] | None:
+        """`changes` for just one file, which is quicker for the first few."""
+        self._looks += 1
+        try:
+            status = self.git.status_file(path) if self._looks <= _MOST_SINGLE_LOOKS else None
+        except FAILURES:
+            return None
+        return None if status is None else {path: {state for state, flags in _STATES.items() if status & flags}}
+
     @cached_property
     def index(self) -> pygit2.Index:
-        self.git.index.read(False)
-        return self.git.index
+        index: pygit2.Index = self.git.index
+        index.read(False)
+        return index
 
     def added_in(self, tree: pygit2.Tree) -> Iterator[str]:
         """The paths that `tree` has and HEAD lacks. Checking it out writes over whatever is there."""

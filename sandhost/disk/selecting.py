@@ -15,8 +15,8 @@ from sandhost.util.text import one_line
 
 _MOST_LINKED = 64
 
-# Takes a folder and a name in it.
-_Filter = Callable[[Folder, str], bool]
+# Takes a folder, a name in it, and whether that is a folder too.
+_Filter = Callable[[Folder, str, bool], bool]
 
 
 def _lstat(path: str) -> os.stat_result | None:
@@ -132,9 +132,12 @@ class _Inspection:
             if folder.is_repository and not (wanted or excludes):
                 with_history = with_history or os.path.isdir(f"{folder.path}.git")
             for entry in entries(folder.path):
-                if (wanted and not wanted(folder, entry.name)) or (excludes and self._is_excluded(entry.path)):
+                is_folder = entry.is_dir(follow_symlinks=False)
+                if (wanted and not wanted(folder, entry.name, is_folder)) or (
+                    excludes and self._is_excluded(entry.path)
+                ):
                     continue
-                if entry.is_dir(follow_symlinks=False):
+                if is_folder:
                     waiting.append((survey.folders.inside(folder, entry.name), with_history))
                 elif found := _lstat(entry.path):
                     tally.add(folder, entry.name, found, with_history)
@@ -151,12 +154,12 @@ class _Inspection:
                     self._take(real, True, self._compared(real, source))
                 elif not os.path.lexists(source):
                     # It is on another machine, or the same line makes it.
-                    self._take(real, True, lambda _, name: selection.extra or name != ".git")
+                    self._take(real, True, lambda _, name, __: selection.extra or name != ".git")
                 elif not selection.extra:
                     self._take(real, False)
 
     def _compared(self, target: str, source: str) -> _Filter:
-        def wanted(folder: Folder, name: str) -> bool:
+        def wanted(folder: Folder, name: str, is_folder: bool) -> bool:
             path = folder.path + name
             twin = f"{source}/{path[len(target) :]}"
             if not self._selection.extra:
@@ -164,7 +167,7 @@ class _Inspection:
                 if self._selection.follow and os.path.islink(path) and os.path.isfile(twin):
                     self._take(os.path.realpath(path), False)
                 return os.path.lexists(twin)
-            return not os.path.lexists(twin) or (os.path.isdir(path) and not os.path.islink(path))
+            return is_folder or not os.path.lexists(twin)
 
         return wanted
 
@@ -191,27 +194,32 @@ class _Inspection:
     def _changed(self, repository: git.Repository, spec: str, states: set[GitState]) -> None:
         selection = self._selection
 
-        def wanted(folder: Folder, name: str) -> bool:
+        def wanted(folder: Folder, name: str, is_folder: bool) -> bool:
             path = folder.path + name
-            if os.path.isdir(path) and not os.path.islink(path):
+            if is_folder:
                 # `git clean` leaves another repository alone, unless it is forced twice.
-                return selection.submodules or not os.path.lexists(f"{path}/.git")
-            if not _is_named(spec, path) or path[len(repository.root) + 1 :] in repository.index:
+                is_own = name == ".git" and folder.path == f"{repository.root}/"
+                return not is_own and (selection.submodules or not os.path.lexists(f"{path}/.git"))
+            if path[len(repository.root) + 1 :] in repository.index or not _is_named(spec, path):
                 return False
             return ("ignored" if folder.ignores(name) else "untracked") in states
 
         # libgit2 leaves out the ignored files of a folder that has tracked ones too.
         if "ignored" in states:
             start = repository.root if has_wildcard(spec) else spec
-            if os.path.isdir(start) or wanted(self._survey.folders.at(os.path.dirname(start)), os.path.basename(start)):
-                self._take(start, True, lambda folder, name: name != ".git" and wanted(folder, name))
-        lists_untracked = "untracked" in states and "ignored" not in states
-        changes = repository.changes(lists_untracked) if lists_untracked or states & {"staged", "unstaged"} else {}
-        for path, found in changes.items():
+            if os.path.isdir(start) or wanted(
+                self._survey.folders.at(os.path.dirname(start)), os.path.basename(start), False
+            ):
+                self._take(start, True, wanted)
+        for path, found in _changes(repository, spec, states).items():
             full = f"{repository.root}/{path.rstrip('/')}"
             if path.endswith("/"):
                 reaches = _is_named(spec, full) or spec.startswith(f"{full}/") or has_wildcard(spec)
-                if reaches and selection.recursive and wanted(self._survey.folders.at(repository.root), path[:-1]):
+                if (
+                    reaches
+                    and selection.recursive
+                    and wanted(self._survey.folders.at(repository.root), path[:-1], True)
+                ):
                     self._take(full, True, wanted)
             elif found & states and _is_named(spec, full):
                 # git removes a folder that stands where a file of its own was.
@@ -221,6 +229,14 @@ class _Inspection:
             inner = self._survey.folders.at(located(f"{repository.root}/{path}", True))
             if inner.repository and inner.is_repository and _is_named(spec, inner.repository.root):
                 self._changed(inner.repository, inner.repository.root, states)
+
+
+def _changes(repository: git.Repository, spec: str, states: set[GitState]) -> dict[str, set[GitState]]:
+    untracked = "untracked" in states and "ignored" not in states
+    if not (untracked or states & {"staged", "unstaged"}):
+        return {}
+    is_file = os.path.isfile(spec) and not has_wildcard(spec)
+    return (is_file and repository.changes_of(spec[len(repository.root) + 1 :])) or repository.changes(untracked)
 
 
 def _is_named(spec: str, path: str) -> bool:
