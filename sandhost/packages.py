@@ -18,6 +18,7 @@ _NEEDED = {
     "msgspec": "msgspec:Struct",
     "platformdirs": "platformdirs:user_config_path",
     "psutil": "psutil:Process",
+    "pyahocorasick": "ahocorasick:Automaton",
     "pygit2": "pygit2:Repository",
     "starlark-pyo3": "starlark:Module",
     "tomlkit": "tomlkit:parse",

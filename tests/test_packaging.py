@@ -46,7 +46,7 @@ async def test_an_installed_copy_guards_a_hydra_session(source, tmp_path, home, 
     call(venv / "bin/sandhost", "new", "mine", cwd=tmp_path)
     call(venv / "bin/sandhost", "test", "mine", "budget", cwd=tmp_path)
     await standin.start(program=[venv / "bin/sandhost"])
-    assert (await (await standin.chat()).play(run("rm -rf src"), run("make")))["outcomes"] == [
+    assert (await (await standin.chat()).play(run("git push --force"), run("make")))["outcomes"] == [
         "no-once",
         "yes-always",
     ]

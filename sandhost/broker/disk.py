@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 
 from sandhost.broker.call import BrokeredCall, unavailable
+from sandhost.detection import mask_secrets
 from sandhost.disk import messages
 from sandhost.disk.messages import Finding, Reply, Request, Selection, Session
 from sandhost.disk.service import Disk
 from sandhost.errors import BadInput, PolicyFault
 from sandhost.library.globs import escaped, names_file
 from sandhost.library.path import contains, normalise
-from sandhost.library.secrets import mask_secrets
 from sandhost.model.decisions import Decision
 from sandhost.model.host_calls import ANY_FILE
 from sandhost.util.jsonio import Json, as_object

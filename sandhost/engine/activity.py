@@ -8,7 +8,7 @@ from sandhost.model.events import Event
 from sandhost.util.jsonio import as_object
 
 # Linux stamps files by CLOCK_REALTIME_COARSE, which is up to a few milliseconds behind.
-_FILE_CLOCK = 5 if sys.platform == "linux" else time.CLOCK_REALTIME
+FILE_CLOCK = 5 if sys.platform == "linux" else time.CLOCK_REALTIME
 # For what a call sets off, such as a formatter.
 _AFTERMATH_SECONDS = 2.0
 # An agent that only announces a call does not wait for sandhost.
@@ -29,11 +29,11 @@ class Activity:
         # In order, each a start and an end. The last has no end while a call runs.
         self.spans: list[list[float]] = []
         self._running: set[str] = set()
-        self._turn_began = time.clock_gettime(_FILE_CLOCK)
+        self._turn_began = time.clock_gettime(FILE_CLOCK)
 
     def note(self, hook: str, event: Event) -> bool:
         """Takes an event that was not blocked. True if the spans should now be stored."""
-        now, spans = time.clock_gettime(_FILE_CLOCK), self.spans
+        now, spans = time.clock_gettime(FILE_CLOCK), self.spans
         if hook in _ENDS_ALL:
             self._turn_began = now
             if self._running:
@@ -63,5 +63,5 @@ class Activity:
         return [[start, lost if end == math.inf else end] for start, end in self.spans]
 
     def restore(self, stored: list[list[float]]) -> None:
-        until = self.spans[0][0] if self.spans else time.clock_gettime(_FILE_CLOCK)
+        until = self.spans[0][0] if self.spans else time.clock_gettime(FILE_CLOCK)
         self.spans[:0] = [[start, min(end, until)] for start, end in stored if start < until]

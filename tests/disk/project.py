@@ -4,9 +4,11 @@ import asyncio
 import itertools
 import os
 import subprocess
+import time
 from pathlib import Path
 
 from sandhost import Event
+from sandhost.engine.activity import FILE_CLOCK
 from tests.support.home import sandhost
 
 GUARDS = {name: {"enabled": True} for name in ("shell-guard", "protect-files")}
@@ -80,7 +82,9 @@ class Project:
 
     async def tick(self):
         """Of the clock by which files are stamped."""
-        await asyncio.sleep(0.011)
+        now = time.time()
+        while time.clock_gettime(FILE_CLOCK) <= now:
+            await asyncio.sleep(0.002)
 
     async def send(self, hook, payload=None, cwd="."):
         if not self._has_started:

@@ -117,6 +117,7 @@ class Programs:
             return self._interpreter(command, environment)
         if follow := _FOLLOWERS.get(program):
             return follow(self, command, shell if program in ("eval", "source", "trap") else environment)
+        self.met_a_cmdlet |= not command.via and command.name.lower() in TELLTALES
         files = cmd.deleted_by(command, shell.home) if cmd.deletes(command) else files_of(command)
         if files and files[0].access == "use" and (output := self._unknown(command, files, environment)):
             return output
@@ -129,7 +130,6 @@ class Programs:
 
     def _unknown(self, command: Command, files: list[File], shell: Shell) -> Word | None:
         """A program that has no table. Returns what it prints, if it seems to run another."""
-        self.met_a_cmdlet |= not command.via and command.name.lower() in TELLTALES
         if not (found := embedded.behind_unknown(command)):
             return None
         start, words = found

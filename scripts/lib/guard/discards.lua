@@ -45,6 +45,7 @@ end
 function readers.checkout(command)
   local first, second, is_forced = command.operands[2], command.operands[3], has(command, "-f --force")
   if has(command, "-p --patch") then return end
+  if has(command, "--pathspec-from-file") then return everything(first, "block") end
   if has(command, "-b -B --orphan -t --track --detach") or not first then
     return is_forced and everything(first, "block")
   end
