@@ -146,6 +146,8 @@ def main() -> None:
     signals = _signal_pipe()
     try:
         os.chdir(folder)
+        # The resident host keeps its own files private. A task's are as open as the project is.
+        os.umask(~os.stat(".").st_mode & 0o077 | 0o002)
         task = _Task(*command)
     except OSError as error:
         host.write(bytes(PID_BYTES) + marshal.dumps(("not started", error.errno)))

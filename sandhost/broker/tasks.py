@@ -132,7 +132,7 @@ def _read_files(given: Any) -> list[str]:
     # In Lua an empty list is an empty table.
     if given is None or given == {}:
         return []
-    if not isinstance(given, list) or not all(isinstance(path, (str, bytes)) for path in given):
+    if not isinstance(given, list | tuple) or not all(isinstance(path, str | bytes | os.PathLike) for path in given):
         raise BadInput("the files must be a list of paths")
     if len(given) > _MOST_FILES:
         raise BadInput(f"a task takes at most {_MOST_FILES} files")

@@ -1,9 +1,6 @@
 """Commands that show and change which policies run, and with what rights."""
 
 import contextlib
-import os
-import sys
-from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -14,7 +11,6 @@ from sandhost.util.text import unknown
 
 if TYPE_CHECKING:
     from sandhost.config.entry import Entry
-    from sandhost.config.tasks import Task
     from sandhost.home import Home
 
 
@@ -70,6 +66,7 @@ def list_policies(as_json: bool) -> None:
     expect_policies()
     import msgspec
 
+    from sandhost.cli.granting import tasks_here
     from sandhost.config.finders import InstalledFinder
     from sandhost.config.lock import read_lock
     from sandhost.config.projects import project_rosters
@@ -139,6 +136,7 @@ def list_policies(as_json: bool) -> None:
 def enable(names: tuple[str, ...], grants: bool) -> None:
     """Switch policies on, and show what they still need."""
     expect_policies()
+    from sandhost.cli.granting import settle_needs
     from sandhost.config.edit import policy_table
 
     shown: set[str] = set()
@@ -150,40 +148,7 @@ def enable(names: tuple[str, ...], grants: bool) -> None:
                 # An own policy is on unless switched off. `enabled = true` would make deleting its file a fault.
                 del table["enabled"]
         say(f"{entry.name} is on")
-        _settle_needs(home, entry, grants, shown)
-
-
-def _settle_needs(home: "Home", entry: "Entry", grants: bool, shown: set[str]) -> None:
-    """`shown` has the tasks whose lines have been printed, as a table that is pasted twice breaks the file."""
-    from sandhost.model.host_calls import WILDCARDS
-    from sandhost.policies.inspection import inspect
-    from sandhost.policies.needs import Needs
-    from sandhost.policies.policy import LoadedPolicy
-
-    (policy,) = run_async(inspect([entry]))
-    if not isinstance(policy, LoadedPolicy):
-        say(f"It does not load: {policy.problem}", error=True)
-        return
-    needs = Needs(policy, tasks_here(home))
-    needs.tasks = [name for name in needs.tasks if name not in shown]
-    shown.update(needs.tasks)
-    for line in (*needs.config_lines(home.config), *needs.grant_lines()):
-        say(line)
-    if needs.grants:
-        is_asked = not grants and sys.stdin.isatty() and sys.stdout.isatty()
-        if WILDCARDS.isdisjoint(needs.grants) and (grants or (is_asked and click.confirm("Grant that now?"))):
-            _add_grants(home, entry, needs.grants)
-        else:
-            say("To grant that, run:")
-            say(f"    {needs.grant_command}")
-
-
-def tasks_here(home: "Home") -> Mapping[str, "Task"]:
-    """Those of the project that the command is run in."""
-    from sandhost.config.schema import read_config
-    from sandhost.util.repository import project_root
-
-    return read_config(home.config).tasks_of(project_root(os.getcwd(), os.path.expanduser("~")))
+        settle_needs(home, entry, grants, shown)
 
 
 @click.command()
@@ -206,6 +171,7 @@ def grant(name: str, permissions: tuple[str, ...]) -> None:
 
     A policy holds only those that it also asks for. An added or a project policy holds them until its code changes.
     """
+    from sandhost.cli.granting import add_grants, tasks_here
     from sandhost.model.permissions import check_permission, covers
     from sandhost.policies.inspection import inspect
     from sandhost.policies.needs import task_notes
@@ -213,29 +179,13 @@ def grant(name: str, permissions: tuple[str, ...]) -> None:
     for permission in permissions:
         check_permission(permission)
     home, entry = _find(name)
-    _add_grants(home, entry, permissions)
+    add_grants(home, entry, permissions)
     for note in task_notes(permissions, tasks_here(home)):
         say(note)
     (policy,) = run_async(inspect([entry]))
     for permission in () if policy.problem else permissions:
         if not any(covers(asked, permission) or covers(permission, asked) for asked in policy.permissions.asked):
             say(f'It holds "{permission}" only once it asks for that in its `permissions`.', error=True)
-
-
-def _add_grants(home: "Home", entry: "Entry", permissions: Sequence[str]) -> None:
-    from sandhost.config.edit import policy_table
-    from sandhost.policies.sources import read_version
-
-    digest = read_version(entry).digest if entry.is_foreign else None
-    with policy_table(home, entry.name) as table:
-        if table.get("granted_to") != digest:
-            # Those were for other code.
-            table["grants"] = []
-            table.pop("granted_to", None)
-            table.update({"granted_to": digest} if digest else {})
-        table.setdefault("grants", [])
-        table["grants"].extend(new for new in dict.fromkeys(permissions) if new not in table["grants"])
-    say(f"{entry.name} is granted: {', '.join(table['grants'])}")
 
 
 @click.command()

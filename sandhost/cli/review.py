@@ -11,7 +11,7 @@ import click
 
 from sandhost.cli.author import run_tests, tests_in
 from sandhost.cli.common import run_async, say
-from sandhost.cli.manage import tasks_here
+from sandhost.cli.granting import tasks_here
 from sandhost.config.entry import Entry
 from sandhost.config.lock import Pin, read_lock
 from sandhost.config.schema import Config, PolicySettings, read_config

@@ -13,7 +13,7 @@ from sandhost.config.entry import Entry, Incomplete, PolicyFinder
 from sandhost.config.folder import ConfigWarning, policy_files, strays, watched_files
 from sandhost.config.lock import read_lock
 from sandhost.config.projects import is_project_name
-from sandhost.config.schema import Config, PolicySettings, settings_from
+from sandhost.config.schema import DEFAULT_GUARDS, Config, PolicySettings, settings_from
 from sandhost.errors import BadInput
 from sandhost.home import Home, hydra_policy_file
 from sandhost.model.permissions import check_permission
@@ -76,7 +76,9 @@ class InstalledFinder(PolicyFinder):
             else:
                 entries[path.stem] = Entry(path.stem, path, "own", config.settings(path.stem))
         for path, digest, source in pinned:
-            if twin := entries.get(path.stem):
+            twin = entries.get(path.stem)
+            # A bundled policy may be newer than the one that was added under its name.
+            if twin and (twin.origin != "bundled" or twin.name in DEFAULT_GUARDS):
                 clash = f"{twin.path}: has the same name as the policy added from {source}; remove one"
                 entries[path.stem] = twin._replace(origin="own", problem=clash)
             else:

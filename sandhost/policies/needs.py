@@ -51,6 +51,8 @@ class Needs:
         for key, setting in self.settings.items():
             yield f'It needs the setting "{key}" ({setting.description}). In {file}, under {self._table}:'
             yield f"    {self._setting_line(key, setting)}"
+            if setting.type in ("task", "tasks", "url"):
+                yield "Then run this command again, for the grant that goes with it."
         for name in self.tasks:
             yield f'It needs the task "{name}". Add it to {file}, with a command of your own:'
             yield f"    [tasks.{toml_key(name)}]"

@@ -104,6 +104,14 @@ async def test_a_task_gets_only_the_listed_variables(open_host, install, asking,
     assert (await result(host, asking("env")))["error"] == '"own-env" was not found in the agent\'s PATH'
 
 
+async def test_new_files_are_as_open_as_the_project(open_host, install, asking, project):
+    install(umask=sh("umask"))
+    host = await open_host()
+    for mode, umask in [(0o755, "0022\n"), (0o700, "0077\n"), (0o777, "0002\n")]:
+        project.chmod(mode)
+        assert (await result(host, asking("umask")))["output"] == umask
+
+
 async def test_files_stay_files_of_the_project(open_host, install, asking, project, tmp_path):
     each = {"command": ["printf", "%s\\n", "{files}"]}
     install(each=each, python=each | {"files": ["*.py", "!sub"]}, whole=sh("echo ran", files=["*.py"]))

@@ -179,6 +179,16 @@ def test_a_name_in_use_is_refused(home, repository, tmp_path, name):
     assert (list(listed()), check()["verdict"]) == (["earlier", "mine"], "continue")
 
 
+def test_an_added_policy_keeps_a_name_that_is_bundled_later(home, repository):
+    repository.write({"earlier.lua": blocking("the pack's")})
+    add(repository.folder, "--yes")
+    (path,) = home.root.glob("added/*/earlier.lua")
+    path.rename(path.with_stem("notify"))
+    for file in (home.root / "config.toml", home.root / "sandhost.lock"):
+        home.save(file, file.read_text().replace("earlier", "notify").encode())
+    assert check() == {"verdict": "block", "policy": "notify", "reason": "the pack's"}
+
+
 @pytest.mark.parametrize(
     ("files", "problem"),
     [

@@ -41,8 +41,8 @@ end
 function Listed:has(registry, name, folder, file)
   local files = { file }
   for _, usual in ipairs(USUAL_FILES[registry] or {}) do
-    files[#files + 1] = path.normalise(usual, folder)
-    files[#files + 1] = path.normalise(usual, self.ctx.project.root or folder)
+    files[#files + 1] = folder .. "/" .. usual
+    files[#files + 1] = (self.ctx.project.root or folder) .. "/" .. usual
   end
   for _, each in ipairs(files) do
     local committed = self:read(registry, each, true)
