@@ -34,16 +34,23 @@ local function repositories(ctx)
   end
 end
 
+local function is_path(file, may_look, ctx)
+  local found = may_look and #file < 4096 and ctx.granted("inspect") and ctx.inspect({ { path = file, count = false } })
+  return found and found.ok and found.paths[1].exists or file:find("%.%a+$") or file == ctx.project.root
+end
+
 -- The branch that a `checkout` or a `switch` leaves it on. False if that is none.
-local function branch_after(command, current)
+local function branch_after(command, current, is_file)
   local flags, target = command.flags, command.operands[2]
   local created = flags["-b"] or flags["-B"] or flags["--orphan"] or flags["--create"] or flags["--force-create"]
   -- Before the subcommand, these two letters are git's own options.
   local words = table.concat(command.argv, " ")
   created = created or words:match(" switch .*%f[%S]%-%a-[cC] (%S+)") or words:match(" switch .*%f[%S]%-[cC](%S+)")
   if created or has(command, "--detach -d") then return created or false end
-  local names_files = flags["--"] or command.operands[3] or target and target:find("%.%a*$") or target == "HEAD"
-  if not target or command.operands[1] == "checkout" and names_files then return current end
+  if not target or target == "HEAD" then return current end
+  if command.operands[1] == "checkout" and (flags["--"] or command.operands[3] or is_file(target)) then
+    return current
+  end
   return target == "-" and UNKNOWN or has(command, "-t --track") and target:match("/(.*)") or target
 end
 
@@ -78,13 +85,16 @@ local function judge(event, ctx)
   if type(input) == "table" and type(input.branch) == "string" and (input.message or input.commit_message) then
     return stop(input.branch, "push", ctx)
   end
-  local repository_of, question = repositories(ctx), nil
+  local repository_of, question, looks = repositories(ctx), nil, 0
   for _, command in ipairs(shell.of(event, ctx).commands) do
     local is_git = command.name == "git" and not (command.remote or rules.only_pretends(command))
     local action, branches = is_git and command.operands[1], {}
     if action == "checkout" or action == "switch" then
       local repository = repository_of(command.cwd)
-      repository.branch = branch_after(command, repository.branch)
+      repository.branch = branch_after(command, repository.branch, function(word)
+        looks = looks + 1
+        return not is_protected(word, ctx) and is_path(path.normalise(word, command.cwd), looks <= MOST_FOLDERS, ctx)
+      end)
     elseif action == "push" and not has(command, "-n") then
       branches = pushed(command, repository_of(command.cwd).branch, event.tool.command)
     elseif COMMITTING[action] and not has(command, "--abort --quit --ff-only") then

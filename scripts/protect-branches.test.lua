@@ -11,6 +11,13 @@ local cases = {
   },
   { command = "git push origin release/1", config = { branches = { "release/*" } }, expect = "block" },
   { command = "git push origin main", config = { branches = { "release/*" } }, expect = "continue" },
+  {
+    name = "a file is no branch",
+    command = "git checkout Makefile && git commit -am x",
+    project = { root = ROOT, branch = "main" },
+    inspect = { Makefile = {}, [ROOT] = { repository = ROOT, branch = "main" } },
+    expect = "block",
+  },
   { name = "detached", command = "git commit -m x && git push", expect = "continue" },
   {
     name = "a commit through an MCP server",
@@ -31,6 +38,7 @@ add("main", "block", "branches.commit", {
   "cd src && git -c user.name=a commit -am x",
   "git merge topic",
   "git cherry-pick abc",
+  "git checkout . && git commit -am x",
   "git checkout a.py && git commit -am x",
   "git checkout topic -- src && git commit -am x",
   "git commit -m x && git switch -c topic",

@@ -30,8 +30,12 @@ local function places(event, ctx)
     for _, file in ipairs(command.remote and {} or command.files) do
       if file.known or file.access ~= "use" then add(file.path, file.access, CHANGING[file.access]) end
     end
-    local commits = command.name == "git" and (command.operands[1] == "commit" or command.operands[1] == "add")
+    local action = command.name == "git" and command.operands[1]
+    local commits, folder = action == "commit" or action == "add", command.operands[#command.operands]
     local is_here = not (command.remote or command.cwd:find(UNKNOWN, 1, true))
+    if is_here and (action == "clone" or action == "init") and folder:find("^[./]") then
+      add(path.normalise(folder, command.cwd), "use", true)
+    end
     if is_here and (commits or changes.is_opaque(command)) then add(command.cwd, "use", true) end
   end
   return found

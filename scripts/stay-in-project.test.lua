@@ -21,7 +21,7 @@ local cases = {
 
 for expect, commands in pairs({
   block = { "echo x >> ~/.bashrc", "cd .. && rm -r other", "cp a /etc/", "mv ../a .", "sed -i s/a/b/ ../*.txt" },
-  ask = { "cd ../other && npm install", "git -C ../other commit -m x", 'touch "$WHERE"' },
+  ask = { "cd ../other && npm install", "git -C ../other commit -m x", "git clone url ../a", 'touch "$WHERE"' },
   continue = {
     "cp /etc/hosts . && make > /dev/null 2>&1",
     "echo x > /tmp/a",

@@ -8,7 +8,7 @@ local commands = {}
 -- By registry: the commands whose operands are packages, and those that fetch a package to run it.
 local INSTALLS = {
   npm = "npm+install npm+i npm+in npm+add npm+ci npm+it npm+install-test pnpm+add pnpm+install pnpm+i yarn+add"
-    .. " yarn+install yarn+global+add bun+add bun+a bun+install bun+i",
+    .. " yarn+install yarn+global+add bun+add bun+a bun+install bun+i npm+ins npm+inst npm+isntall deno+add",
   pypi = "pip+install uv+pip+install uv+add uv+sync uv+tool+install poetry+add poetry+install pdm+add pdm+install"
     .. " pipenv+install pipx+install",
   conda = "conda+install conda+create mamba+install mamba+create micromamba+install micromamba+create",
@@ -19,7 +19,7 @@ local INSTALLS = {
   system = "apt+install apt-get+install dnf+install yum+install apk+add brew+install",
 }
 local RUNS = {
-  npm = "npx bunx npm+exec npm+x pnpm+dlx yarn+dlx bun+x",
+  npm = "npx bunx npm+exec npm+x pnpm+dlx yarn+dlx bun+x npm+create npm+init pnpm+create yarn+create bun+create",
   pypi = "uvx uv+tool+run pipx+run",
 }
 local INDEXES = "-i --index-url --extra-index-url --index --default-index --find-links --registry --git"
@@ -48,7 +48,11 @@ local function values(command, flags)
   return found
 end
 
+-- Also returns how many of the operands are subcommands.
 local function recognise(command)
+  local first, second, third = table.unpack(command.operands, 1, 3)
+  if command.name == "yarn" and first == "workspace" and third == "add" then return KNOWN["yarn+add"], 3 end
+  if command.name == "uv" and first == "pip" and second == "sync" then return { registry = "pypi", syncs = true }, 2 end
   for count = 2, 0, -1 do
     local words = count <= #command.operands and { command.name, table.unpack(command.operands, 1, count) }
     local kind = words and KNOWN[table.concat(words, "+")]
@@ -90,7 +94,14 @@ function commands.read(command)
   if not install.specs[1] then
     table.move(command.operands, subcommands + 1, subcommands + math.min(most, #command.operands), 1, install.specs)
   end
-  if registry == "pypi" then
+  if install.runs and install.specs[1] and (command.operands[1] == "create" or command.operands[1] == "init") then
+    -- `npm create vite` runs the package create-vite.
+    install.specs[1] = install.specs[1]:gsub("^@[^/]*/", "%0create-"):gsub("^[^@]", "create-%0")
+  elseif kind.syncs then
+    for index = 3, #command.operands do
+      install.files[index - 2] = { path = path.normalise(command.operands[index], install.folder), is_named = true }
+    end
+  elseif registry == "pypi" then
     python_sources(command, install)
   elseif registry == "npm" and not (install.runs or rules.has(command, "-g --global")) then
     -- Its packages are installed along with any that are named.

@@ -48,7 +48,7 @@ function Listed:has(registry, name, folder, file)
     local committed = self:read(registry, each, true)
     if committed and committed.names[name] then return true end
   end
-  return self:is_allowed(registry, name)
+  return registry == "pypi" and name == "pip" or self:is_allowed(registry, name)
 end
 
 -- Whether `npx` would find this program without fetching it.

@@ -12,7 +12,7 @@ function manifests.name_of(registry, spec)
   if spec:find("://") or spec:find("^git@") or spec:find("…", 1, true) then return spec end
   if registry == "pypi" and spec:find("^[%w_.-]+/") then return end
   if registry == "npm" then
-    local name, version = spec:gsub("^.+@npm:", ""):match("^(@?[^@]*)@?(.*)")
+    local name, version = spec:gsub("^.+@npm:", ""):gsub("^npm:", ""):match("^(@?[^@]*)@?(.*)")
     return version:find("[:/]") and spec or name
   elseif registry == "pypi" then
     return ((spec:match("^[%w._-]+") or spec):lower():gsub("[._-]+", "-"))
