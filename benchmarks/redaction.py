@@ -1,6 +1,5 @@
 """The `secrets` guard on a tool's output, through the Python API: from the event to the redacted result."""
 
-import asyncio
 import random
 import string
 import sysconfig
@@ -67,7 +66,3 @@ async def main() -> None:
                 outputs = ((text * (size * MB // len(text) + 1))[: size * MB] for size in SIZES)
                 rows.append([name, *[await _best(host, output, 15 if len(output) == MB else 2) for output in outputs]])
     table(["Output to redact", *(f"{size} MB, ms" for size in SIZES)], rows)
-
-
-if __name__ == "__main__":
-    asyncio.run(main())

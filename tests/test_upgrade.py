@@ -1,22 +1,29 @@
 """The first release is installed and used, and then this checkout takes its place under the running host."""
 
+import contextlib
 import io
 import json
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
 import sysconfig
 import tarfile
 from pathlib import Path
 
+import asyncpg
 import psutil
 import pytest
 
+from sandhost.home import Home
 from tests.agents.calls import SHELL_CALLS, is_denial
 from tests.agents.setups import call_installed, failures
+from tests.secrets.fakes import fake
 from tests.server import conftest as hosting
+from tests.server.conftest import postgres  # noqa: F401
 from tests.sharing.conftest import Repository
+from tests.support.events import eventually
 from tests.support.home import ROOT, lua_policy, sandhost
 
 RELEASE = "bb5356d"
@@ -131,5 +138,83 @@ async def test_a_tenant_and_the_link_to_its_server_still_work(home, released, tm
         await server.ready()
         records = (await hosting.Client(server, tokens).ok("GET", "/v1/decisions?agent=claude"))["decisions"]
         assert sorted(record["reason"] for record in records) == ["call 1", "call 2"]
+    finally:
+        await server.stop()
+
+
+SECRET = fake("password")
+# The first release's detector does not know the first.
+COMMANDS = [f"psql -c \"ALTER USER app PASSWORD '{SECRET}'\"", "ls"]
+MASKED = [command.replace(SECRET, "[masked]") for command in COMMANDS]
+PRINTS_AND_REFUSES = lua_policy("print(event.tool.command) return { block = true, reason = event.tool.command }")
+
+
+def holding_secret(files):
+    return [file.name for file in files if file.is_file() and SECRET.encode() in file.read_bytes()]
+
+
+async def test_secrets_that_a_users_logs_hold_are_erased(home, released):
+    home.write("printer", PRINTS_AND_REFUSES)
+    released("install", "claude")
+    for command in COMMANDS:
+        call_installed("claude", None, Path.home(), tool_input={"command": command})
+    released("stop")
+    paths = Home.locate(home.root)
+    shutil.copy(paths.host_log, f"{paths.host_log}.1")
+    with contextlib.closing(sqlite3.connect(paths.database, isolation_level=None)) as store:
+        # More rows than are read at once, and expired ones whose bytes are still in the file.
+        store.execute("PRAGMA secure_delete = OFF")
+        columns = "time, agent, session, hook, verdict, policy, record"
+        for _ in range(11):
+            store.execute(f"INSERT INTO decisions ({columns}) SELECT {columns} FROM decisions")
+        store.execute("DELETE FROM decisions WHERE id BETWEEN 1001 AND 3000")
+    assert sorted(holding_secret(paths.data.iterdir())) == ["host.log", "host.log.1", "sandhost.db"]
+
+    released.install(ROOT)
+
+    assert is_denial(call_installed("claude", None, Path.home(), tool_input={"command": "pwd"}), "claude")
+    await eventually(lambda: not holding_secret(paths.data.iterdir()))
+    records = map(json.loads, released("log", "--json", "-n", "5000").splitlines())
+    assert [record["reason"] for record in records] == [*MASKED * 1048, "pwd"]
+    assert MASKED[0] in Path(f"{paths.host_log}.1").read_text()
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+async def test_secrets_that_a_servers_log_holds_are_erased(kind, released, tmp_path, request):
+    cluster = request.getfixturevalue("postgres") if kind == "postgres" else None
+    database = ["--database", cluster.url if cluster else str(tmp_path / "server.db")]
+
+    async def files():
+        if not cluster:
+            return tmp_path.glob("server.db*")
+        connection = await asyncpg.connect(cluster.url)
+        await connection.execute("CHECKPOINT")
+        folder = Path(await connection.fetchval("SHOW data_directory"))
+        await connection.close()
+        return folder.glob("base/*/*")
+
+    async def is_erased():
+        with contextlib.suppress(FileNotFoundError):
+            return not holding_secret(await files())
+
+    tokens = json.loads(released("tenant", "add", "acme", *database))
+    server = hosting.Server(tmp_path / "old.log", database, released.program)
+    try:
+        await server.ready()
+        await hosting.Client(server, tokens).put("printer", PRINTS_AND_REFUSES)
+        for command in COMMANDS:
+            await hosting.Client(server, tokens).decide(command)
+        await server.stop()
+        assert not await is_erased()
+
+        released.install(ROOT)
+
+        server = hosting.Server(tmp_path / "new.log", database, released.program)
+        await server.ready()
+        await eventually(is_erased)
+        records = (await hosting.Client(server, tokens).ok("GET", "/v1/decisions"))["decisions"][::-1]
+        assert [(record["reason"], *record["tool"]["commands"]) for record in records] == [
+            (each,) * 2 for each in MASKED
+        ]
     finally:
         await server.stop()

@@ -34,7 +34,8 @@ class _Assignment:
     def gives_value(self) -> bool:
         """Whether what follows the name is its value, and not the next word of a sentence, a list or an address."""
         found, name, left = self._found, self._name, self._left
-        if left.lower().endswith(b"page "):
+        is_path = left.endswith(b"/") and not self._pair and b"=" not in (self._assigns or b"")
+        if is_path or left.lower().endswith(b"page "):
             return False
         if assigns := self._assigns:
             return not ((assigns == b":" and left.endswith(b":")) or (name == b"PASS" and assigns.startswith(b":")))
@@ -49,6 +50,9 @@ class _Assignment:
             return True
         is_verb = name.lower().endswith(b"pass") and name not in (b"requirepass", b"auth_pass")
         is_term = compiled(r"[a-z]+(?:[-_.][a-z]+\d?)+|[A-Z]+\d+|\w+\|.*").fullmatch(found["bare"] or b"")
+        is_in_sentence = found.start("bare") == found.end("name") + 1 and compiled("[a-z] $").search(left)
+        if is_in_sentence and oddness(found["bare"]) < 0.2 and not compiled("login|connect").search(left):
+            return False
         return not (is_verb or is_term or found["quote"] == b"`")
 
     def span(self) -> tuple[int, int] | None:
@@ -103,7 +107,7 @@ class _Assignment:
             return LIKELY if compiled(_FOUND_IN_ENV_FILE).search(self._left) else WEAK
         has_digit = compiled(r"\d").search(value) is not None
         is_literal = has_digit or (role != "token" and (self._assigns == b"=" or not self._found["bare"]))
-        is_field = (self._assigns or self._pair) and b" " not in value
+        is_field = (self._assigns or self._pair) and self._assigns != b":" and b" " not in value
         return WEAK if is_field and is_literal and not compiled(_NAMES_A_SECRET).fullmatch(value) else NO
 
     def _may_be_chosen(self, role: Role, value: bytes, is_explicit: bool) -> bool:
@@ -115,13 +119,13 @@ class _Assignment:
             or not compiled(r"[A-Za-z]\d|\d[A-Za-z]").search(value)
         ):
             return False
-        if self._is_in_url and role == "token":
-            return len(value) >= 12 and oddness(value) >= 0.3
+        if role == "token" and (self._is_in_url or not is_explicit):
+            return len(value) >= 12 and not value.islower() and oddness(value) >= 0.25
         if self._is_setting or (is_explicit and not is_name(value)):
             return True
-        if role == "token" or not (self._assigns or self._pair):
-            return len(value) >= 10 and oddness(value) >= (0.3 if role == "token" else 0.2)
-        return not compiled("[./:]").search(value) and (value[-2:].isdigit() or not is_name(value))
+        if not (self._assigns or self._pair):
+            return len(value) >= 10 and oddness(value) >= 0.2
+        return not compiled("[./:]|[a-z]{3}-[a-z]+-").search(value) and (value[-2:].isdigit() or not is_name(value))
 
     def _is_key(self, role: Role, value: bytes) -> bool:
         name, is_explicit = self._name, self._is_in_url or (self._is_setting and self._name.isupper())
@@ -129,8 +133,10 @@ class _Assignment:
             return False
         if not (is_explicit or compiled(r"[\w+/=.~-]+").fullmatch(value)):
             return False
+        if compiled("(?i)sess").search(name) and compiled("(?i)[0-9a-f]{8}-[0-9a-f]{4}-").search(value):
+            return False  # that of a terminal or an agent
         is_hash = compiled("[0-9a-f-]+|[0-9A-F-]+").fullmatch(value)
-        if is_hash and not (is_explicit or compiled(f"(?i){SERVICES}|session").search(name)):
+        if is_hash and not (is_explicit or compiled(f"(?i){SERVICES}|sess").search(name)):
             return False
         return grade_token(value, 0.15 if is_explicit else 0.25) == LIKELY
 

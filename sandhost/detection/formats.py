@@ -159,14 +159,15 @@ def _read(data: bytes, start: int, end: int) -> Iterator[Finding]:
         rest = compiled(each.rest).search(data, max(0, start - 48), end + 200)
     else:
         rest = compiled(each.rest).match(data, end, end + _LONGEST)
-    if not rest:
+    # A picture in base64 has any four letters somewhere.
+    if not rest or (start >= 24 and compiled(f"{_B64}{{23}}[+/]{_B64}+").fullmatch(data, start - 24, end)):
         return
     start, end = rest.span(rest.lastindex or 0) if rest.lastindex or offset is None else (start + offset, rest.end())
     grade = grade_made_up(data[start:end], each.grade)
     # A long name can start as a format does.
     if grade and each.grade < CERTAIN and oddness(data[max(start, end - 48) : end]) < 0.15:
         grade = NO
-    elif grade and not compiled(r"\d").search(data, rest.start(), end) and oddness(data[rest.start() : end]) < 0.1:
+    elif grade and compiled(r"\D*[a-z]\D*").fullmatch(body := data[rest.start() : end][:64]) and oddness(body) < 0.1:
         grade = WEAK
     yield start, end, grade, each.kind
 

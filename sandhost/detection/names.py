@@ -19,7 +19,7 @@ SERVICES = either(
 )
 # After the secret's word, these make it a fact about the secret.
 _ABOUT = either(
-    "ids? names? files? paths? dir ur[li]s? endpoints? host types? kind len(?:gth)? size count hash(?:e[sd]|er)?"
+    "ids? names? files? paths? dir ur[li]s? endpoints? host types? kind len(?:gth)? size count hash(?:e[sd]|ers?)?"
     r" digest sha\d* md5 fingerprint checksum arn ref version regexp? re pattern format field label prompt header"
     r" prefix suffix ttl expir\w* timeout time at date policy mode method alg\w* env var cmd command error message"
     " msg text hint placeholder chars? class enabled required limit index address account mint symbol provider"
@@ -29,13 +29,18 @@ _ABOUT = either(
 # Before it, these make it something that is no secret.
 _HARMLESS = {
     "password": "hashed encrypted",
-    "secret": "hashed encrypted",
+    "secret": "hashed encrypted existing pull tls",
     "token": "next page paging pagination continuation cursor sync resume delta idempotency request cancel(?:lation)?"
     " pub(?:lic)?(?:.key)? hashed encrypted change lock marker start(?:ing)? forward backward [cx]srf",
     "key": "next page idempotency idempotent pub(?:lic)? publishable site cache partition sort foreign row object"
     " dedupe? routing gpg host hash(?:ed)? encrypted lock start(?:ing)? web.?socket verify(?:ing)?",
     "url": "status",
 }
+# After it, these only say which one it is.
+_WHICH = either(
+    r"prod(?:uction)? dev(?:elopment)? stag(?:e|ing) test local old new admin root base value string data plain b64"
+    r" confirm(?:ation)?"
+)
 _OF_A_KEY = either(
     "api access secret priv(?:ate)? sign(?:ing)? enc(?:ryption)? master licen[sc]e account subscription auth client app"
     " application admin service session shared preshared unseal deploy consumer hmac aes jwt write ingest role storage"
@@ -47,8 +52,8 @@ _ROLES: tuple[tuple[Role, str], ...] = (
         r"|(?:db|ssh|store|key)?pass|(?:root|bind)?pwd?|psk|mnemonic|seed phrase",
     ),
     ("secret", r"\w*secrets?(?: ?(?:access ?)?key)?"),
-    ("token", rf"\w*token|{_OF_A_KEY} ?keys?|auth(?:orization)?|credentials?|creds|bearer|pat|\w*sess(?:ion)? ?id"),
-    ("key", rf"key|session|salt|cookie|{SERVICES}"),
+    ("token", rf"\w*token|{_OF_A_KEY} ?keys?|auth(?:orization)?|credentials?|creds|bearer|pat"),
+    ("key", rf"key|session|\w*sess(?:ion)? ?id|salt|cookie|{SERVICES}"),
     ("url", "sig|signature|appid|code"),
 )
 
@@ -67,5 +72,7 @@ def role_of(name: bytes) -> Role | None:
             may_go_on = compiled(r"(?:password|passwd|secret|token|api ?key)\b|key data$|^op session").search(words)
             if after and not (may_go_on and after.count(b" ") < 2):
                 continue
-            return role
+            # `PASSWORD_STRENGTH` may be anything, so its value must look like a secret.
+            is_plain = not after or role == "key" or compiled(_WHICH).fullmatch(after)
+            return role if is_plain else "token"
     return None

@@ -82,7 +82,7 @@ PLACES = (
         before=_PIPED,
     ),
     Place(
-        r"\b(?:IDENTIFIED|identified) ",
+        r"""\bIDENTIFIED |(?:['%]|(?:user|to) [\w"@]+) identified """,
         rf"(?:(?i:with) \w+ )?(?i:by (?:password )?)(?=\\?['\"]|\w*\d[\w#$]*(?:;|$| [A-Z]{{4}})){VALUE}",
     ),
     Place(r"\b(?:SET PASSWORD|set password) ", rf"(?i:(?:for \S+ )?= ?(?:password\()?)(?=['\"]){VALUE}"),

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from sandhost.detection import assignments, blocks, escapes, formats, places
-from sandhost.detection.model import LIKELY, WEAK, Finding, Reader, finder, screen_of
+from sandhost.detection.model import CERTAIN, WEAK, Finding, Reader, finder, screen_of
 
 UNSEARCHED = "text too dense with secrets to search"
 
@@ -93,7 +93,7 @@ class Search:
 
 
 def _unsearched(data: bytes, start: int) -> Finding:
-    return data.rfind(b"\n", 0, start) + 1, len(data), LIKELY, UNSEARCHED
+    return data.rfind(b"\n", 0, start) + 1, len(data), CERTAIN, UNSEARCHED
 
 
 def _escaped_lines(data: bytes, ranges: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:

@@ -17,7 +17,7 @@ _PAIRS = (
 # `get("name", value)`, `setName(value)`, and `name || value`.
 _PASSES = rf"{_QUOTE}(?:, ?|\) ?(?:\|\||\?\?|or) )|\(| (?:\|\||\?\?) "
 # Options, tables and prose.
-_SPACES = r"(?: \d)?(?:(?: is \w+)? for \S+:| \([\w ]+\):| is| provided)?:? *[ \t|][ \t]*"
+_SPACES = r"(?: \d)?(?:(?: is \w+)? for \S+:| \([\w ]+\):| is| provided)?:?[ \t]+(?:\| +)?"
 _BEFORE_A_QUOTE = r"""(?:\[\]byte\(|ConvertTo-SecureString |[bfNu@\[]|"")"""
 
 SCHEME = r"(?i:bearer|basic|token|apikey|api-key|bot|key|oauth|ssws|negotiate|ntlm) +"

@@ -2,6 +2,7 @@
 
 import binascii
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 from sandhost.detection.model import LIKELY, NO, WEAK, compiled, either, screen_of
@@ -14,11 +15,21 @@ VALUE = (
     f"|(?P<bare>{BARE}))"
 )
 
-_REFERENCE = (
-    r"\$[({]|^\$[A-Za-z_][\w:]*(?:$|[^\w$])|^\$\d$|\{\{|^[#%]?\{.*\}|\{\w*\}|%\(\w+\)|^%\w+%$|^%[-.\d]*[a-z]$|%s\b|<%"
-    r"|^<.*>|^<[\w-]+$|^&(?:lt|#x3C);|^(?:MFkw|MIIBIj|AAAA[BC]3Nza)|\(\?[:P]|\[\^|\\[Ssdw][*+]|^projects/|^[A-Z_]*(?:PASSWORD|SECRET|TOKEN|API_KEY)[A-Z_]*$|^\[.*\]$|^\[(?:masked|REDACTED)|^@\w+@$|^__\w+__$|\*\*\*|\.\.\.|\xe2\x80[\xa2\xa6]"
-    r"|^(?:[a-z][\w+.-]*://|arn:|(?:env|file|fd|vault|ref\+\w+):|ENC[(\[]|sha\d+[-:]|~/|\.\.?/|[A-Za-z]:\\)"
-    r"|^/(?:[a-z_.][a-z\d_.-]*|Users|Library)/|^[\w.+-]+@[\w-]+\.[a-z.]+$|^\$(?:2[aby]|argon2\w*)\$"
+_REFERENCE = "|".join(
+    (
+        # Variables and templates.
+        r"\$[({]|^\$[A-Za-z_][\w:]*(?:$|[^\w$])|^\$\d$|\{\{|^[#%]?\{.*\}|\{\w*\}|%\(\w+\)|^%\w+%$|^%[-.\d]*[a-z]$",
+        r"%s\b|<%|^<.*>|^<[\w-]+$|^&(?:lt|#x3C);|^@\w+@$|^__\w+__$|^[A-Z_]*(?:PASSWORD|SECRET|TOKEN|API_KEY)[A-Z_]*$",
+        # What has been masked or cut.
+        r"^\[.*\]$|^\[(?:masked|REDACTED)|\*\*\*|\.\.\.|\xe2\x80[\xa2\xa6]",
+        # Where a secret is kept.
+        r"^(?:[a-z][\w+.-]*://|arn:|projects/|(?:env|file|fd|vault|ref\+\w+):|~/|\.\.?/|[A-Za-z]:\\)",
+        r"^/(?:[a-z_.][a-z\d_.-]*|Users|Library)/",
+        # Public keys, hashes and ciphertext.
+        r"^(?:MFkw|MIIBIj|AAAA[BC]3Nza|ENC[(\[]|sha\d+[-:]|\$(?:2[aby]|argon2\w*)\$)",
+        # Regular expressions, types, bytes and mail addresses.
+        r"\(\?[:P]|\[\^|\\[Ssdw][*+]|^\w+\[[\w., ]+\]$|^(?:\\x\w\w){2}|^[\w.+-]+@[\w-]+\.[a-z.]+$|anonymous@",
+    )
 )
 _STAND_IN = (
     r"(?i:example|placeholder|redacted|change[_-]?(?:me|this|it)|replace[_-]?(?:me|this|with)|x{6})|0{10}"
@@ -26,19 +37,23 @@ _STAND_IN = (
     r"|[Dd]ummy|DUMMY|[Ss]ample|SAMPLE"
 )
 _MADE_UP = (
-    r"(?i)1234567|abcdefg|a1b2c3d4|deadbeef|(?:^|[\W_])test(?:123|ing|test|[_-]?(?:key|token|secret))"
-    # The samples of the OAuth specifications.
+    r"(?i:a1b2c3d4|deadbeef|(?:^|[\W_])test(?:123|ing|test|[_-]?(?:key|token|secret)))"
+    # Fingers run along a keyboard, and the samples of the OAuth specifications.
+    r"|^[a-z\d]{0,9}(?:sd[fkl]|lkj|kjf|jfh|djs)[a-z\d]{0,16}$"
     r"|^(?:2YotnFZFE|tGzv3JOkF|SplxlOBeZ|czZCaGRSa|7Fjfp0ZBr|mF_9\.B5f|9djdj82h4|kkk9d7dh3|0685bd918|ad180jjd7)"
 )
+_COUNTING = "(?i)12345|abcde"
 _FILLER = either(
     "p[a4@]ss(?:w[o0]rd|wd|phrase)? pwd? secrets? tokens? keys? api auth access refresh client user(?:name)?"
-    " admin root my the"
+    " admin root my the secure"
     " some any new old current other wrong bad invalid valid not no dev local test(?:ing)? demo default foo bar baz abc"
     " xyz def value string here db app postgres(?:ql)? mysql redis guest minio top very real an? is hash(?:ed)?"
     " base64 sha md utf u?int bytes"
 )
+# Also versions, dates, a wallet's address and a form's labels.
 _CONSTANT = (
-    r"(?i)^(?:true|false|yes|no|on|off|null|nil|none|undefined|required|optional|string|str|\d{1,3}|0x\w{1,8}|\W+)$"
+    r"^[v^~]?\d+\.\d+\.\d|^\d{4}-\d\d-\d\d|^0x[0-9a-fA-F]{40}$|^[A-Za-z]+[?:]$"
+    r"|^(?i:true|false|yes|no|on|off|null|nil|none|undefined|required|optional|string|str|\d{1,3}|0x\w{1,11}|\W+)$"
 )
 # Spots that words and names seldom have.
 _ODD = (
@@ -55,7 +70,7 @@ _JUDGED = 48
 
 @cache
 def _made_up_screen() -> Any:
-    return screen_of((_STAND_IN, _MADE_UP))
+    return screen_of((_STAND_IN, _MADE_UP, _COUNTING))
 
 
 @cache
@@ -65,9 +80,11 @@ def _no_literal_screen() -> Any:
 
 def grade_made_up(value: bytes, otherwise: int) -> int:
     """`NO` for a placeholder, and `WEAK` for what someone has typed to look like a secret."""
-    if signs := _made_up_screen().Match(value[:160]):
-        return NO if 0 in signs else WEAK
-    return WEAK if len(set(value[-24:])) < 3 else otherwise
+    signs, end = _made_up_screen().Match(value[:160]) or (), value[-24:]
+    if 0 in signs:
+        return NO
+    counts = 2 in signs and sum(right == left + 1 for left, right in pairwise(end.lower())) >= len(end) / 2
+    return WEAK if 1 in signs or counts or len(set(end)) < 3 else otherwise
 
 
 def oddness(value: bytes) -> float:
@@ -75,7 +92,7 @@ def oddness(value: bytes) -> float:
     return len(compiled(_ODD).findall(value, 0, _JUDGED)) / min(len(value), _JUDGED)
 
 
-def is_literal(value: bytes) -> bool:
+def _is_literal(value: bytes) -> bool:
     return not _no_literal_screen().Match(value[:200])
 
 
@@ -86,6 +103,8 @@ def is_code(word: bytes, is_setting: bool) -> bool:
         return not is_setting and compiled(r"[-(\[{/<=!~:]").match(word) is not None and oddness(word) < 0.25
     head, rest = code[1], code[2] or b""
     if compiled(r"\((?:.*\)[,;]?)?").fullmatch(rest):
+        return True
+    if not is_setting and compiled("[a-z]{2,}(?:[A-Z][a-z]+)+").fullmatch(head):
         return True
     if len(head) >= 10 and b"." not in head and oddness(head) >= 0.25:
         return False
@@ -109,17 +128,17 @@ def basic_login(value: bytes) -> bytes | None:
 
 def grade_token(value: bytes, least_odd: float = 0.14) -> int:
     """For a value that a machine would have made."""
-    if not is_literal(value):
+    if not _is_literal(value):
         return NO
     if login := basic_login(value):
-        return grade_password(login)
+        return grade_made_up(value, grade_password(login))
     is_random = len(value) >= 16 and value.isascii() and b" " not in value and oddness(value) >= least_odd
     return grade_made_up(value, LIKELY if is_random and not is_name(value) else WEAK)
 
 
 def grade_password(value: bytes, may_be_words: bool = False) -> int:
     """For a value that a person may have chosen. Without `may_be_words`, plain words count as weak."""
-    if not is_literal(value):
+    if not _is_literal(value):
         return NO
     if len(value) < 6 or compiled(rf"(?i)(?:{_FILLER}|[\W\d_])++").fullmatch(value):
         return grade_made_up(value, WEAK)
@@ -128,8 +147,8 @@ def grade_password(value: bytes, may_be_words: bool = False) -> int:
         return grade_made_up(value, LIKELY if is_phrase else WEAK)
     may_be_words = may_be_words or compiled("[a-z]{15,}|[a-z]{3,}(?:-[a-z]{3,}){3,}").fullmatch(value) is not None
     is_words = compiled(r"[A-Za-z_./:\x80-\xff-]+").fullmatch(value) and (len(value) < 10 or oddness(value) < 0.2)
-    if is_words and not (
-        may_be_words and len(value) >= 8 and not compiled("(?i)pass|secret|token|key|_").search(value)
-    ):
-        return grade_made_up(value, WEAK)
-    return grade_made_up(value, LIKELY)
+    if is_words:
+        is_chosen = may_be_words and len(value) >= 8 and not compiled("(?i)pass|secret|token|key|_").search(value)
+        return grade_made_up(value, LIKELY if is_chosen else WEAK)
+    # Someone may really have chosen `ChangeMe2024`.
+    return grade_made_up(value, LIKELY) or (WEAK if compiled(r"[A-Z].*\d").search(value) else NO)

@@ -17,6 +17,7 @@ ALPHABETS = {
     "d": string.digits,
     "l": string.ascii_lowercase + string.digits,
     "w": string.ascii_letters,
+    "W": string.ascii_uppercase,
     "U": string.ascii_uppercase + "234567",
     "B": "QPZRY9X8GF2TVDW0S3JN54KHCE6MUA7L",
     "s": "!#%*@^",

@@ -26,7 +26,7 @@ MORE_FORMATS = """
     pcsk_{a6}_{a63} access-sandbox-{h8}-{h4}-{h4}-{h4}-{h12} pscale_tkn_{u43} PMAK-{h24}-{h34} pnu_{a36} pul-{h40}
     rdme_{l70} r8_{a37} rubygems_{h48} tk-us-{u48} xkeysib-{h64}-{a16} sntryu_{h64} sm_pat_{a16} shippo_live_{h40}
     squ_{h40} sgp_{h16}_{h40} sq0atp-{u22} sbp_{h40} {a14}.atlasv1.{a67} SK{h32} tfp_{a44}_{a14} xai-{a80} AQVN{a36}
-    https://a.webhook.office.com/webhookb2/{h36}@{h36}/IncomingWebhook/{h32}
+    AKIA{W16} xoxb-123456789012-1234567890123-{a24} https://a.webhook.office.com/webhookb2/{h36}@{h36}/IncomingWebhook/{h32}
 """.split()
 INNOCENT = [
     "secretAccessKey: token.r2.secretAccessKey,",
@@ -38,6 +38,7 @@ INNOCENT = [
     "password: string; secret?: Uint8Array; private_key: Ed25519PrivateKey | None",
     'PASSWORD="${DB_PASSWORD}" TOKEN=$(cat f) SECRET=$OTHER run --token "$TOKEN" -p 8080:80',
     "password: ${{ secrets.DB_PASSWORD }}\napi_key: <your key here>\ntoken: '{{ vault_token }}'",
+    "sk-" + "1234567890abcdef" * 2,
     "API_KEY=your-api-key-here\nGITHUB_TOKEN=ghp_" + "x" * 36 + "\nAWS_ACCESS_KEY_ID=AKIA" + "IOSFODNN7EXAMPLE",
     "PASSWORD_FILE=/run/secrets/db1\nTOKEN_URL=https://a.test/oauth2/token\nMAX_TOKENS=128000\nPWD=/home/bob2",
     'label = {"password": "Enter your password", "secret": "Mot de passe 2"}',
@@ -47,6 +48,11 @@ INNOCENT = [
     "--- PASS: TestLogin2 (0.01s)\nthe user is identified by name2, and you can pass `retries=3`",
     "mkdir -p a1/b2 && ssh -p 2222 a@b && git log -p HEAD~12 && http://localhost:3000/@vite/client",
     'if line.startswith("-----BEGIN RSA PRIVATE' + ' KEY-----"):\n    return load(line)',
+    f"data:image/png;base64,{fake('{b40}/AIza{a40}+ABSK{b40}')}",
+    f'{{"session_id": "{fake("uuid")}", "src/token": "{fake("hex32")}", "PasswordLastUsed": "2026-01-01T10:00:00Z"}}',
+    "generate-password: 1.7.1(react@18.2.0)\nexistingSecret: postgres-auth-v12\nPASSWORD_STRENGTH=moderate",
+    '3f2a1b9 Add password validation2 for the columns identified by "aOrderBy"',
+    "const authPassword = authIsObject && get(auth); types = {'secrets': 'list[V1ObjectReference]'}",
     "password: [masked], token=[hidden], secret: ********",
 ]
 
@@ -104,6 +110,12 @@ async def test_a_key_is_found_behind_any_encoding(home, open_host):
     await host.close()
     log = sandhost("log", "--json", "-n", 100).stdout
     assert (log.count("\n"), log.count("[masked]") >= 20, [key for key in keys if shows(log, key)]) == (35, True, [])
+
+
+async def test_only_the_secrets_go_from_an_output_with_thousands(guard):
+    tokens = [fake("github", seed) for seed in range(3000)]
+    output = "".join(f"é {number} token={token} ok\n" for number, token in enumerate(tokens))
+    assert await read_by_model(guard, output) == "".join(f"é {n} token={REDACTED} ok\n" for n in range(len(tokens)))
 
 
 async def test_output_that_is_too_dense_to_search_is_hidden_from_there_on(guard):

@@ -29,7 +29,7 @@ _KUBERNETES = (
 )
 _CONTAINERS = (
     Source(
-        "(?<!network )(?<!volume )(?<!manifest )inspect",
+        "(?<!network )(?<!volume )(?<!manifest )(?<!image )inspect",
         "",
         r"(?:-f|--format)(?!.*(?:Env|\.Config ?\}|json \.? ?\}))",
         "named",
@@ -41,7 +41,8 @@ _TERRAFORM = (
     Source("state pull", shape="named"),
 )
 _VAULT = (
-    Source(r"kv get|read (?!sys/)\S+|print token|token create|unwrap|operator init|login", unless="-no-print|metadata"),
+    Source(r"kv get|read (?!sys/)\S+|print token|token create|unwrap|operator init", unless="metadata"),
+    Source("login", unless="-no-print", shape="named"),
 )
 _NPM = (Source(r"token create|config get \S*(?i:_auth|password)\w*"),)
 
@@ -64,7 +65,10 @@ _SOURCES: dict[str, tuple[Source, ...]] = {
         Source(r"get-session-token|assume-role[\w-]*|create-access-key|export-credentials", "--query|--output text"),
         Source(r"get-session-token|assume-role[\w-]*|create-access-key|export-credentials", shape="named"),
     ),
-    "az": (Source("get-access-token|keyvault secret show|keys list|credential show|show-connection-string"),),
+    "az": (
+        Source("get-access-token|keyvault secret show", unless="--query .?(?:id|name|attributes|expires|tenant)"),
+        Source("keys list|credential show|show-connection-string"),
+    ),
     **dict.fromkeys(("kubectl", "oc", "k"), _KUBERNETES),
     **dict.fromkeys(("docker", "podman", "nerdctl"), _CONTAINERS),
     "docker-compose": (Source("config", "", _CONTAINERS[1].unless, "named"),),
@@ -141,7 +145,7 @@ def variable_shape(name: str) -> Shape | None:
         return None
     role = role_of(name.encode())
     if role in ("password", "secret", "token") or (role == "key" and name.endswith("_KEY")):
-        return None if "SESS" in name and name.endswith("ID") else "bare"
+        return "bare"
     return "named" if re.fullmatch(_CONNECTION, name) else None
 
 
