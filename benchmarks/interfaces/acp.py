@@ -19,6 +19,8 @@ class Conversation(Client):
     def __init__(self, home: Scratch) -> None:
         super().__init__(home)
         self._said: dict[str, str] = {}
+        # By session: the last text of each prompt that has reached the agent in `work`.
+        self._prompts: dict[str, list[str]] = {}
 
     def _hear(self, session: str, update: dict) -> None:
         self._said[session] = self._said.get(session, "") + update.get("content", {}).get("text", "")
@@ -60,6 +62,8 @@ class Acp(Conversation):
         frame = decode(line)
         if frame.get("method") == "session/update":
             self._hear(frame["params"]["sessionId"], frame["params"]["update"])
+        elif frame.get("method") == "fs/read_text_file":
+            self._write(self.process.stdin.transport, id=frame["id"], result={"content": frame["params"]["_meta"]})
         elif "method" in frame:
             self._write(self.process.stdin.transport, id=frame["id"], result={"outcome": {"outcome": "cancelled"}})
         else:
@@ -69,6 +73,7 @@ class Acp(Conversation):
         frame = decode(line)
         if "method" in frame:
             heard = frame["params"].get("prompt", [])
+            self._prompts.get(frame["params"].get("sessionId"), []).extend(block["text"] for block in heard[-1:])
             self._write(self._agent, id=frame["id"], result={"stopReason": "end_turn", "prompt": heard})
         elif self._is_connected:
             self._answered(frame["id"], frame.get("result", {"stopReason": "refusal"}))
@@ -93,6 +98,16 @@ class Acp(Conversation):
     async def prompt(self, text: str, session: str = "s") -> Answer:
         self._opened.add(session)
         return await self._request(self.process.stdin.transport, "session/prompt", prompt_request(text, session))
+
+    async def finish_tool(self, output: str, session: str) -> str:
+        """The editor returns `_meta` as the file's text."""
+        request = {"method": "fs/read_text_file", "params": {"sessionId": session, "path": "/a", "_meta": output}}
+        return (await self._exchange(lambda number: self._write(self._agent, id=number, **request)))["content"]
+
+    async def work(self, prompt: str, session: str) -> list[str]:
+        self._prompts[session] = []
+        await self.prompt(prompt, session)
+        return self._prompts.pop(session)[1:]
 
     async def close_session(self, session: str) -> None:
         self._opened.discard(session)

@@ -19,10 +19,12 @@ class Answer(NamedTuple):
     reason: str = ""
     # Text that reaches the model with this answer.
     context: str = ""
+    # What the model reads in place of a tool's output.
+    output: str | None = None
 
     @classmethod
     def of(cls, decision: dict) -> Self:
-        return cls(decision["verdict"], decision.get("reason", ""), decision.get("context", ""))
+        return cls(decision["verdict"], decision.get("reason", ""), decision.get("context", ""), decision.get("output"))
 
 
 class Client(ABC):
@@ -51,6 +53,22 @@ class Client(ABC):
 
     @abstractmethod
     async def close_session(self, session: str) -> None: ...
+
+    async def finish_tool(self, output: str, session: str) -> str:
+        """Returns what the model reads of the output."""
+        raise NotImplementedError
+
+    async def end_turn(self, session: str) -> str | None:
+        """Returns the text that sends the agent back to work, if any."""
+        raise NotImplementedError
+
+    async def work(self, prompt: str, session: str) -> list[str]:
+        """A whole turn. Returns each text that sent the agent back to work."""
+        await self.prompt(prompt, session)
+        texts = []
+        while text := await self.end_turn(session):
+            texts.append(text)
+        return texts
 
     async def take_context(self, session: str) -> str:
         """Goes on to the next point at which the agent can be given context that has waited."""
@@ -137,6 +155,14 @@ class EventClient(Client):
 
     async def prompt(self, text: str, session: str = "s") -> Answer:
         return await self.send({"hook": "prompt:pre", "session": session, "event": prompt_request(text, session)})
+
+    async def finish_tool(self, output: str, session: str) -> str:
+        event = {"kind": "execute", "rawInput": {"command": "env"}, "status": "completed", "rawOutput": output}
+        return (await self.send({"hook": "tool:post", "session": session, "event": event})).output or output
+
+    async def end_turn(self, session: str) -> str | None:
+        answer = await self.send({"hook": "turn:end", "session": session, "event": {"stopReason": "end_turn"}})
+        return answer.reason if answer.verdict == "block" else None
 
     async def close_session(self, session: str) -> None:
         await self.send({"hook": "session:close", "session": session, "event": {}})

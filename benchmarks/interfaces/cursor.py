@@ -15,10 +15,13 @@ class _Dialect(Client):
     @abstractmethod
     async def _deliver(self, event: str, data: bytes) -> dict: ...
 
-    async def _report(self, event: str, session: str, **fields: object) -> Answer:
+    async def _send(self, event: str, session: str, **fields: object) -> dict:
         fields |= {"hook_event_name": event, "conversation_id": session, "cursor_version": "3.11.25"}
         fields["workspace_roots"] = [str(self.home.project)]
-        answer = await self._deliver(event, json.dumps(fields).encode())
+        return await self._deliver(event, json.dumps(fields).encode())
+
+    async def _report(self, event: str, session: str, **fields: object) -> Answer:
+        answer = await self._send(event, session, **fields)
         verdict = _VERDICTS[answer.get("permission")] if answer.get("continue", True) else "block"
         return Answer(verdict, answer.get("user_message", ""), answer.get("additional_context", ""))
 
@@ -27,6 +30,14 @@ class _Dialect(Client):
 
     async def prompt(self, text: str, session: str = "s") -> Answer:
         return await self._report("beforeSubmitPrompt", session, prompt=text)
+
+    async def finish_tool(self, output: str, session: str) -> str:
+        result = {"content": [{"type": "text", "text": output}]}
+        answer = await self._send("postToolUse", session, tool_name="MCP:echo", tool_output=json.dumps(result))
+        return answer.get("updated_mcp_tool_output", result)["content"][0]["text"]
+
+    async def end_turn(self, session: str) -> str | None:
+        return (await self._send("stop", session, status="completed")).get("followup_message")
 
     async def close_session(self, session: str) -> None:
         await self._report("sessionEnd", session)

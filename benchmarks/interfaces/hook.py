@@ -32,7 +32,8 @@ def read_answer(output: bytes) -> Answer:
     specific = fields.get("hookSpecificOutput", {})
     verdict = _VERDICTS[specific.get("permissionDecision") or fields.get("decision")]
     reason = specific.get("permissionDecisionReason") or fields.get("reason", "")
-    return Answer(verdict, reason, specific.get("additionalContext", ""))
+    output = specific.get("updatedToolOutput", {}).get("stdout")
+    return Answer(verdict, reason, specific.get("additionalContext", ""), output)
 
 
 class Hook(Client):
@@ -71,6 +72,17 @@ class Hook(Client):
 
     async def prompt(self, text: str, session: str = "s") -> Answer:
         return await self._call(payload(self.home, "UserPromptSubmit", session, prompt=text))
+
+    async def finish_tool(self, output: str, session: str) -> str:
+        call = {
+            "tool_name": "Bash",
+            "tool_input": {"command": "env"},
+            "tool_response": {"stdout": output, "stderr": ""},
+        }
+        return (await self._call(payload(self.home, "PostToolUse", session, **call))).output or output
+
+    async def end_turn(self, session: str) -> str | None:
+        return (await self._call(payload(self.home, "Stop", session))).reason
 
     async def close_session(self, session: str) -> None:
         await self._call(payload(self.home, "SessionEnd", session, reason="other"))

@@ -57,6 +57,9 @@ class Hydra(Conversation):
             self._subscribed.set()
         elif frame["method"] == "hydra-acp/message/emit":
             envelope = frame["params"]["envelope"]
+            self._prompts.get(frame["params"]["sessionId"], []).extend(
+                each["text"] for each in envelope.get("prompt", [])
+            )
             self._hear(frame["params"]["sessionId"], envelope.get("update", envelope))
         await self._send(id=frame["id"], result={"ok": True})
 
@@ -77,6 +80,17 @@ class Hydra(Conversation):
 
     async def prompt(self, text: str, session: str = "s") -> Answer:
         return await self._intercept("session/prompt", prompt_request(text, session))
+
+    async def end_turn(self, session: str) -> str | None:
+        """The daemon gets no answer to this, so a policy must say something at the end of each turn."""
+        self._said.pop(session, None)
+        self._prompts[session] = []
+        update = {"sessionUpdate": "turn_complete", "stopReason": "end_turn"}
+        await self._send(method="session/update", params={"sessionId": session, "update": update})
+        while session not in self._said:
+            await asyncio.sleep(0.005)
+        await self.ask("ls", session)  # answered after all that goes with it
+        return next(iter(self._prompts.pop(session)), None)
 
     async def close_session(self, session: str) -> None:
         params = {"event": "session.closed", "sessionId": session}

@@ -24,7 +24,7 @@ class Api(EventClient):
 
     async def send(self, line: dict) -> Answer:
         decision = await self.host.decide(Event(line["hook"], line["event"], line["session"], self._cwd))
-        return Answer(decision.verdict, decision.reason or "", decision.context or "")
+        return Answer(decision.verdict, decision.reason or "", decision.context or "", decision.output)
 
 
 class Run(EventClient):

@@ -68,10 +68,10 @@ def uninstall(agent: str, project: bool) -> None:
 def hook(agent: str, event: str) -> None:
     """Answer one hook call on stdin."""
     from sandhost.home import Home
-    from sandhost.relay.client import relay
+    from sandhost.relay.client import WAITS, relay
 
     home = Home.locate()
-    relay(str(home.settings), str(home.data), agent, event, "user")
+    relay(str(home.settings), str(home.data), agent, event, "user", WAITS)
 
 
 @click.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})

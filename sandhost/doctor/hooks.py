@@ -14,9 +14,10 @@ from sandhost.doctor.finding import Finding, fail, note, ok, warn
 from sandhost.doctor.switches import check_switches, install_command
 from sandhost.errors import BadInput
 from sandhost.home import Home
+from sandhost.install.cline import has_plugin, plugin_path
 from sandhost.install.flaws import LATER_EVENTS, flaws, is_as_written, why_unread
 from sandhost.install.hook_files import Installation, installations
-from sandhost.install.hooklines import Launcher, Relay, is_ours
+from sandhost.install.hooklines import Launcher, Relay, is_ours, waits
 from sandhost.install.layers import project_folders
 from sandhost.install.wiring import start_folders
 from sandhost.library.agents import LAYOUTS
@@ -102,6 +103,10 @@ def _check_lines(home: Home, place: Installation) -> Iterator[Finding]:
     protected = {path for receipt in receipts(home) for path in receipt.moved}
     if moved := [path for path in LAYOUTS[agent].moved_paths() if path not in protected]:
         yield warn(f"{agent}: protect-files does not know that its settings have moved to {moved[0]}; run `{again}`")
+    if place.site.entry and not any(map(waits, commands.values())):
+        yield note(f"{agent}: the hooks in {place.path} leave tasks only a few seconds; for more, run `{again}`")
+    if place.takes_plugin and not has_plugin(place.path):
+        yield warn(f"{agent}: no output is redacted without sandhost's plugin in {plugin_path()}; run `{again}`")
     problems = dict(flaws(place))
     for event in place.events:
         if event in LATER_EVENTS and event not in commands:

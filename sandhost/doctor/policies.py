@@ -12,8 +12,10 @@ from sandhost.config.schema import Config, PolicySettings, read_config
 from sandhost.doctor.finding import Finding, fail, ok, warn
 from sandhost.errors import BadInput
 from sandhost.home import Home, hydra_policy_file
+from sandhost.install.wiring import start_folders
 from sandhost.policies.inspection import inspect
-from sandhost.policies.policy import Policy
+from sandhost.policies.needs import Needs
+from sandhost.policies.policy import LoadedPolicy, Policy
 from sandhost.util.files import broken_link
 from sandhost.util.text import edit_command
 
@@ -37,18 +39,22 @@ def check_policies(home: Home) -> Generator[Finding, None, list[Policy]]:
     empty = Entry("empty", Path("empty.lua"), "own", PolicySettings(), source="return { hooks = {} }")
     jailed, *policies = asyncio.run(inspect([empty, *entries]))
     yield fail(jailed.problem, _jail_command(jailed.problem)) if jailed.problem else ok("the jail holds")
-    yield from _policies(home, policies) if not jailed.problem else ()
+    yield from _policies(home, config, policies) if not jailed.problem else ()
     return policies
 
 
-def _policies(home: Home, policies: list[Policy]) -> Iterator[Finding]:
+def _policies(home: Home, config: Config, policies: list[Policy]) -> Iterator[Finding]:
     if not policies:
         yield warn("no policy is active")
+    tasks = config.tasks_of(str(start_folders()[-1]))
     for policy in policies:
         if policy.problem:
             yield fail(policy.problem, _policy_command(home, policy.entry, policy.problem))
             continue
-        yield ok(f"{policy.name} loads" + (", in audit mode" if policy.audited else ""))
+        if isinstance(policy, LoadedPolicy) and (lacks := Needs(policy, tasks).summary()):
+            yield warn(lacks)
+        else:
+            yield ok(f"{policy.name} loads" + (", in audit mode" if policy.audited else ""))
         for permission in policy.permissions.missing:
             yield warn(f"{policy.name}: {policy.permissions.refusal(permission)}")
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from sandhost.errors import PolicyFault
+from sandhost.errors import PolicyFault, without_secrets
 from sandhost.jail.frames import check_json, readable
 from sandhost.model.catalogue import TURN_END, Hook
 from sandhost.model.decisions import Verdict
@@ -97,7 +97,8 @@ def read_answer(hook: Hook, value: Any) -> Answer:
 
 
 def fitted_reason(hook: Hook, reason: str) -> str:
-    reason = reason.strip()
+    # Masked before it is cut, so that the cut cannot leave half a secret.
+    reason = without_secrets(reason.strip()[: 2 * _LONGEST_INSTRUCTION])
     return plain_lines(reason[:_LONGEST_INSTRUCTION]) if hook is TURN_END else one_line(reason, LONGEST_REASON)
 
 

@@ -4,8 +4,9 @@ import msgspec
 
 from sandhost.engine.answers import Answer
 from sandhost.model.catalogue import TOOL_POST, Hook
-from sandhost.model.decisions import HOST, REDACTED, Decision, Fault, Message, Verdict
+from sandhost.model.decisions import HOST, Decision, Fault, Message, Verdict
 from sandhost.model.events import Event
+from sandhost.model.results import REDACTED
 from sandhost.util.jsonio import Json
 from sandhost.views.output import Output, with_output
 from sandhost.views.subject import Part, Subject

@@ -21,7 +21,7 @@ from sandhost.model.decisions import HOST, Audit, Fault, Message, Verdict
 from sandhost.policies.call import Call, Run
 from sandhost.policies.filters import values_of
 from sandhost.policies.policy import Policy
-from sandhost.policies.policy_set import may_redact
+from sandhost.policies.policy_set import changes_output, hides_on_fault
 from sandhost.util import jsonio
 from sandhost.views import credentials
 from sandhost.views.packing import Packed
@@ -66,6 +66,9 @@ class PolicyCall(Call):
         try:
             if policy.problem is not None:
                 raise PolicyFault("load", policy.problem)
+            if evaluation.event.is_output_only and not changes_output(policy):
+                self._end()
+                return
             if policy.name in evaluation.late:
                 raise policy.past_deadline()
             deadline = evaluation.started + policy.wall_seconds
@@ -249,8 +252,7 @@ class PolicyCall(Call):
         if verdict == "block" and (hook is TURN_END or not (hook.update or "block" in hook.returns)):
             verdict = "continue"
         answer = Answer(verdict, fault.message[:LONGEST_REASON])
-        if hook is TOOL_POST and self._evaluation.event.can_redact and policy.entry.settings.on_fault != "continue":
-            answer.hides_output = may_redact(policy)
+        answer.hides_output = hook is TOOL_POST and self._evaluation.event.can_redact and hides_on_fault(policy)
         if answer.hides_output and not policy.audited:
             self.show(Message(HOST, "notify", "warn", f"a tool's output was hidden: {fault.message}"))
         elif verdict == "continue":

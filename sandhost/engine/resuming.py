@@ -32,8 +32,8 @@ def grant(evaluation: "Evaluation", call: "PolicyCall", answer: Answer) -> bool:
     if _is_cancelled(evaluation):
         return False
     if not evaluation.event.can_resume:
-        why = f"{evaluation.event.agent} cannot be sent back to work"
-    elif end.resumes >= getattr(policy.limits, "resumes", 3):
+        why = f"{evaluation.event.agent} cannot resume this turn"
+    elif end.resumes >= policy.limits.resumes:
         why = f"the agent has been sent back to work {end.resumes} times running, which is the limit"
     else:
         end.note_resume()

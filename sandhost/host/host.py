@@ -131,6 +131,9 @@ class Host:
             return CommandResult(False, unknown("command", verb, owners), [])
         return await self._evaluator.run_command(owners[verb], verb, argv, caller)
 
+    def is_running_task(self, agent: str, session: str) -> bool:
+        return self._evaluator.tasks.is_running(agent, session)
+
     async def log_refusal(self, event: Event, reason: str) -> None:
         """For an adapter that refuses an event because it cannot read it."""
         await self._evaluator.log_refusal(find_hook(event.hook), event, reason)

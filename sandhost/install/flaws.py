@@ -6,12 +6,12 @@ from pathlib import Path
 from sandhost.errors import BadInput
 from sandhost.home import Home
 from sandhost.install.hook_files import Handler, Installation
-from sandhost.install.hooklines import Relay
+from sandhost.install.hooklines import Relay, waits
 from sandhost.install.validity import why_dropped
 from sandhost.util.jsonfile import read_json
 
 # Releases have added these since the first. They judge nothing, so an older installation still guards without them.
-LATER_EVENTS = ("ConfigChange",)
+LATER_EVENTS = ("ConfigChange", "Interrupt", "Notification", "notification")
 
 _MATCH_ALL = (None, "", "*", ".*")
 # Each makes the agent skip the hook at times, or not wait for it, or run something else.
@@ -48,7 +48,7 @@ def is_as_written(place: Installation, event: str, command: str, home: Home) -> 
     is_own = not named or (
         (named.script, Path(named.python).parent) == (own.script, Path(own.python).parent) and named.uses(home)
     )
-    return is_own and command == place.command_for(event, named)
+    return is_own and command == place.command_for(event, named, waits(command))
 
 
 def _flaw(place: Installation, handler: Handler) -> str | None:
@@ -63,7 +63,10 @@ def _flaw(place: Installation, handler: Handler) -> str | None:
     for key, wanted in entry.get("hooks", [entry])[0].items():
         value = handler.fields.get(key)
         if key in _TIMEOUTS:
-            if value is not None and not (isinstance(value, int | float) and value >= wanted):
+            # No agent's default is long enough for tasks.
+            if (value is not None or waits(handler.command)) and not (
+                isinstance(value, int | float) and value >= wanted
+            ):
                 return f'has a "{key}" below {wanted}, and the agent goes on without an answer that comes later'
         elif key != "name" and value != wanted:
             return f'has lost its "{key}"'

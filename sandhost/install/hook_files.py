@@ -9,6 +9,7 @@ from sandhost.adapters.agents.dialect import On
 from sandhost.adapters.agents.dialects import DIALECTS
 from sandhost.errors import BadInput
 from sandhost.home import Home
+from sandhost.install import cline
 from sandhost.install.hooklines import (
     Launcher,
     Relay,
@@ -54,6 +55,10 @@ class Installation(NamedTuple):
     def events(self) -> dict[str, On]:
         return {name: on for name, on in DIALECTS[self.agent].events.items() if on.installed}
 
+    @property
+    def takes_plugin(self) -> bool:
+        return self.agent == "cline" and not self.project
+
     def handlers(self) -> list[Handler]:
         return list(_handlers(read_json(self.path, LENIENT))) if self.site.entry else []
 
@@ -68,11 +73,13 @@ class Installation(NamedTuple):
         commands = self.commands().values()
         return set(filter(None, (Relay.named_in(command) or Launcher(self.agent).relay for command in commands)))
 
-    def command_for(self, event: str, relay: Relay | None) -> str:
+    def command_for(self, event: str, relay: Relay | None, may_wait: bool = True) -> str:
         """Without a relay, the command that names nothing of this machine."""
-        if relay is None:
-            return (portable_command if self.site.entry else portable_hook_file)(self.agent, event)
-        return (relay.command if self.site.entry else relay.hook_file)(self.agent, event, self.scope)
+        agent, scope = self.agent, self.scope
+        # The agents that run a file for each event have fixed time-outs.
+        if self.site.entry is None:
+            return relay.hook_file(agent, event, scope) if relay else portable_hook_file(agent, event)
+        return relay.command(agent, event, scope, may_wait) if relay else portable_command(agent, event, may_wait)
 
     def check(self) -> None:
         """Raises `BadInput` if installing would overwrite a file that is not sandhost's."""
@@ -87,6 +94,8 @@ class Installation(NamedTuple):
         """Returns whether anything changed."""
         relay = Relay.of(home)
         changed = self._write({name: self.command_for(name, None if self.project else relay) for name in self.events})
+        if self.takes_plugin:
+            changed |= cline.install_plugin(self.path)
         return bool(self.project and Launcher(self.agent).add(self.project, relay)) or changed
 
     def _write(self, commands: dict[str, str]) -> bool:
@@ -106,6 +115,8 @@ class Installation(NamedTuple):
         return file.changed
 
     def uninstall(self) -> bool:
+        if self.takes_plugin:
+            cline.remove_plugin()
         changed = self._remove_entries() if self.site.entry else self._remove_files()
         if self.project:
             Launcher(self.agent).remove(self.project)

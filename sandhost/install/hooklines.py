@@ -12,16 +12,17 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from sandhost.adapters.agents.dialect import Template, refusal
+from sandhost.adapters.agents.dialect import Template, gate_refusal
 from sandhost.adapters.agents.dialects import DIALECTS
 from sandhost.errors import BadInput
 from sandhost.home import Home
 from sandhost.library.agents import LAUNCHERS
 from sandhost.relay import main
+from sandhost.relay.client import WAITS
 from sandhost.util.files import read_text, replace_text
 
 _SCRIPT = "/sandhost/relay/main.py"
-_WRITTEN_BY = "# Written by `sandhost install"
+_WRITTEN_BY = "Written by `sandhost install"
 _PROJECT = "# Project: "
 
 
@@ -29,21 +30,34 @@ def is_ours(command: str) -> bool:
     return _SCRIPT in command or LAUNCHERS in command
 
 
+def waits(command: str) -> bool:
+    """Whether a line in a settings file waits for tasks. Those of earlier releases do not."""
+    return re.search(rf" {WAITS}(?:$|;| \|\| true$)", command) is not None
+
+
+def _waiting(agent: str, event: str, may_wait: bool) -> str:
+    return f" {WAITS}" if may_wait and DIALECTS[agent].events[event].moment.waits_for_tasks else ""
+
+
 def _echo(answer: Template) -> str:
     return f"echo {shlex.quote(json.dumps(answer, separators=(',', ':')))}"
 
 
 def _script(agent: str, *lines: str) -> str:
-    return "\n".join(["#!/bin/sh", f"{_WRITTEN_BY} {agent}`.", *lines, ""])
+    return "\n".join(["#!/bin/sh", f"# {_WRITTEN_BY} {agent}`.", *lines, ""])
 
 
-def read_script(path: Path) -> str:
+def read_own_file(path: Path) -> str:
     """Empty unless sandhost wrote it."""
     try:
         text = read_text(path)
     except BadInput:
         return ""
-    return text if _WRITTEN_BY in text and is_ours(text) else ""
+    return text if _WRITTEN_BY in text else ""
+
+
+def read_script(path: Path) -> str:
+    return text if is_ours(text := read_own_file(path)) else ""
 
 
 def write_script(path: Path, text: str) -> bool:
@@ -90,25 +104,29 @@ class Relay(NamedTuple):
         present = f"[ -x {shlex.quote(self.python)} ] && [ -r {shlex.quote(self.script)} ]"
         return f"{present} &&\n  exec {self._start(agent)} {event_and_scope}"
 
-    def command(self, agent: str, event: str, scope: str) -> str:
+    def command(self, agent: str, event: str, scope: str, may_wait: bool) -> str:
+        on = DIALECTS[agent].events[event]
         # If sandhost is deleted, an exit code of 2 on the turn's end would keep the agent working for ever.
-        tail = "" if DIALECTS[agent].events[event].moment.is_gate else " || true"
-        return f"{self._start(agent)} {event} {scope}{tail}"
+        tail = "" if on.moment.is_gate or (on.withhold and may_wait) else " || true"
+        return f"{self._start(agent)} {event} {scope}{_waiting(agent, event, may_wait)}{tail}"
 
     def hook_file(self, agent: str, event: str, scope: str) -> str:
         # The agents that run these ignore exit codes, and Cline swaps a Python shebang for its own.
         gone = "sandhost is no longer where it was installed. Run `sandhost install` again, or delete this hook."
-        return _script(agent, self.if_present(agent, f"{event} {scope}"), _echo(refusal(DIALECTS[agent], event, gone)))
+        return _script(
+            agent, self.if_present(agent, f"{event} {scope}"), _echo(gate_refusal(DIALECTS[agent], event, gone))
+        )
 
 
-def portable_command(agent: str, event: str) -> str:
+def portable_command(agent: str, event: str, may_wait: bool) -> str:
     # It has no variables, so that fish can run it too. An event that is left unread counts as a failed hook.
     launcher, neutral = f"~/{LAUNCHERS}/{agent}", DIALECTS[agent].events[event].neutral
-    return f"test -e {launcher} && exec /bin/sh {launcher} {event}; cat >/dev/null; {_echo(neutral)}"
+    arguments = event + _waiting(agent, event, may_wait)
+    return f"test -e {launcher} && exec /bin/sh {launcher} {arguments}; cat >/dev/null; {_echo(neutral)}"
 
 
 def portable_hook_file(agent: str, event: str) -> str:
-    return _script(agent, portable_command(agent, event))
+    return _script(agent, portable_command(agent, event, may_wait=False))
 
 
 class Launcher:
@@ -124,9 +142,9 @@ class Launcher:
     def add(self, project: Path, relay: Relay) -> bool:
         dialect = DIALECTS[self._agent]
         gone = f"sandhost is no longer where it was installed. Run `sandhost install` again, or delete {self.path}."
-        answers = [f"  {event}) {_echo(refusal(dialect, event, gone))} ;;" for event in dialect.events]
+        answers = [f"  {event}) {_echo(gate_refusal(dialect, event, gone))} ;;" for event in dialect.events]
         projects = sorted(self._projects | {_label(project)})
-        start = relay.if_present(self._agent, '"$1" project')
+        start = relay.if_present(self._agent, '"$1" project "$2"')
         text = _script(self._agent, *projects, start, "cat >/dev/null", 'case "$1" in', *answers, "esac")
         return write_script(self.path, text)
 

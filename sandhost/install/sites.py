@@ -4,12 +4,15 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from sandhost.adapters.agents.dialect import Moment, On
+from sandhost.install.hooklines import waits
 from sandhost.relay.client import DEADLINE_SECONDS
 from sandhost.util.jsonfile import STRICT, Syntax
 
 # Longer than the relay's own deadline: an agent that gives up first lets the call through.
 _TIMEOUT_SECONDS = DEADLINE_SECONDS + 10
-# Codex allows no more on this event.
+# For a line that waits for tasks, which may take ten minutes for one event.
+_WAITING_TIMEOUT_SECONDS = 600 + 2 * _TIMEOUT_SECONDS
+# Codex allows no more on these events.
 _END_TIMEOUT_SECONDS = 3
 
 
@@ -22,25 +25,30 @@ class Site(NamedTuple):
     advice: str = ""
 
 
-def _seconds(on: On) -> int:
-    return _END_TIMEOUT_SECONDS if on.moment is Moment.END else _TIMEOUT_SECONDS
+def _seconds(command: str, on: On) -> int:
+    if on.moment in (Moment.END, Moment.CANCEL):
+        return _END_TIMEOUT_SECONDS
+    return _WAITING_TIMEOUT_SECONDS if waits(command) else _TIMEOUT_SECONDS
 
 
 def _claude_entry(command: str, on: On) -> dict[str, Any]:
-    fail_closed = {"onFailure": "block"} if on.moment.is_gate else {}
-    return {"hooks": [{"type": "command", "command": command, "timeout": _seconds(on), **fail_closed}]}
+    # After a tool, Codex then withholds the output. The lines of earlier releases did not ask for that.
+    fail_closed = {"onFailure": "block"} if on.moment.is_gate or (on.withhold and waits(command)) else {}
+    return {"hooks": [{"type": "command", "command": command, "timeout": _seconds(command, on), **fail_closed}]}
 
 
 def _gemini_entry(command: str, on: On) -> dict[str, Any]:
-    return {"hooks": [{"type": "command", "name": "sandhost", "command": command, "timeout": 1000 * _seconds(on)}]}
+    return {
+        "hooks": [{"type": "command", "name": "sandhost", "command": command, "timeout": 1000 * _seconds(command, on)}]
+    }
 
 
 def _copilot_entry(command: str, on: On) -> dict[str, Any]:
-    return {"type": "command", "bash": command, "timeoutSec": _seconds(on)}
+    return {"type": "command", "bash": command, "timeoutSec": _seconds(command, on)}
 
 
 def _cursor_entry(command: str, on: On) -> dict[str, Any]:
-    return {"command": command, "timeout": _seconds(on), **({"failClosed": True} if on.moment.is_gate else {})}
+    return {"command": command, "timeout": _seconds(command, on), **({"failClosed": True} if on.moment.is_gate else {})}
 
 
 _ENDS_THE_RUN = "A refusal ends the whole run there; `sandhost log` has the reason."

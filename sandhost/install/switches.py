@@ -10,6 +10,7 @@ from operator import getitem
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sandhost.adapters.agents.dialect import Moment
 from sandhost.config.receipts import receipts
 from sandhost.home import Home
 from sandhost.install.flaws import flaws, is_as_written, why_unread
@@ -189,7 +190,9 @@ def _loss(place: Installation, home: Home) -> str | None:
     if problem := why_unread(place):
         return f"sandhost's hooks would be dropped, because of {problem}"
     for event, flaw in flaws(place):
-        return f"sandhost's {event} hook in {place.path} {flaw}"
+        # It judges nothing, and earlier releases did not write it.
+        if place.events[event].moment is not Moment.WAITING:
+            return f"sandhost's {event} hook in {place.path} {flaw}"
     for event, command in place.commands().items():
         if event in place.events and not is_as_written(place, event, command, home):
             return f"sandhost's {event} hook in {place.path} now runs something else"

@@ -5,13 +5,12 @@ from typing import Any, Literal
 import msgspec
 
 from sandhost.errors import FaultKind
+from sandhost.model.results import REDACTED as REDACTED
 
 Verdict = Literal["continue", "approve", "handled", "ask", "block"]
 
 # Faults and messages of the host itself carry this in place of a policy's name.
 HOST = "sandhost"
-# What the model reads in place of text that was taken out of a tool's output.
-REDACTED = "[REDACTED by sandhost]"
 
 
 class Fault(msgspec.Struct):

@@ -62,8 +62,12 @@ class Event(msgspec.Struct):
     # Whether this tool call's output can be replaced, and whether the agent can be sent back to work.
     can_redact: bool = True
     can_resume: bool = True
+    # An output on its way to the agent, which will report the call's end itself. Only policies that may change it run.
+    is_output_only: bool = False
     # The agent's variables, for tasks; None for the host's own. No policy, log or server ever gets them.
     environment: Mapping[str, str] | None = None
+    # How long its tasks may take, if the agent gives up on the answer sooner than they could end.
+    task_seconds: float | None = None
 
     def __post_init__(self) -> None:
         if type(self.session) is not str:

@@ -11,17 +11,24 @@ from sandhost.views.subject import Subject
 _MOST_SELECTIONS = 1024
 
 
-def may_redact(policy: Policy) -> bool:
-    """Of one that did not load, only its grants are known; and of a config that did not, nothing."""
+def hides_on_fault(policy: Policy) -> bool:
+    """Whether it might have redacted an output that it failed to judge."""
+    if policy.entry.settings.on_fault == "continue":
+        return False
     if policy.problem is None:
         return "redact" in policy.permissions
-    # All the bundled policies have the grant, and one asks for it.
+    # Of one that did not load, only the grants are known. All the bundled policies have this one, and one asks for it.
     is_the_guard = policy.name == "secrets" and "redact" in policy.entry.grants()
     return is_the_guard or policy.name == HOST or "redact" in policy.entry.settings.grants
 
 
+def changes_output(policy: Policy) -> bool:
+    """For one that hooks `tool:post`."""
+    return policy.problem is not None or not policy.permissions.held.isdisjoint(("redact", "transform"))
+
+
 def _has_hook(policy: Policy, hook: str) -> bool:
-    return hook in policy.hooks or (hook == TOOL_POST.name and policy.problem is not None and may_redact(policy))
+    return hook in policy.hooks or (hook == TOOL_POST.name and policy.problem is not None and hides_on_fault(policy))
 
 
 class Selection:

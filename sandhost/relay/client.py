@@ -9,7 +9,11 @@ import _socket
 import posix
 import sys
 
+# For the host's answer, or its next sign of life.
 DEADLINE_SECONDS = 20
+# The last argument of a hook line whose time-out leaves room for tasks. The host then sends those signs.
+WAITS = "wait"
+SIGN_OF_LIFE = b" "
 SOCKET = "host.sock"
 
 # Where the agent was started. Only its own variable counts, as it inherits those of an agent that started it.
@@ -27,6 +31,15 @@ def request(operation: str, *fields: str) -> bytes:
     return "\0".join(header).encode(errors="surrogateescape")
 
 
+def _is_abandoned(parent: int) -> bool:
+    """Whether the agent has killed the shell that ran this, or is no longer there to read the answer."""
+    import select
+
+    output = select.poll()
+    output.register(sys.stdout, select.POLLERR | select.POLLHUP)
+    return posix.getppid() != parent or any(mask != select.POLLNVAL for _, mask in output.poll(0))
+
+
 def exchange(data: str, message: bytes) -> bytes:
     """The host's answer. Raises `OSError` if there is no host, or it went away."""
     # A socket's path may have only about 100 bytes, so it is named from within its folder.
@@ -36,7 +49,12 @@ def exchange(data: str, message: bytes) -> bytes:
         connection.connect(SOCKET)
         connection.sendall(message)
         connection.shutdown(_socket.SHUT_WR)
-        answer = b"".join(iter(lambda: connection.recv(1 << 16), b""))
+        parent = posix.getppid()
+        while (first := connection.recv(1 << 16)) and not first.strip(SIGN_OF_LIFE):
+            if _is_abandoned(parent):
+                posix._exit(0)  # the host then ends the task
+            _signal.alarm(DEADLINE_SECONDS)
+        answer = first.lstrip(SIGN_OF_LIFE) + b"".join(iter(lambda: connection.recv(1 << 16), b""))
     finally:
         connection.close()
     if not answer.endswith(b"\n"):
@@ -48,7 +66,7 @@ def _expire(*_: object) -> None:
     raise RuntimeError(f"it did not answer within {DEADLINE_SECONDS} s")
 
 
-def relay(settings: str, data: str, agent: str, event: str, scope: str) -> None:
+def relay(settings: str, data: str, agent: str, event: str, scope: str, waits: str = "") -> None:
     _signal.signal(_signal.SIGALRM, _expire)
     _signal.alarm(DEADLINE_SECONDS)
     payload = message = b""
@@ -60,7 +78,9 @@ def relay(settings: str, data: str, agent: str, event: str, scope: str) -> None:
             folder = ""
         home = posix.environ.get(b"HOME", b"").decode(errors="replace")
         project = posix.environ.get(_PROJECT_VARIABLES.get(agent, b""), b"").decode(errors="replace")
-        message = request("hook", agent, event, scope, folder, home, project) + payload
+        variables = b"\0".join([*posix.environ, *posix.environ.values()])
+        head = request("hook", agent, event, scope, folder, home, project)
+        message = b"%b%d %d\0%b%b" % (head, waits == WAITS, len(variables), variables, payload)
         answer = exchange(data, message)
         _signal.alarm(0)
     except Exception as error:
@@ -75,7 +95,7 @@ def relay(settings: str, data: str, agent: str, event: str, scope: str) -> None:
         except Exception as last:
             _signal.alarm(0)
             cause = str(last) if message else "the agent did not finish sending its event"
-            answer = refuse(agent, event, payload, cause)
+            answer = refuse(agent, event, scope, payload, cause)
     sys.stdout.buffer.write(answer)
     sys.stdout.buffer.flush()
     posix._exit(0)

@@ -1,4 +1,4 @@
-"""Run as `python -I -S main.py SETTINGS DATA AGENT EVENT SCOPE`. Python compiles this at each run, so it is short."""
+"""Run as `python -I -S main.py SETTINGS DATA AGENT EVENT SCOPE [wait]`. It is compiled at each run, so it is short."""
 
 import sys
 

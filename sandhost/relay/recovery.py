@@ -61,15 +61,14 @@ def exchange_starting_host(settings: str, data: str, address: str, exchange: Cal
     raise ConnectionError(problem)
 
 
-def refuse(agent: str, event: str, payload: bytes, cause: str) -> bytes:
+def refuse(agent: str, event: str, scope: str, payload: bytes, cause: str) -> bytes:
     try:
         fields = json.loads(payload)
     except (ValueError, RecursionError):
         fields = None
-    # The relay's last argument is its scope.
-    uninstall = f"sandhost uninstall {agent}" + " --project" * (sys.argv[-1] == "project")
+    uninstall = f"sandhost uninstall {agent}" + " --project" * (scope == "project")
     reason = (
         f"sandhost could not judge this, because its host failed: {cause[:300]}. The user can run `sandhost stop`, then"
         f" `sandhost doctor`; or `{uninstall}` to go on without it."
     )
-    return json.dumps(refusal(*identify(agent, event, fields, payload), reason)).encode() + b"\n"
+    return json.dumps(refusal(*identify(agent, event, fields, payload), reason, fields)).encode() + b"\n"

@@ -7,7 +7,7 @@ import os
 import signal
 import socket
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, cast
 
@@ -19,14 +19,19 @@ from sandhost.host.host import Host
 from sandhost.install.switches import refusal_of_change
 from sandhost.model.events import Event
 from sandhost.relay import client as relay
+from sandhost.resident.environment import Environment
 from sandhost.storage.records import HIDDEN_AGENT
 from sandhost.util import jsonio
 from sandhost.util.jsonio import Json
 from sandhost.util.logs import log
 
 _HEADER_FIELDS = 8
-_HEADER_BYTES = 1 << 16
+# With the agent's variables.
+_HEADER_BYTES = 4 << 20
 _PATIENCE_SECONDS = 2
+_SIGN_OF_LIFE_SECONDS = 0.5
+# What is left for tasks under a relay that does not wait for them.
+_SHORT_TASK_SECONDS = relay.DEADLINE_SECONDS - 5
 
 
 def _identity(path: str) -> tuple[int, ...] | None:
@@ -47,6 +52,8 @@ class _Connection(asyncio.Protocol):
         self._server = server
         self._chunks: list[bytes] = []
         self._room = server.host.message_bytes + _HEADER_BYTES
+        self._answering: asyncio.Task[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -57,14 +64,31 @@ class _Connection(asyncio.Protocol):
             self._room -= len(data)
 
     def eof_received(self) -> bool:
-        self._server.spawn(self._answer())
+        self._answering = self._server.spawn(self._answer())
         return True
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        """Before the answer, this means that the agent has killed its hook, which ends the event's tasks."""
+        if self._timer:
+            self._timer.cancel()
+        if self._answering:
+            self._answering.cancel()
+
+    def _keep_waiting(self, agent: str, session: str) -> None:
+        self._timer = asyncio.get_running_loop().call_later(_SIGN_OF_LIFE_SECONDS, self._show_life, agent, session)
+
+    def _show_life(self, agent: str, session: str) -> None:
+        """Only for a task: whatever else takes long is refused as soon as ever."""
+        if not self._transport.is_closing():
+            self._keep_waiting(agent, session)
+            if self._server.host.is_running_task(agent, session):
+                self._transport.write(relay.SIGN_OF_LIFE)
 
     async def _answer(self) -> None:
         try:
             *header, body = b"".join(self._chunks).split(b"\0", _HEADER_FIELDS)
             self._chunks.clear()
-            if len(header) > 1 and (answer := await self._server.answer(header, body)) is not None:
+            if len(header) > 1 and (answer := await self._server.answer(header, body, self._keep_waiting)) is not None:
                 self._transport.write(jsonio.encode(answer) + b"\n")
         except Exception:
             # With no answer the relay refuses the call.
@@ -85,10 +109,11 @@ class Server:
         self._started = time.time()
         self._last_request = time.monotonic()
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+        return task
 
     async def serve(self, listener: socket.socket) -> None:
         loop = asyncio.get_running_loop()
@@ -131,7 +156,7 @@ class Server:
             with contextlib.suppress(OSError):
                 os.unlink(self._socket_path)
 
-    async def answer(self, header: list[bytes], body: bytes) -> Json | None:
+    async def answer(self, header: list[bytes], body: bytes, keep_waiting: Callable[[str, str], None]) -> Json | None:
         """None hangs up, which makes the caller try again."""
         # Another version of the relay may send other fields, and is told apart by the second.
         operation, _, *fields = (field.decode(errors="replace") for field in header)
@@ -157,7 +182,13 @@ class Server:
             trial.agent, trial.dry_run = "check", True
             decision = await self.host.decide(trial)
             return {"decision": decision.to_json(), "judged": bool(self.host.hooking(trial.hook))}
-        return await self._hooks.answer(HookCall(agent, event, scope, folder or None, home or None, body, project))
+        lead = body.index(b"\0") + 1
+        waits, size = map(int, body[: lead - 1].split())
+        environment, data = Environment(body[lead : lead + size]), body[lead + size :]
+        call = HookCall(agent, event, scope, folder or None, home or None, data, project, environment)
+        return await self._hooks.answer(
+            call._replace(on_session=keep_waiting) if waits else call._replace(task_seconds=_SHORT_TASK_SECONDS)
+        )
 
     def _status(self) -> Json:
         return {

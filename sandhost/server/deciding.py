@@ -134,7 +134,7 @@ async def hook(replica: Replica, request: Request, tenant: Tenant) -> Response:
         jsonio.check_value_count(body)
         fields = jsonio.decode(body)
     reason = f"sandhost's server could not judge this: {problem['error']}"
-    return reply(refusal(*identify(agent, name, fields, body), reason))
+    return reply(refusal(*identify(agent, name, fields, body), reason, fields))
 
 
 async def _answer_forwarded_hook(replica: Replica, account: Account, call: HookCall) -> Response:

@@ -10,7 +10,9 @@ from sandhost.util.jsonio import Json
 from sandhost.views.encoded import unwrapped
 
 _SINGLE_KEYS = ("command", "cmd", "command_line", "commandLine", "shell_command")
-COMMAND_KEYS = (*_SINGLE_KEYS, "commands", "args")
+# A list under one of these has a command in each item.
+_PLURAL_KEYS = ("commands", "cli_command")
+COMMAND_KEYS = (*_SINGLE_KEYS, *_PLURAL_KEYS, "args")
 
 Place = tuple[str | int, ...]
 
@@ -46,9 +48,10 @@ class CommandSearch:
             keys = [key for key in _SINGLE_KEYS if value.get(key) is not None]
             for key in keys:
                 self._read_single(value, key, place)
-            if value.get("commands") is not None:
-                self.read(value["commands"], (*place, "commands"))
-            elif not keys:
+            lists = [key for key in _PLURAL_KEYS if value.get(key) is not None]
+            for key in lists:
+                self.read(value[key], (*place, key))
+            if not (keys or lists):
                 self.is_exact = False
         else:
             self.is_exact = False

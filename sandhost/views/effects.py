@@ -73,7 +73,8 @@ _INTERPRETERS = by_word(
 _WORD = re.compile(r"[A-Z]?[a-z0-9]+")
 _MCP_WRAPPERS = ("use_mcp_tool", "access_mcp_resource", "ReadMcpResourceTool", "read_mcp_resource")
 # As Claude, Codex and Cline name a tool, and as Gemini's title does.
-_MCP_NAME = re.compile(r"(?:mcp__)?([\w.-]+?)__[\w.-]+|.+ \((.+) MCP Server\)")
+_MCP_NAME = re.compile(r"(?:mcp__)?(?P<server>[\w.-]+?)__(?P<tool>[\w.-]+)")
+_MCP_TITLE = re.compile(r"(?P<tool>.+) \((?P<server>.+) MCP Server\)")
 
 
 def kind_by_name(name: str) -> str:
@@ -83,17 +84,16 @@ def kind_by_name(name: str) -> str:
     return _VERBS[verb] if verb and (verb == words[-1] or not _FILE_NOUNS.isdisjoint(words)) else "other"
 
 
-def mcp_server(name: str, call: Json) -> str:
-    """The adapter names it where the agent does. Otherwise it is in the tool's name or, for a wrapper, its input."""
-    given = as_object(call.get("rawInput"))
-    if named := as_text(call.get("server")):
-        return named
-    if name in _MCP_WRAPPERS:
-        return as_text(given.get("server_name") or given.get("server"))
-    if found := _MCP_NAME.fullmatch(name[:300]):
-        return found[found.lastindex or 0]
-    # Codex over ACP.
-    return as_text(given.get("server")) if given.keys() >= {"server", "tool", "arguments"} else ""
+def mcp_names(name: str, call: Json) -> tuple[str, str]:
+    """An MCP tool's server and its name there, or two empty texts. The adapter gives `server` if the agent does."""
+    given, server = as_object(call.get("rawInput")), as_text(call.get("server"))
+    # Codex over ACP also wraps its calls.
+    if name in _MCP_WRAPPERS or (not server and "__" not in name and given.keys() >= {"server", "tool", "arguments"}):
+        server = as_text(given.get("server_name") or given.get("server"))
+        return server, server and as_text(given.get("tool_name") or given.get("tool"))
+    if found := _MCP_NAME.fullmatch(name[:300]) or _MCP_TITLE.fullmatch(name[:300]):
+        return server or found["server"], found["tool"]
+    return server, server and name.removeprefix(f"mcp_{server}_").removeprefix(f"{server}-")
 
 
 def code_as_command(name: str, given: Json) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 Span = tuple[int, int]
 
 # Up to this many are quicker to find one by one.
-_FEW = 32
+_FEW = 128
 # The automaton holds only this much of each text, from its middle: tokens and keys of one kind share their ends.
 _ANCHOR = 32
 _MOST_TEXTS = 50_000

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from sandhost.model.decisions import REDACTED
+from sandhost.model.results import FORMAT_KEYS, REDACTED, is_tag
 from sandhost.util import jsonio
 from sandhost.util.jsonio import Json, as_object
 from sandhost.views.occurrences import Span, covered
@@ -18,13 +18,12 @@ _TEXT_KEYS = frozenset(("stdout", "stderr", "output", "result", "text", "llmCont
 # By a key that marks a kind of result: the members of that which the model does not read.
 _UNREAD = {
     "llmContent": ("returnDisplay",),
+    "isImage": ("persistedOutputPath",),
     "numLines": ("filePath",),
     "structuredPatch": ("filePath", "originalFile", "structuredPatch", "oldString"),
     "success": ("query",),
 }
-# An agent ignores a replacement in which these have changed, or the names of its fields.
-_TAG_KEYS = frozenset(("type", "mode", "status", "mimeType", "media_type"))
-_TAG = re.compile(r"[a-z_/+.-]{1,24}")
+# Any other key is data. An agent ignores a replacement in which the names of its fields have changed.
 _FIELD_NAME = re.compile(r"[A-Za-z_]*")
 _FENCED = re.compile(r"\A`{3,}\w*\n(.*?)\n?`{3,}\n?\Z", re.DOTALL)
 _MOST_SEARCHES = 8
@@ -48,9 +47,13 @@ def _walk(value: Any, role: _Role, visit: _Visit) -> Any:
     is_media = "mimeType" in value or "media_type" in value
     copy = {}
     for key, item in value.items():
-        is_tag = key in _TAG_KEYS and isinstance(item, str) and _TAG.fullmatch(item)
-        if is_tag or key == "base64" or (is_media and key in ("data", "blob")):
+        if key == "base64" or (is_media and key in ("data", "blob")):
             copy[key] = item
+        elif is_tag(key, item):
+            copy[key] = item
+            if is_data and key not in FORMAT_KEYS:
+                visit(key, "key")
+                visit(item, "other")
         elif role == "unread" or key in unread:
             copy[key] = _walk(item, "unread", visit)
         elif key in _TEXT_KEYS and isinstance(item, (str, list, dict)):
@@ -162,7 +165,7 @@ class Output:
         def mark(text: str, _: _Role) -> str:
             piece = next(pieces)
             marked = _marked(piece, spans, bisect_right(ends, piece.start))
-            return text if marked == piece.text else text.replace(piece.text, marked, 1)
+            return marked if piece.text is text else text.replace(piece.text, marked, 1)
 
         return _walk_call(self._call, mark)
 

@@ -93,7 +93,8 @@ class Subject:
                 event["text"] = text = self.text
             else:
                 event, text = self._payload, None
-            self._packed, self._packed_part = (packed := pack_repeating(event, text)), part
+            packed = pack_repeating(event, text, self.tool and self.tool.view.get("input"))
+            self._packed, self._packed_part = packed, part
         # The view repeats parts of the event, and does not count.
         if packed.size > limits.event_mib * MIB and len(pack(self._payload)) > limits.event_bytes:
             raise PolicyFault("size", f"the event is larger than the limit of {byte_size(limits.event_bytes)}")

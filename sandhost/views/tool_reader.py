@@ -4,13 +4,13 @@ import re
 from typing import Any
 
 from sandhost.errors import BadInput, PolicyFault
+from sandhost.library.patches import added_text, patched_files
 from sandhost.library.path import normalise
 from sandhost.util import jsonio
 from sandhost.util.jsonio import Json, as_list, as_object, as_text
 from sandhost.views.commands import COMMAND_KEYS, Command, CommandSearch, Place, replace_command
-from sandhost.views.effects import BUILT_IN, POWERSHELL_TOOLS, code_as_command, kind_by_name, mcp_server
+from sandhost.views.effects import BUILT_IN, POWERSHELL_TOOLS, code_as_command, kind_by_name, mcp_names
 from sandhost.views.encoded import DEEPEST, unwrapped
-from sandhost.views.patches import read_patch
 from sandhost.views.vocabulary import by_word
 
 KINDS = ("read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode", "other")
@@ -75,8 +75,8 @@ class ToolReader:
             view["language"] = "powershell"
         if self._contents:
             view["content"] = "\n".join(self._contents)
-        if self._kind != "execute" and (server := mcp_server(name, call)):
-            view["server"] = server
+        if self._kind != "execute" and (names := mcp_names(name, call))[0]:
+            view["server"], view["serverTool"] = names
         if call.get("rawInput") is not None:
             view["input"] = call["rawInput"]
         if self._kind == "execute" and not self.commands:
@@ -164,9 +164,9 @@ class ToolReader:
     def _read_text(self, text: str, role: str | None) -> None:
         kind = self._kind
         if role in ("patch", None) and kind in CHANGING_KINDS:
-            patch = read_patch(text)
-            self._paths += patch.paths
-            self._contents += [patch.added] if patch.paths else []
+            paths = [path for path, _ in patched_files(text)]
+            self._paths += paths
+            self._contents += [added_text(text)] if paths else []
         elif role == "folder" and kind == "execute":
             self._folder = text
         elif (

@@ -50,6 +50,7 @@
 ---@field content? string The text being written
 ---@field input? any The call's own arguments
 ---@field server? string The server of an MCP tool
+---@field serverTool? string The tool's name on that server
 ---@field output? string All the text of the result
 ---@field exitCode? integer A command's status, where the agent tells
 

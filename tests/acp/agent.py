@@ -67,8 +67,9 @@ class Agent:
             )
             return getattr(answer.outcome, "option_id", "cancelled")
         if "editor" in step:
-            await getattr(editor, step.pop("editor"))(session_id=session, **step)
-            return "done"
+            member = step.pop("report", None)
+            result = await getattr(editor, step.pop("editor"))(session_id=session, **step)
+            return getattr(result, member) if member else "done"
         await self._cancelled[session].wait()
         return None
 

@@ -63,6 +63,10 @@ class Editor:
         self.did.append(path)
         return schema.ReadTextFileResponse(content="text")
 
+    async def terminal_output(self, session_id, terminal_id, **_):
+        status = schema.TerminalExitStatus(exit_code=2)
+        return schema.TerminalOutputResponse(output="next", truncated=False, exit_status=status)
+
     async def write_text_file(self, session_id, path, content, **_):
         self.did.append([path, content])
 

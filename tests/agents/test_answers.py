@@ -79,7 +79,8 @@ def test_prompts_are_refused_answered_or_not_rewritten(home):
     for body in ('return { block = true, reason = "no" }', 'return { handled = true, reply = "no" }'):
         home.policy("p", {"prompt:pre": body}, ["emit"])
         for name, refusal in prompts.items():
-            assert hook(home, name) == refusal("no (sandhost policy: p)")
+            why, is_answered = "no (sandhost policy: p)", "handled" in body and "copilot" in name
+            assert hook(home, name) == ({"handled": True, "responseContent": why} if is_answered else refusal(why))
     home.policy("p", {"prompt:pre": 'event.text = "other" return { transform = event }'}, ["transform"])
     assert "cannot apply a rewrite" in hook(home, "claude-code/UserPromptSubmit")["reason"]
     assert hook(home, "copilot/userPromptSubmitted") == {"modifiedPrompt": "other"}

@@ -133,7 +133,7 @@ def test_doctor_runs_no_command_that_a_repository_brings(home, project):
 def test_doctor_says_what_a_policy_cannot_do_under_an_agent(home, project):
     for agent in ("claude", "codex", "copilot"):
         sandhost("install", agent)
-    home.configure(policies={name: {"enabled": True} for name in ("stats", "budget", "secrets")})
+    home.configure(policies={name: {"enabled": True} for name in ("after-edit", "budget", "secrets")})
     home.policy("teller", "ctx.notify('info', 'x')")
     home.policy("listener", {"message:thought": ""})
     home.policy("approver", "return { approve = true }", ["approve"])
@@ -143,7 +143,7 @@ def test_doctor_says_what_a_policy_cannot_do_under_an_agent(home, project):
     def affected(agent, words):
         return "".join(line.rpartition("(")[2] for line in warnings if line.startswith(agent) and words in line)
 
-    assert affected("claude", "slash commands") == "stats)"
+    assert any(line.startswith('after-edit: needs the task "lint"') for line in warnings)
     assert affected("claude", "never sends message:thought") == "listener)"
     assert affected("claude", "no hydra daemon") == "caller)"
     assert ("teller" in affected("copilot", "notify"), affected("claude", "notify")) == (True, "")

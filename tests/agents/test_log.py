@@ -3,10 +3,7 @@ import json
 import sqlite3
 import subprocess
 
-import pytest
-
 from sandhost import Event
-from sandhost.library.secrets import find_secrets, mask_secrets
 from tests.agents.calls import hook
 from tests.support.events import kinds, shell
 from tests.support.home import SANDHOST, sandhost
@@ -98,33 +95,6 @@ async def test_an_approval_that_cannot_be_logged_is_not_given(home, open_host):
     database.close()
     assert (await host.decide(shell())).verdict == "approve"
     assert [record["verdict"] for record in logged()] == ["ask", "approve"]
-
-
-@pytest.mark.parametrize(
-    "template",
-    [
-        'curl -H "Authorization: Bearer {}" https://a.test',
-        "curl -H 'X-Api-Key: {}' https://a.test",
-        "curl -su me:{} https://a.test",
-        "git clone https://me:{}@a.test/r.git",
-        "export DB_PASSWORD={} && run é",
-        "PGPASSWORD='{}' psql",
-        'é curl -d \'{{"client_secret": "{}"}}\'',
-        "mysql -u root -p{} db",
-        "tool --api-key {} --verbose",
-        "https://a.test/x?X-Amz-Signature={}&b=1",
-    ],
-)
-def test_a_secret_is_masked_by_its_place(template):
-    assert mask_secrets(template.format("hunter2-hunter2")) == template.format("[masked]")
-
-
-def test_a_secret_is_found_by_its_format_and_other_text_is_left():
-    key = "-----BEGIN RSA PRIVATE" + " KEY-----\n" + "MIIEow/+A" * 9 + "\n"
-    for text, kind in ((TOKEN, "GitHub token"), ("AKIA" + "Q7" * 8, "AWS access key"), (key, "private key")):
-        assert [(secret.kind, secret.certain) for secret in find_secrets(f'token="{text}"')] == [(kind, True)]
-    for text in ("mkdir -p a/b", "grep -r password src", "TOKEN=$OTHER make", "git show " + "ab12" * 10, "ssh a@b:22"):
-        assert mask_secrets(text) == text
 
 
 async def test_text_that_is_not_unicode_is_refused_and_logged_and_stops_nothing_else(home, open_host, caplog):

@@ -16,6 +16,8 @@ COLUMNS = {
     "Refuse a prompt": (any, Moment.PROMPT, "deny"),
     "Rewrite a prompt": (any, Moment.PROMPT, "rewrite"),
     "Stop after a tool": (any, Moment.AFTER_TOOL, "deny"),
+    "Replace an output": (any, Moment.AFTER_TOOL, "replace"),
+    "Resume a turn": (any, Moment.TURN_END, "resume"),
     "Shows `notify`": (any, Moment.BEFORE_TOOL, "tell"),
 }
 

@@ -55,7 +55,7 @@ def test_the_default_guards_judge_mcp_tools_by_their_arguments():
         ("continue", other("mcp__sh__run", command="ls", args={"timeout": 5})),
         ("continue", other("mcp__fs__move_file", source="a.txt", destination="b.txt")),
         ("continue", other("mcp__board__move_card", source="todo", destination="done")),
-        ("continue", other("mcp__notes__delete", id=7)),
+        ("ask", other("mcp__notes__delete", id=7)),
         ("continue", other("mcp__player__control", command=7)),
     ]
     got = decisions([call for _, call in cases], "shell-guard", "protect-files")

@@ -113,15 +113,15 @@ class Client:
         (self.home / "tmp").mkdir()
         self.environment = {"PATH": os.environ["PATH"], "HOME": str(self.home), "TMPDIR": str(self.home / "tmp")}
         subprocess.run(["git", "init", "-q", self.project], check=True)
-        self._command = configure(self, server.url)
-        self.program = self._command[0]
+        self.command = configure(self, server.url)
+        self.program = self.command[0]
         assert sandhost("install", self.name).returncode == 0
 
     async def run(self, *script, flags=()):
         """Runs the client once, with a model that follows `script`. Returns what the client printed."""
         self.model.script = list(script)
-        process = await asyncio.create_subprocess_exec(
-            *self._command,
+        self.process = process = await asyncio.create_subprocess_exec(
+            *self.command,
             *flags,
             *self.allowing,
             env=self.environment,
@@ -129,6 +129,7 @@ class Client:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
+            start_new_session=True,
         )
         try:
             output = (await asyncio.wait_for(process.communicate(), 90))[0].decode(errors="replace")

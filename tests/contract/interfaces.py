@@ -43,6 +43,8 @@ LEFT_OUT = {
     "tenants": (set(CLIENTS) - _SERVERS, "a local host has one user"),
     "PostgreSQL": (set(CLIENTS) - _POSTGRES, "SQLite has one lock for all tables, and does not list who holds it"),
     "no dialect": (_CURSOR, "the dialect makes no difference, and hook and http cover the same way in"),
+    "outputs": ({"hydra"}, "the daemon reports a tool's output only once the model has it"),
+    "few ways in": ({"cursor", "stream-postgres"}, "others cover their dialect and their store"),
     "a long wait": ({"api", "acp", "http", "stream-postgres"}, "it takes five seconds, and others cover their stores"),
 }
 
@@ -81,7 +83,9 @@ class Interfaces:
         policies = policies or obedient()
         # Only the test ends a wait.
         tables = {"limits": {"wall_ms": 100_000}, **(tables or {})}
-        grants = {"grants": ["approve", "context", "explain", f"fetch:{self._web.url}/"]}
+        grants = {
+            "grants": ["approve", "context", "control", "explain", "redact", "transform", f"fetch:{self._web.url}/"]
+        }
         with scratch() as home:
             for file, source in policies.items():
                 home.write(f"policies/{file}", source)

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from sandhost import Event, Script, define_transformer
-from sandhost.model.decisions import REDACTED
+from sandhost.model.results import REDACTED
 from tests.support.events import kinds
 
 TOKEN = "tok-5f2c81d09a"

@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from sandhost import Event
+from sandhost import Event, Script
 from tests.support.events import OPTIONS, kinds, shell, tool
+from tests.support.home import lua_policy
 
 PATCH = "*** Begin Patch\n*** Add File: new.txt\n+hello\n*** Update File: a.txt\n*** Move to: b.txt\n@@\n-x\n+y\n"
 PATCH += "  *** Delete File: ../old.txt\r\n*** End Patch\n"
@@ -24,10 +25,29 @@ async def view(home, open_host):
     return view
 
 
+async def test_a_large_input_is_there_and_can_be_rewritten(open_host):
+    policies = {
+        "a.lua": lua_policy(
+            "event.tool.input.rows[1] = #event.tool.input.rows return { transform = event }", ["transform"]
+        ),
+        "a.star": """def count(event, ctx):
+    event["tool"]["input"]["rows"][0] = len(event["tool"]["input"]["rows"])
+    return {"transform": event}
+policy = {"permissions": ["transform"], "hooks": {"tool:permission": count}}""",
+    }
+    for file, source in policies.items():
+        host = await open_host([Script(file, source)], allow=["transform"])
+        for size in (3, 40_000):
+            given = {"rows": [0] * size, "path": "a", "content": "é" * 2 * size}
+            decision = await host.decide(tool({"kind": "edit", "rawInput": given}))
+            assert decision.event["toolCall"]["rawInput"] == given | {"rows": [size, *given["rows"][1:]]}
+
+
 async def test_commands_are_found_in_every_shape(view):
     for call, command in (
         ({"rawInput": {"command": "a b", "commands": ["a b"]}}, "a b"),
         ({"rawInput": {"cmd": "a b"}}, "a b"),
+        ({"rawInput": {"cli_command": ["a b"]}}, "a b"),
         ({"rawInput": {"commands": "a b"}}, "a b"),
         ({"rawInput": {"command": ["bash", "-lc", "a b"]}}, "bash -lc 'a b'"),
         ({"rawInput": {"commands": [{"command": "a", "args": ["b c"]}]}}, "a 'b c'"),

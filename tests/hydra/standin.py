@@ -99,6 +99,7 @@ class LiveSession:
         return await self.agent.request(method, payload)
 
     async def prompt(self, sender, params):
+        """With no sender it is the transformer's own, and is not shown to it."""
         async with self.turn:
             await self.not_stuck.wait()
             others = [client for client in self.clients if client is not sender]
@@ -110,7 +111,7 @@ class LiveSession:
             self.busy = self.prompted = True
             result = {"stopReason": "error"}
             try:
-                result = await self.forward("session/prompt", params)
+                result = await (self.forward if sender else self.agent.request)("session/prompt", params)
             finally:
                 self.busy, self.finished_a_turn = False, True
                 for client in (client for client in self.clients if client is not sender):
@@ -275,6 +276,8 @@ class StandIn:
                 session.release(params["envelope"]["update"])
             case "message/emit", {"route": "chain", "method": "session/prompt"}:
                 return {"ok": True, "response": await session.agent.request("session/prompt", params["envelope"])}
+            case "message/emit", {"route": "queue", "method": "session/prompt"}:
+                return {"ok": True, "response": await session.prompt(None, params["envelope"])}
             case "session/prompt", {"prompt": [{"text": text}]} if text.startswith("/hydra sandhost "):
                 return await self._command(session, *text.split(" ", 3)[2:])
             case "session/prompt", _:

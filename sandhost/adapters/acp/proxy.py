@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from sandhost.adapters.acp import translate, versions
 from sandhost.adapters.acp.peer import Message, Peer, UnreadableLine
 from sandhost.adapters.acp.requests import Requests
+from sandhost.adapters.acp.results import READ_TERMINAL
 from sandhost.adapters.acp.session import AcpSession, Parties
 from sandhost.adapters.acp.tools import EDITOR_TOOLS, Tools
 from sandhost.adapters.acp.updates import Updates
@@ -123,6 +124,8 @@ class Proxy:
             self._answering(self._agent, message, self._handlers(session_id).tools.permission(message))
         elif method in EDITOR_TOOLS:
             self._answering(self._agent, message, self._handlers(session_id).tools.editor_tool(message))
+        elif method == READ_TERMINAL:
+            self._handlers(session_id).tools.read_terminal(message)
         elif not method and (handle := self._from_agent.pop(message.key, None)):
             handle(message)
         elif handlers := self._sessions.get(as_text(session_id)):
@@ -218,6 +221,7 @@ class Proxy:
             outcome: object = message
             if translate.REQUEST_HOOKS.get(method) == "prompt:pre":
                 session.is_open = True
+                session.prompts += method == "session/prompt"
                 outcome = await handlers.requests.prompt(message, ticket)
             elif method == "session/set_mode" or is_mode:
                 outcome = await handlers.requests.set_mode(message, ticket)
@@ -247,8 +251,18 @@ class Proxy:
     async def _end_turn(self, handlers: _Handlers, response: Message) -> None:
         session = handlers.session
         stop_reason = as_object(response.frame.get("result")).get("stopReason", "error")
-        session.observe("turn:end", {"stopReason": stop_reason})
-        if stop_reason != "cancelled":
-            await session.unless_cancelled(session.observed())
-        session.set_busy(False)
-        handlers.updates.forward(response)
+        prompt = None
+        try:
+            if stop_reason == "cancelled":
+                session.observe("turn:end", {"stopReason": stop_reason})
+            else:
+                prompt = await session.unless_cancelled(session.end_turn(stop_reason))
+        finally:
+            if prompt:
+                # Under the editor's id, whose request stays open: it sees one long turn, which it can cancel.
+                self._from_agent[response.key] = partial(self._answered, handlers, "session/prompt")
+                params = {"sessionId": session.id, "prompt": prompt}
+                self._agent.send(id=response.frame.get("id"), method="session/prompt", params=params)
+            else:
+                session.set_busy(False)
+                handlers.updates.forward(response)

@@ -44,6 +44,8 @@ class AcpSession:
         self.allowed: dict[str, object] = {}
         self.agent_commands: list[Any] = []
         self.mode_options = {"mode"}
+        # How many the editor has sent.
+        self.prompts = 0
         # Done when the person cancels; each cancel puts a new one in its place.
         self.cancelled: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._observers: set[asyncio.Task[None]] = set()
@@ -55,8 +57,11 @@ class AcpSession:
         return event
 
     async def decide(self, hook: str, payload: Json, raw: Json | None = None, can_rewrite: bool = True) -> Decision:
-        decision = await self._parties.host.decide(self.event(hook, payload, raw, can_rewrite))
-        self.context.add(hook, decision)
+        return await self.judge(self.event(hook, payload, raw, can_rewrite))
+
+    async def judge(self, event: Event) -> Decision:
+        decision = await self._parties.host.decide(event)
+        self.context.add(event.hook, decision)
         return decision
 
     def observe(self, hook: str, payload: Json, raw: Json | None = None, size: int = 0) -> None:
@@ -66,12 +71,25 @@ class AcpSession:
         task.add_done_callback(self._observers.discard)
 
     async def _observe(self, hook: str, payload: Json, raw: Json | None) -> None:
-        decision = await self.decide(hook, payload, raw)
+        await self.act_on(hook, await self.decide(hook, payload, raw))
+
+    async def act_on(self, hook: str, decision: Decision) -> None:
         if hook == "tool:post" and decision.verdict == "block":
             self._parties.agent.send(method="session/cancel", params={"sessionId": self.id})
         if decision.messages or decision.reason:
             await self.to_editor.pass_through()
             self.show(decision)
+
+    async def end_turn(self, stop_reason: object) -> list[Json] | None:
+        """Runs `turn:end`, and waits for the turn's other hooks. Returns the prompt that resumes it, if any."""
+        event, prompts, cancelled = self.event("turn:end", {"stopReason": stop_reason}), self.prompts, self.cancelled
+        event.can_resume = stop_reason == "end_turn"
+        decision = await self.judge(event)
+        await self.observed()
+        resumes = decision.verdict == "block" and self.is_open and prompts == self.prompts and not cancelled.done()
+        shown = translate.as_notice(decision) if resumes else Decision("continue", messages=decision.messages)
+        await self.act_on("turn:end", shown)
+        return self.context.resume_prompt(decision) if resumes else None
 
     async def observed(self) -> None:
         """Waits for the hooks under way, whose messages belong to this turn and whose context to the next prompt."""

@@ -3,10 +3,12 @@
 import asyncio
 import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from sandhost.adapters.acp import translate
 from sandhost.adapters.acp.peer import Message
+from sandhost.adapters.acp.results import READ_FILE, Results
 from sandhost.adapters.acp.session import AcpSession, Parties
 from sandhost.adapters.acp.translate import PERMISSION
 from sandhost.adapters.acp.updates import Updates
@@ -17,11 +19,15 @@ from sandhost.views.tool import Tool
 # By method: the kind of tool call that it is, and the members that are its input.
 EDITOR_TOOLS = {
     "terminal/create": ("execute", ("command", "args", "cwd")),
-    "fs/read_text_file": ("read", ("path",)),
+    READ_FILE: ("read", ("path",)),
     "fs/write_text_file": ("edit", ("path", "content")),
 }
 
 _CANCELLED = {"outcome": {"outcome": "cancelled"}}
+_WOULD_CORRUPT = (
+    "sandhost hid parts of this file from you, and this write would put its marker in their place."
+    " Change the file with a command that touches only the lines you mean, or ask the user to."
+)
 _MOST_ALLOWED = 16
 _numbers = itertools.count(1)
 
@@ -45,13 +51,16 @@ class Tools:
         self._session = session
         self._updates = updates
         self._on_reply = on_reply
+        self._results = Results(parties, session)
 
-    async def _judge(self, request: Json, raw: Json | None, can_rewrite: bool) -> Decision | None:
+    async def _judge(self, request: Json, raw: Json | None, can_rewrite: bool, can_redact: bool) -> Decision | None:
         """None if the person cancels meanwhile."""
         session = self._session
 
         async def judge() -> Decision:
-            decision = await session.decide("tool:permission", request, raw, can_rewrite)
+            event = session.event("tool:permission", request, raw, can_rewrite)
+            event.can_redact = can_redact
+            decision = await session.judge(event)
             await session.to_editor.pass_through()
             return decision
 
@@ -63,7 +72,7 @@ class Tools:
     async def permission(self, message: Message) -> None:
         request, agent = message.params, self._parties.agent
         # A rewrite would change what the person sees, and not what runs.
-        decision = await self._judge(request, None, can_rewrite=False)
+        decision = await self._judge(request, None, can_rewrite=False, can_redact=False)
         if answer := translate.permission_answer(request, decision) if decision else _CANCELLED:
             agent.send(id=message.frame.get("id"), result=answer)
             self._replied(request, answer, by_policy=True)
@@ -94,7 +103,7 @@ class Tools:
         arguments = {key: params[key] for key in keys if params.get(key) is not None}
         call = {"toolCallId": f"sandhost-{next(_numbers)}", "name": message.method, "kind": kind, "rawInput": arguments}
         request = {"sessionId": self._session.id, "toolCall": call, "options": translate.OPTIONS}
-        decision = await self._judge(request, params, can_rewrite=True)
+        decision = await self._judge(request, params, can_rewrite=True, can_redact=True)
         if decision and decision.event:
             changed = as_object(decision.event["toolCall"].get("rawInput"))
             call["rawInput"] = arguments = {key: changed[key] for key in keys if key in changed}
@@ -103,13 +112,22 @@ class Tools:
         was_allowed = self._spend_allowance(call)
         if decision is None or decision.verdict == "block":
             refusal = decision.reason_for_model if decision else "The user cancelled."
+        elif self._results.would_corrupt(arguments):
+            refusal = _WOULD_CORRUPT
         elif decision.verdict == "ask" and not (was_allowed or await self._person_allows(request)):
             refusal = "The user refused this."
         else:
+            if kind != "edit":
+                take = self._results.take if kind == "read" else self._results.note_terminal
+                self._on_reply[message.key] = partial(take, call)
             self._parties.editor.write(message.line)
             self._updates.note_edits(call)
             return
         self._parties.agent.refuse(message.frame.get("id"), refusal)
+
+    def read_terminal(self, message: Message) -> None:
+        self._on_reply[message.key] = partial(self._results.take, self._results.call_of(message))
+        self._updates.forward(message)
 
     def _effect(self, call: Json) -> _Effect:
         tool = Tool(call, self._session.cwd, None)

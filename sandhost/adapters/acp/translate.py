@@ -4,7 +4,7 @@ import re
 import shlex
 
 from sandhost.engine.slash_command import CommandResult
-from sandhost.model.decisions import Decision, Message
+from sandhost.model.decisions import HOST, Decision, Message
 from sandhost.policies.policy import Policy
 from sandhost.util.jsonio import Json, as_list, as_object, as_text
 from sandhost.util.text import one_line
@@ -76,6 +76,12 @@ def reason_block(decision: Decision) -> Json | None:
     if decision.verdict not in _VERDICT_WORDS:
         return None
     return text_block(_as_code(f"[{decision.policy}] {_VERDICT_WORDS[decision.verdict]}: {decision.reason}"))
+
+
+def as_notice(decision: Decision) -> Decision:
+    """A block on `turn:end`, as the person is to see it."""
+    text = one_line(f"sends the agent back to work: {decision.reason}", 1000)
+    return Decision("continue", messages=[*decision.messages, Message(decision.policy or HOST, "notify", "info", text)])
 
 
 def prompt_result(method: str, handled: bool) -> Json:

@@ -5,24 +5,29 @@ import codecs
 import hashlib
 import os
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
 import msgspec
 
+from sandhost.adapters.acp.translate import waiting
 from sandhost.adapters.agents.answers import answer_for, rewritten_input
-from sandhost.adapters.agents.conversation import Conversation, Identity
+from sandhost.adapters.agents.conversation import Conversation
 from sandhost.adapters.agents.dialect import Dialect, Moment, Template, refusal
-from sandhost.adapters.agents.dialects import DIALECTS, identify
+from sandhost.adapters.agents.dialects import identify
 from sandhost.adapters.agents.gemini_paths import other_paths
+from sandhost.adapters.agents.identities import identity_of
 from sandhost.adapters.agents.payloads import Payload
+from sandhost.adapters.agents.slash import answer_command
 from sandhost.adapters.agents.subagents import Subagents
 from sandhost.adapters.servers import Servers
 from sandhost.engine.evaluation import Review
 from sandhost.errors import BadInput
+from sandhost.host.host import Host
 from sandhost.model.decisions import HOST, Decision
 from sandhost.model.events import Event
 from sandhost.policies.policy import Policy
+from sandhost.policies.policy_set import hides_on_fault
 from sandhost.storage.storage import Storage
 from sandhost.util import jsonio
 from sandhost.util.jsonio import Json, as_text
@@ -36,7 +41,6 @@ PROBE_SESSION = "sandhost-doctor"
 PROBE_REASON = "sandhost answered the probe"
 
 _MOST_CONVERSATIONS = 2000
-_ABRIDGING = {agent for agent, dialect in DIALECTS.items() if any(on.abridged for on in dialect.events.values())}
 
 
 # Takes a settings file that has changed, and returns why that must be refused.
@@ -55,6 +59,11 @@ class HookCall(NamedTuple):
     data: bytes
     # From the agent's own variable for where it was started.
     project: str = ""
+    # These two are as an `Event`'s.
+    environment: Mapping[str, str] | None = None
+    task_seconds: float | None = None
+    # Is told the agent and the session, once they are known.
+    on_session: Callable[[str, str], None] | None = None
 
     @property
     def is_local(self) -> bool:
@@ -88,6 +97,7 @@ class HookAdapter:
         self._servers = servers
         self._subagents = Subagents(host.storage)
         self._conversations: OrderedDict[tuple[str, bytes], Conversation] = OrderedDict()
+        self._background: set[asyncio.Task[Decision]] = set()
 
     async def answer(self, call: HookCall) -> Template:
         fields, problem = self._decode(call.data)
@@ -99,17 +109,21 @@ class HookAdapter:
                 raise BadInput(problem)
             payload = Payload(dialect, name, fields, call.folder)
         except BadInput as error:
-            return await self._refuse(dialect, name, call, f"sandhost cannot read this {name} event: {error}")
+            return await self._refuse(dialect, name, call, fields, f"sandhost cannot read this {name} event: {error}")
 
         if payload.session == PROBE_SESSION:
             probed = Decision("block" if payload.on.deny else "continue", HOST, PROBE_REASON, explained=True)
-            return answer_for(payload, probed, Conversation())
+            return answer_for(dialect, payload, probed, Conversation())
         if payload.moment is Moment.SETTINGS_CHANGED:
-            return answer_for(payload, await self._judge_settings(payload, call), Conversation())
+            return answer_for(dialect, payload, await self._judge_settings(payload, call), Conversation())
         if payload.parent:
             payload.session = await self._subagents.session_of(dialect.agent, payload.session, payload.parent)
+        if call.on_session:
+            call.on_session(dialect.agent, payload.session)
         conversation = self._conversation(dialect.agent, payload.session)
-        identity = _identity(dialect, payload, payload.call.get("rawInput", payload.prompt))
+        if payload.on.from_plugin:
+            return await self._answer_plugin(dialect, payload, call, conversation)
+        identity = identity_of(dialect, payload, payload.call.get("rawInput", payload.prompt))
         source = (call.agent, call.scope, name)
         sighting, is_new = conversation.sight(payload.moment, identity, source, self._host.policies)
         if is_new:
@@ -118,13 +132,30 @@ class HookAdapter:
             except BaseException as error:
                 conversation.unsee(sighting, error)
                 raise
-            if decision.event:
-                sighting.rewritten = _identity(dialect, payload, rewritten_input(decision))
+            if decision.output is not None:
+                sighting.rewritten = identity.with_output(decision.output)
+            elif decision.event:
+                sighting.rewritten = identity_of(dialect, payload, rewritten_input(decision))
             sighting.decision.set_result(decision)
         else:
             decision = await asyncio.shield(sighting.decision)
             decision = _repeated(decision, payload, applied=not identity.matches(sighting.identity))
-        return answer_for(payload, decision, conversation)
+        if payload.on.prompts and decision.verdict in ("continue", "ask"):
+            self._tell_waiting(dialect, payload, call, conversation)
+        return answer_for(dialect, payload, decision, conversation)
+
+    async def _answer_plugin(
+        self, dialect: Dialect, payload: Payload, call: HookCall, conversation: Conversation
+    ) -> Template:
+        """The agent's own hook has reported the call, and has been given all else that the policies had to say."""
+        conversation.has_plugin = True
+        if not payload.result:
+            return {}
+        event = _event(dialect, payload, call, *payload.events()[0])
+        event.is_output_only = True
+        decision = await self._decide(call, event, Conversation())
+        changed = Decision("continue", event=decision.event, output=decision.output)
+        return answer_for(dialect, payload, changed, Conversation())
 
     def _decode(self, data: bytes) -> tuple[Json | None, str]:
         if len(data) > self._host.message_bytes:
@@ -137,14 +168,14 @@ class HookAdapter:
             return None, "it is not a JSON object"
         return (None, "it is nested too deeply") if jsonio.deeper_than(fields, DEEPEST) else (fields, "")
 
-    async def _refuse(self, dialect: Dialect, name: str, call: HookCall, reason: str) -> Template:
+    async def _refuse(self, dialect: Dialect, name: str, call: HookCall, fields: Json | None, reason: str) -> Template:
         log.warning("%s", reason)
         moment = dialect.events[name].moment
         if moment.is_gate:
             await self._host.log_refusal(
                 Event(moment.value[0], {}, "unknown", call.folder, call.home, dialect.agent), reason
             )
-        return refusal(dialect, name, reason)
+        return refusal(dialect, name, reason, fields)
 
     def _conversation(self, agent: str, session: str) -> Conversation:
         key = (agent, hashlib.sha256(session.encode()).digest())  # an id can be of any length
@@ -165,28 +196,70 @@ class HookAdapter:
     async def _judge(self, dialect: Dialect, payload: Payload, call: HookCall, conversation: Conversation) -> Decision:
         """Runs each hook that the event becomes. The first that objects gives the decision."""
         on, home = payload.on, call.home
-        review = self._servers.review_for(call.agent, dialect.agent) if self._servers else None
+        if payload.moment is Moment.PROMPT and not payload.is_subagent:
+            if conversation.is_echo(payload.prompt):
+                return Decision("continue")
+            caller = _event(dialect, payload, call, "", {})
+            if isinstance(self._host, Host) and (handled := await answer_command(self._host, payload.prompt, caller)):
+                conversation.messages += handled.messages
+                return handled
         if dialect.agent == "gemini" and payload.call:
             paths = await other_paths(payload.call, payload.cwd, home, call.is_local, finished=bool(payload.result))
             payload.call |= {"locations": [{"path": path} for path in paths]} if paths else {}
-        events = payload.events() + _edits(payload, home, conversation)
 
-        can_rewrite = on.rewrite is not None and (not payload.call or isinstance(payload.call["rawInput"], dict))
-        started_in = _started_in(dialect, payload, call)
         decisions = []
-        for hook, body in events:
-            event = Event(
-                hook, body, payload.session, payload.cwd, home, dialect.agent, payload.fields, roots=payload.roots
-            )
-            event.can_ask, event.can_rewrite, event.started_in = on.ask is not None, can_rewrite, started_in
-            event.can_redact = event.can_resume = False
-            decisions.append(decision := await self._host.decide(event, review))
-            conversation.messages += decision.messages
-            conversation.context.add(hook, decision)
+        for hook, body in payload.events() + _edits(payload, home, conversation):
+            event = _event(dialect, payload, call, hook, body)
+            event.can_redact |= conversation.has_plugin
+            decision = await self._decide(call, event, conversation)
+            is_unchangeable = hook == "tool:post" and not (on.replace or conversation.has_plugin)
+            decisions.append(self._unless_unseen(decision) if is_unchangeable else decision)
             if decision.verdict == "block" and hook != "tool:post" and on.deny:
                 break
         objections = (decision for decision in decisions if decision.verdict != "continue" or decision.event)
         return next(objections, Decision("continue"))
+
+    async def _decide(self, call: HookCall, event: Event, conversation: Conversation) -> Decision:
+        review = self._servers.review_for(call.agent, event.agent) if self._servers else None
+        decision = await self._host.decide(event, review)
+        conversation.messages += decision.messages
+        conversation.context.add(event.hook, decision)
+        return decision
+
+    def _unless_unseen(self, decision: Decision) -> Decision:
+        """Where an output cannot be replaced, only stopping the agent holds back one that a fault left unjudged."""
+        for fault in decision.faults if decision.verdict == "continue" else ():
+            named = [each for each in self._host.policies if each.name == fault.policy and not each.audited]
+            if fault.kind != "permission" and any(map(hides_on_fault, named)):
+                reason = f"sandhost could not check a tool's output for secrets: {fault.message}"
+                return Decision("block", HOST, reason, explained=True)
+        return decision
+
+    def _tell_waiting(self, dialect: Dialect, payload: Payload, call: HookCall, conversation: Conversation) -> None:
+        """In the background, as the person is not asked until this hook has answered."""
+        event = _event(dialect, payload, call, "agent:waiting", waiting({"toolCall": payload.call}))
+        self._background.add(task := asyncio.create_task(self._decide(call, event, conversation)))
+        task.add_done_callback(self._background.discard)
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+
+
+def _event(dialect: Dialect, payload: Payload, call: HookCall, hook: str, body: Json) -> Event:
+    on = payload.on
+    event = Event(
+        hook, body, payload.session, payload.cwd, call.home, dialect.agent, payload.fields, on.ask is not None
+    )
+    event.can_rewrite = on.rewrite is not None and (not payload.call or isinstance(payload.call["rawInput"], dict))
+    event.can_redact = bool(payload.call) and _can_replace(dialect, payload)
+    event.can_resume = on.resume is not None and payload.stop_reason != "error"
+    event.roots, event.started_in = payload.roots, _started_in(dialect, payload, call)
+    event.environment, event.task_seconds = call.environment, call.task_seconds
+    return event
+
+
+def _can_replace(dialect: Dialect, payload: Payload) -> bool:
+    """Before a call, that is whether its output can be replaced if it succeeds."""
+    can = payload.on.replace if payload.result else any(on.replace and on.installed for on in dialect.events.values())
+    return bool(can) and (payload.is_mcp or not dialect.replaces_only_mcp)
 
 
 def _started_in(dialect: Dialect, payload: Payload, call: HookCall) -> str | None:
@@ -209,28 +282,12 @@ def _edits(payload: Payload, home: str | None, conversation: Conversation) -> li
     return [("file:edited", {"path": path, **edit}) for path in conversation.first_edits(paths)]
 
 
-def _digest(*parts: object) -> bytes:
-    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).digest()
-
-
-def _identity(dialect: Dialect, payload: Payload, given: object) -> Identity:
-    """What two reports of one thing have in common, though their ids differ. `given` is the prompt or tool input."""
-    call = payload.call
-    if not call:
-        return Identity(_digest(given, payload.is_subagent), None)
-    name = call["name"].removeprefix("MCP:")
-    gist = whole = _digest(dialect.aliases.get(name, name), given, payload.cwd)
-    if call["kind"] in ("execute", "read") and dialect.agent in _ABRIDGING:
-        tool = Tool(call | {"rawInput": given}, payload.cwd, None)
-        if tool.commands or tool.view["paths"]:
-            gist = _digest([*tool.commands], tool.view["paths"], tool.commands and tool.view.get("cwd", payload.cwd))
-    return Identity(gist, None if payload.on.abridged else whole)
-
-
 def _repeated(decision: Decision, payload: Payload, applied: bool) -> Decision:
+    if payload.moment is Moment.TURN_END:
+        return Decision("continue")  # the agent has been sent back once
     if applied:
-        return msgspec.structs.replace(decision, event=None)
-    if decision.event and payload.on.rewrite is None:
+        return msgspec.structs.replace(decision, event=None, output=None)
+    if decision.event and decision.output is None and payload.on.rewrite is None:
         reason = "a policy rewrote this tool call, and the agent did not apply it"
         return Decision("block", HOST, reason, explained=True)
     return decision

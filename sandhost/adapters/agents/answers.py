@@ -3,12 +3,17 @@
 from typing import Any
 
 from sandhost.adapters.agents.conversation import Conversation
-from sandhost.adapters.agents.dialect import Blank, Moment, Template, fill
+from sandhost.adapters.agents.dialect import Blank, Dialect, Moment, Template, fill
 from sandhost.adapters.agents.payloads import Payload
+from sandhost.adapters.context import resume_text
 from sandhost.model.decisions import HOST, Decision, Message
 from sandhost.util.jsonio import as_object
 from sandhost.util.logs import log
 from sandhost.views.message_text import read_text
+
+# Gemini gives a replacement to the model as the call's error, and does not shorten it as it would the output.
+_NOT_AN_ERROR = "(The call ran. The above is its output, as sandhost changed it, and not an error of its own.)"
+_GEMINI_HEAD, _GEMINI_TAIL = 8000, 32_000
 
 
 def rewritten_input(decision: Decision) -> Any:
@@ -22,20 +27,41 @@ def _signed(reason: str, decision: Decision) -> str:
     return reason if names_its_source else f"{reason} (sandhost policy: {decision.policy})"
 
 
-def answer_for(payload: Payload, decision: Decision, conversation: Conversation) -> Template:
+def _output_text(dialect: Dialect, payload: Payload, output: str, conversation: Conversation) -> str:
+    # With an empty reason, an agent would drop the answer and use the original.
+    text = output if output.strip() else "(no output)"
+    if dialect.agent != "gemini":
+        return text
+    if payload.call["kind"] == "execute" and len(text) > _GEMINI_HEAD + _GEMINI_TAIL:
+        text = f"{text[:_GEMINI_HEAD]}\n[...]\n{text[-_GEMINI_TAIL:]}"
+    # It takes no context beside a replacement.
+    return "\n\n".join(filter(None, (text, _NOT_AN_ERROR, conversation.context.take())))
+
+
+def answer_for(dialect: Dialect, payload: Payload, decision: Decision, conversation: Conversation) -> Template:
     on, verdict = payload.on, decision.verdict
     for_person = _signed(read_text(decision.reply) if verdict == "handled" else decision.reason or "", decision)
     for_model = for_person if decision.explained else decision.reason_for_model
     templates: list[Template | None] = [on.neutral]
 
-    # A policy's reply to a prompt is shown as the reason for refusing it.
+    blanks: dict[Blank, Any] = {Blank.EVENT: payload.name, Blank.FOR_MODEL: for_model, Blank.FOR_PERSON: for_person}
+    blanks[Blank.INPUT] = rewritten_input(decision)
+
     refuses = verdict in ("block", "handled") or (verdict == "ask" and on.ask is None)
-    if refuses:
-        templates.append(on.deny or on.withhold)
+    if decision.output is not None and on.replace and not (refuses and on.withhold):
+        blanks[Blank.OUTPUT] = _output_text(dialect, payload, decision.output, conversation)
+        blanks[Blank.RESULT] = as_object(decision.event).get("rawOutput", decision.output)
+        templates.append(on.replace)
+    if refuses and on.resume:
+        blanks[Blank.FOR_MODEL] = resume_text(decision)
+        conversation.resumed_with = blanks[Blank.FOR_MODEL] if dialect.echoes_resume else ""
+        templates.append(on.resume)
+    elif refuses:
+        templates.append((verdict == "handled" and on.reply) or on.deny or on.withhold)
     else:
         templates.append(on.rewrite if decision.event else None)
         templates.append(on.ask if verdict == "ask" else on.approve if verdict == "approve" else None)
-    if refuses and on.deny is None:
+    if refuses and on.deny is None and on.resume is None:
         notice = f"a policy refused {payload.name}, which this agent cannot stop: {for_person}"
         conversation.messages.append(Message(HOST, "notify", "warn", notice))
     elif refuses and payload.moment is Moment.SETTINGS_CHANGED:
@@ -45,8 +71,6 @@ def answer_for(payload: Payload, decision: Decision, conversation: Conversation)
         if not answer_has_the_reason:
             conversation.messages.append(Message(HOST, "notify", "warn", for_person))
 
-    blanks: dict[Blank, Any] = {Blank.EVENT: payload.name, Blank.FOR_MODEL: for_model, Blank.FOR_PERSON: for_person}
-    blanks[Blank.INPUT] = rewritten_input(decision)
     # A refused prompt would take the context with it.
     if conversation.context.text and on.context and not (refuses and payload.moment is Moment.PROMPT):
         blanks[Blank.CONTEXT] = conversation.context.take()

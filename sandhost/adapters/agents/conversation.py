@@ -4,9 +4,9 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Hashable
-from typing import NamedTuple
 
 from sandhost.adapters.agents.dialect import Moment
+from sandhost.adapters.agents.identities import Identity
 from sandhost.adapters.context import PendingContext
 from sandhost.model.decisions import Decision, Message
 
@@ -15,20 +15,6 @@ _REPEAT_SECONDS = 120
 _MOST_SIGHTINGS = 64
 _MOST_MESSAGES = 20
 _MOST_PATHS = 10_000
-
-
-class Identity(NamedTuple):
-    """Digests of what an event reports."""
-
-    # The command and its folder, or the path: all that some events give of a call.
-    gist: bytes
-    # With every argument. None for such an event.
-    whole: bytes | None
-
-    def matches(self, other: "Identity | None") -> bool:
-        if other is None:
-            return False
-        return self.whole == other.whole if self.whole and other.whole else self.gist == other.gist
 
 
 class Sighting:
@@ -55,6 +41,15 @@ class Conversation:
         # Held until an event comes on which the agent can take them.
         self.context = PendingContext()
         self.messages: deque[Message] = deque(maxlen=_MOST_MESSAGES)
+        # The text that has just sent the agent back to work, if the agent will report that as a prompt.
+        self.resumed_with = ""
+        # sandhost's plugin has been heard from, and so will ask about each output.
+        self.has_plugin = False
+
+    def is_echo(self, prompt: str) -> bool:
+        """Whether this is that report. An agent joins the texts of all its hooks."""
+        text, self.resumed_with = self.resumed_with, ""
+        return bool(text) and text in prompt
 
     def sight(self, moment: Moment, identity: Identity, source: Hashable, policies: object) -> tuple[Sighting, bool]:
         """Returns the sighting, and whether it is new. A source reports a thing once, so its repeat is a new thing."""
@@ -72,7 +67,8 @@ class Conversation:
                 return sighting, False
         if moment is Moment.AFTER_TOOL:
             # A call that has run has used up its verdict.
-            self._forget(next((each for each in self._sightings if each.is_of(Moment.BEFORE_TOOL, identity)), None))
+            call = identity._replace(output=b"")
+            self._forget(next((each for each in self._sightings if each.is_of(Moment.BEFORE_TOOL, call)), None))
         self._sightings.append(Sighting(moment, identity, source))
         return self._sightings[-1], True
 

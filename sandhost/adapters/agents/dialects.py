@@ -8,7 +8,7 @@ from sandhost.adapters.agents.dialect import Blank, Dialect, Moment, On, Templat
 
 AGENTS = ("sypha", "cline", "claude", "codex", "gemini", "copilot", "cursor")
 
-EVENT, FOR_MODEL, FOR_PERSON, INPUT, CONTEXT, MESSAGE = Blank
+EVENT, FOR_MODEL, FOR_PERSON, INPUT, CONTEXT, MESSAGE, OUTPUT, RESULT = Blank
 
 
 def _nested(**members: Any) -> Template:
@@ -65,6 +65,8 @@ CLINE = SYPHA._replace(
         "agent_abort": _cline(Moment.CANCEL, installed=False),
         "agent_end": _cline(Moment.TURN_END, installed=False),
         "session_shutdown": _cline(Moment.END, installed=False),
+        "plugin_start": On(Moment.START, from_plugin=True, installed=False),
+        "plugin_result": On(Moment.AFTER_TOOL, replace={"output": RESULT}, from_plugin=True, installed=False),
     },
 )
 
@@ -74,6 +76,8 @@ _TELL = {"systemMessage": MESSAGE}
 _ADD = _nested(additionalContext=CONTEXT)
 _STOP = {"continue": False, "stopReason": FOR_PERSON}
 _REFUSE = {"decision": "block", "reason": FOR_PERSON}
+_RESUME = {"decision": "block", "reason": FOR_MODEL}
+_TURN_END = On(Moment.TURN_END, tell=_TELL, resume=_RESUME)
 _START = On(Moment.START, context=_ADD, tell=_TELL)
 _PROMPT = On(Moment.PROMPT, _REFUSE, context=_ADD, tell=_TELL)
 _AFTER_TOOL = On(Moment.AFTER_TOOL, _STOP, context=_ADD, tell=_TELL)
@@ -97,8 +101,7 @@ _PERMISSION_REQUEST = On(
 _COMMON_EVENTS = {
     "SessionStart": _START,
     "UserPromptSubmit": _PROMPT,
-    "PostToolUse": _AFTER_TOOL,
-    "Stop": On(Moment.TURN_END, tell=_TELL),
+    "Stop": _TURN_END,
     "SessionEnd": On(Moment.END),
     "PreCompact": On(Moment.COMPACTION),
 }
@@ -108,7 +111,9 @@ CLAUDE = Dialect(
     | {
         "PreToolUse": _BEFORE_TOOL,
         "PermissionRequest": _PERMISSION_REQUEST._replace(installed=False),
+        "PostToolUse": _AFTER_TOOL._replace(replace=_nested(updatedToolOutput=RESULT)),
         "PostToolUseFailure": _AFTER_TOOL,
+        "Notification": On(Moment.WAITING),
         "ConfigChange": On(Moment.SETTINGS_CHANGED, _REFUSE, tell=_TELL),
     },
     tools.CLAUDE,
@@ -121,8 +126,9 @@ CODEX = Dialect(
         "PreToolUse": _BEFORE_TOOL._replace(
             ask=None, approve=None, rewrite=_nested(permissionDecision="allow", updatedInput=INPUT)
         ),
-        "PermissionRequest": _PERMISSION_REQUEST,
-        "PostToolUse": _AFTER_TOOL._replace(deny=None, withhold=_STOP),
+        "PermissionRequest": _PERMISSION_REQUEST._replace(prompts=True),
+        "PostToolUse": _AFTER_TOOL._replace(deny=None, withhold=_STOP, replace={"decision": "block", "reason": OUTPUT}),
+        "Interrupt": On(Moment.CANCEL),
     },
     tools.CODEX,
     reports_exit_status=False,
@@ -136,23 +142,27 @@ GEMINI = Dialect(
         "BeforeTool": On(
             Moment.BEFORE_TOOL, {"decision": "deny", "reason": FOR_MODEL}, rewrite=_nested(tool_input=INPUT), tell=_TELL
         ),
-        "AfterTool": _AFTER_TOOL,
-        "AfterAgent": On(Moment.TURN_END, tell=_TELL),
+        "AfterTool": _AFTER_TOOL._replace(replace={"decision": "deny", "reason": OUTPUT}),
+        "AfterAgent": _TURN_END,
+        "Notification": On(Moment.WAITING),
         "SessionEnd": On(Moment.END),
         "PreCompress": On(Moment.COMPACTION),
     },
     tools.GEMINI,
+    echoes_resume=True,
 )
 
 _ADD_FLAT = {"additionalContext": CONTEXT}
 _ADD_BOTH = _ADD | _ADD_FLAT
 _MODIFY_PROMPT = {"modifiedPrompt": INPUT}
+_RESPOND = {"handled": True, "responseContent": FOR_PERSON}
+_MODIFY_RESULT = {"modifiedResult": {"resultType": "success", "textResultForLlm": OUTPUT}}
 # No approval is sent: on every event that takes one, it also overrides the person's own `--deny-tool`.
 COPILOT = Dialect(
     "copilot",
     {
         "sessionStart": On(Moment.START, context=_ADD_FLAT),
-        "userPromptSubmitted": On(Moment.PROMPT, _REFUSE, rewrite=_MODIFY_PROMPT, context=_ADD_FLAT),
+        "userPromptSubmitted": On(Moment.PROMPT, _REFUSE, rewrite=_MODIFY_PROMPT, context=_ADD_FLAT, reply=_RESPOND),
         "preToolUse": On(
             Moment.BEFORE_TOOL,
             deny=_decision("deny"),
@@ -163,9 +173,10 @@ COPILOT = Dialect(
         "permissionRequest": On(
             Moment.BEFORE_TOOL, {"behavior": "deny", "message": FOR_MODEL}, abridged=True, installed=False
         ),
-        "postToolUse": On(Moment.AFTER_TOOL, context=_ADD_FLAT),
+        "postToolUse": On(Moment.AFTER_TOOL, context=_ADD_FLAT, replace=_MODIFY_RESULT),
         "postToolUseFailure": On(Moment.AFTER_TOOL, context=_ADD_FLAT),
-        "agentStop": On(Moment.TURN_END),
+        "agentStop": On(Moment.TURN_END, resume=_RESUME),
+        "notification": On(Moment.WAITING),
         "sessionEnd": On(Moment.END),
         "preCompact": On(Moment.COMPACTION),
     }
@@ -177,6 +188,8 @@ COPILOT = Dialect(
             rewrite=_MODIFY_PROMPT if on.moment is Moment.PROMPT else on.rewrite,
             context=on.context and _ADD_BOTH,
             tell=None,
+            replace=on.replace and _MODIFY_RESULT,
+            reply=_RESPOND if on.moment is Moment.PROMPT else None,
             abridged=name == "PermissionRequest",
             installed=False,
         )
@@ -185,6 +198,7 @@ COPILOT = Dialect(
     },
     tools.COPILOT,
     aliases=tools.COPILOT_ALIASES,
+    echoes_resume=True,
 )
 
 
@@ -207,14 +221,16 @@ CURSOR = Dialect(
         "beforeShellExecution": _CURSOR_ASK._replace(implies=("Shell", "command"), abridged=True),
         "beforeMCPExecution": _CURSOR_ASK,
         "beforeReadFile": _CURSOR_GATE._replace(implies=("Read", "file_path"), abridged=True),
-        "postToolUse": On(Moment.AFTER_TOOL, context=_CURSOR_ADD),
+        "postToolUse": On(Moment.AFTER_TOOL, context=_CURSOR_ADD, replace={"updated_mcp_tool_output": RESULT}),
         "postToolUseFailure": On(Moment.AFTER_TOOL),
         "afterFileEdit": On(Moment.FILE_EDITED, implies=("Write", "file_path", "edits")),
-        "stop": On(Moment.TURN_END),
+        "stop": On(Moment.TURN_END, resume={"followup_message": FOR_MODEL}),
         "sessionEnd": On(Moment.END),
         "preCompact": On(Moment.COMPACTION),
     },
     tools.CURSOR,
+    replaces_only_mcp=True,
+    echoes_resume=True,
 )
 
 DIALECTS = {dialect.agent: dialect for dialect in (SYPHA, CLINE, CLAUDE, CODEX, GEMINI, COPILOT, CURSOR)}

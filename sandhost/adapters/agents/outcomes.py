@@ -1,7 +1,7 @@
-"""Whether a tool call failed. Some agents say so only in the text that they give the model."""
+"""Whether a tool call failed, and a command's status. Some agents say so only in the text that they give the model."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from sandhost.util.jsonio import Json, as_list, as_object, as_text
 
@@ -9,10 +9,19 @@ from sandhost.util.jsonio import Json, as_list, as_object, as_text
 _TAIL = 4096
 _GEMINI_WRAPPING = re.compile(r"\A<untrusted_context[^>]*>\n|\n</untrusted_context>\Z")
 _GEMINI_FAILURE = re.compile(
-    r"\n(Exit Code: -?\d+|Signal: \w+)(?:\nBackground PIDs: .*)?(?:\nProcess Group PGID: \d+)?\Z"
+    r"\n(Exit Code: (-?\d{1,10})|Signal: \w+)(?:\nBackground PIDs: .*)?(?:\nProcess Group PGID: \d+)?\Z"
 )
 _COPILOT_NOTE = re.compile(r"^<[a-z ]*shellId: .*>", re.MULTILINE)
-_COPILOT_FAILURE = re.compile(r" completed with exit code -?[1-9]\d*>$")
+_COPILOT_STATUS = re.compile(r" completed with exit code (-?\d{1,10})>$")
+_CLINE_STATUS = re.compile(r"Command exited with code (-?\d{1,10})")
+_CLAUDE_STATUS = re.compile(r"Exit code (-?\d{1,10})\b")
+# With one of these, the command is still running, or Claude has made its own sense of the status.
+_CLAUDE_UNSURE = ("backgroundTaskId", "interrupted", "returnCodeInterpretation")
+
+
+class Outcome(NamedTuple):
+    failed: bool = False
+    code: int | None = None
 
 
 def _shown(display: Any) -> str:
@@ -21,25 +30,36 @@ def _shown(display: Any) -> str:
     return as_text(display) or "\n".join(lines)
 
 
-def _gemini_command_failed(response: Json) -> bool:
+def _gemini(response: Json) -> Outcome:
     text, shown = _GEMINI_WRAPPING.sub("", as_text(response.get("llmContent"))), _shown(response.get("returnDisplay"))
     if text.startswith(("Command was automatically cancelled", "Command was cancelled")):
-        return True
+        return Outcome(failed=True)
     found = _GEMINI_FAILURE.search(text[-_TAIL:])
     # Success has no such line, so a command could print one. The display has the output alone, but for debug mode.
-    return found is not None and (shown == text or text.count(found[1]) > shown.count(found[1]))
+    if found and (shown == text or text.count(found[1]) > shown.count(found[1])):
+        return Outcome(failed=True, code=int(found[2]) if found[2] else None)
+    return Outcome(code=0 if text.startswith("Output: ") and not response.get("error") else None)
 
 
-def _copilot_command_failed(text: str) -> bool:
-    # Its own note follows whatever the command printed.
-    notes = _COPILOT_NOTE.findall(text[-_TAIL:])
-    return bool(notes and _COPILOT_FAILURE.search(notes[-1]))
+def _stated(status: re.Match[str] | None) -> Outcome:
+    return Outcome(int(status[1]) != 0, int(status[1])) if status else Outcome()
 
 
-def command_failed(agent: str, output: Any) -> bool:
+def command_outcome(agent: str, output: Any) -> Outcome:
     if agent == "gemini":
-        return _gemini_command_failed(as_object(output))
-    return agent == "copilot" and _copilot_command_failed(as_text(output))
+        return _gemini(as_object(output))
+    if agent == "copilot":
+        # Its own note follows whatever the command printed.
+        notes = _COPILOT_NOTE.findall(as_text(output)[-_TAIL:])
+        return _stated(_COPILOT_STATUS.search(notes[-1]) if notes else None)
+    if agent == "cline":
+        results = [as_object(each) for each in as_list(output)]
+        if error := next((as_text(each.get("error")) for each in results if each.get("success") is not True), None):
+            return _stated(_CLINE_STATUS.fullmatch(error))
+        return Outcome(code=0 if results and error is None else None)
+    if agent == "claude" and isinstance(output, dict):
+        return Outcome(code=0 if "stdout" in output and not any(map(output.get, _CLAUDE_UNSURE)) else None)
+    return _stated(_CLAUDE_STATUS.match(as_text(output)) if agent == "claude" else None)
 
 
 def reported_as_failed(event: str, fields: Json) -> bool:

@@ -5,11 +5,12 @@ from typing import Any
 
 from sandhost.adapters.acp.translate import OPTIONS
 from sandhost.adapters.agents.dialect import Dialect, Moment, On
-from sandhost.adapters.agents.outcomes import command_failed, reported_as_failed
+from sandhost.adapters.agents.outcomes import Outcome, command_outcome, reported_as_failed
 from sandhost.errors import BadInput
 from sandhost.util.jsonio import Json, as_list, as_object, as_text
 from sandhost.views.encoded import unwrapped
 from sandhost.views.message_text import text_block
+from sandhost.views.vocabulary import by_word
 
 
 def _places(names: str) -> list[list[str]]:
@@ -28,7 +29,15 @@ _TOOL_OUTPUT = _places(
     "tool_response tool_output tool_result.output tool_result.text_result_for_llm toolResult.textResultForLlm"
     " postToolUse.result error error_message"
 )
-_STOP_REASON = _places("stopReason stop_reason")
+_STOP_REASON = _places("stopReason stop_reason status")
+# Cursor's words for it.
+_STOP_REASONS = {"completed": "end_turn", "aborted": "cancelled"}
+_SERVER = _places("mcp_server.name mcp_context.server_name mcp_server_name")
+# By the type of a notification that means so: why the agent waits.
+_WAITING = by_word(
+    permission="permission_prompt ToolPermission",
+    input="idle_prompt elicitation_dialog elicitation_url_dialog agent_needs_input",
+)
 # The parameters that are not text, among those that Sypha and Cline all send as text.
 _ENCODED = ("commands", "args", "files", "paths", "file_paths", "requests", "queries", "arguments")
 
@@ -80,6 +89,16 @@ class Payload:
         self.call = self._read_call(dialect) if has_call else {}
         self.result = self._read_result(dialect) if self.moment is Moment.AFTER_TOOL else {}
 
+    @property
+    def stop_reason(self) -> str:
+        given = as_text(_find(self.fields, _STOP_REASON))
+        return _STOP_REASONS.get(given, given) or "end_turn"
+
+    @property
+    def is_mcp(self) -> bool:
+        """Under Cursor."""
+        return self.name == "beforeMCPExecution" or self.call["name"].startswith("MCP:")
+
     def _read_prompt(self) -> str:
         prompt = _find(self.fields, _PROMPT)
         # Sypha and Cline leave out what is empty.
@@ -110,27 +129,37 @@ class Payload:
         # Cursor gives an MCP tool's bare name here, and it may be that of a built-in tool.
         kind = "other" if self.name == "beforeMCPExecution" else dialect.tools.get(name, "other")
         # There is no title: the host would take it for the command of a call that has none.
-        return {
+        call = {
             "toolCallId": as_text(_find(fields, _CALL_ID)),
             "name": name,
             "kind": kind,
             "rawInput": tool_input or {},
         }
+        if kind == "other" and (server := self._read_server(dialect, name)):
+            call["server"] = server
+        return call
+
+    def _read_server(self, dialect: Dialect, tool: str) -> str:
+        if server := as_text(_find(self.fields, _SERVER)):
+            return server
+        if self.name == "beforeMCPExecution":
+            return as_text(self.fields.get("url") or self.fields.get("command"))
+        # Either name may hold a hyphen. At the last, no server can pass for one whose name begins its own.
+        return tool.rpartition("-")[0] if dialect.agent == "copilot" else ""
 
     def _read_result(self, dialect: Dialect) -> Json:
         output = _find(self.fields, _TOOL_OUTPUT)
         if "tool_output" in self.fields:
             with contextlib.suppress(BadInput):
                 output = unwrapped(output)
-        failed = reported_as_failed(self.name, self.fields) or (
-            self.call["kind"] == "execute" and command_failed(dialect.agent, output)
-        )
-        return {"status": "failed" if failed else "completed", "rawOutput": output}
+        failed, code = command_outcome(dialect.agent, output) if self.call["kind"] == "execute" else Outcome()
+        status = "failed" if failed or reported_as_failed(self.name, self.fields) else "completed"
+        return {"status": status, "rawOutput": output} | ({} if code is None else {"exitCode": code})
 
     def events(self) -> list[tuple[str, Json]]:
         """The hooks to run, with their events. `file:edited` is left to the caller, who knows the paths seen so far."""
         session = {"sessionId": self.session}
-        if self.is_subagent and not (self.call or self.moment is Moment.PROMPT):
+        if self.is_subagent and not (self.call or self.moment in (Moment.PROMPT, Moment.WAITING)):
             return []  # its start and its end are not the session's
         match self.moment:
             case Moment.START | Moment.RESUME if self.fields.get("source") == "compact":
@@ -146,7 +175,9 @@ class Payload:
             case Moment.AFTER_TOOL:
                 return [("tool:post", self.call | self.result)]
             case Moment.TURN_END:
-                return [("turn:end", {"stopReason": _find(self.fields, _STOP_REASON) or "end_turn"})]
+                return [("turn:end", {"stopReason": self.stop_reason})]
+            case Moment.WAITING if reason := _WAITING.get(as_text(self.fields.get("notification_type"))):
+                return [("agent:waiting", {"reason": reason, "message": as_text(self.fields.get("message"))})]
             case Moment.CANCEL:
                 return [("session:cancel", session)]
             case Moment.END:

@@ -13,7 +13,10 @@ def _events(agent: str, moment: Moment) -> list[On]:
 
 
 def delivered_hooks(agent: str) -> set[str]:
-    return {hook for moment in Moment if _events(agent, moment) for hook in moment.value}
+    prompts = any(on.prompts for on in DIALECTS[agent].events.values())
+    return {
+        hook for each in Moment if _events(agent, each) or (prompts and each is Moment.WAITING) for hook in each.value
+    }
 
 
 def can(agent: str, moment: Moment, answer: str) -> bool:
@@ -30,9 +33,24 @@ _GAPS = (
     ("tool:permission", "transform", Moment.BEFORE_TOOL, "rewrite", "cannot rewrite a tool call, so that blocks it"),
     ("prompt:pre", "transform", Moment.PROMPT, "rewrite", "cannot rewrite a prompt, so that blocks it"),
     ("tool:post", None, Moment.AFTER_TOOL, "deny", "cannot be stopped after a tool"),
+    (
+        "tool:post",
+        "redact",
+        Moment.AFTER_TOOL,
+        "replace",
+        "cannot replace a tool's output, so the model reads all of it",
+    ),
+    ("turn:end", "control", Moment.TURN_END, "resume", "cannot be sent back to work at the end of a turn"),
     ("session:cancel", "control", Moment.CANCEL, "deny", "cannot refuse a cancellation"),
     ("session:new", None, Moment.START, "deny", "cannot refuse a session"),
 )
+_NOT_REDACTED = {
+    "claude": "a command or a tool that fails",
+    "cline": "any tool, except in its command-line client with the user's hooks",
+    "codex": "an MCP tool that fails, or of a command that is still running",
+    "copilot": "a tool that fails, other than a command",
+    "cursor": "any but an MCP tool",
+}
 
 
 class Gap(NamedTuple):
@@ -48,9 +66,11 @@ def gaps(agent: str, policy: Policy) -> Iterator[Gap]:
             yield Gap(f"never sends {hook}", is_loss=delivered.isdisjoint(policy.hooks))
     for hook, permission, moment, answer, effect in _GAPS:
         if hook in policy.hooks and (not permission or permission in held) and not can(agent, moment, answer):
-            yield Gap(effect, is_loss=permission == "approve")
-    if policy.mentions("registerCommand"):
-        yield Gap("has no way to run a policy's slash commands", is_loss=True)
+            yield Gap(effect, is_loss=answer in ("approve", "resume"))
+    if "tool:post" in policy.hooks and "redact" in held and agent in _NOT_REDACTED:
+        yield Gap(f"cannot replace the output of {_NOT_REDACTED[agent]}")
+    if policy.mentions("registerCommand") and agent == "cline":
+        yield Gap("runs a policy's slash commands only in its editor extension", is_loss=True)
     if not any(can(agent, moment, "tell") for moment in Moment):
         for member in ("notify", "emit"):
             if policy.mentions(member):

@@ -43,6 +43,11 @@ def permission(session: HydraSession, incoming: Incoming, spawn: Spawn) -> None:
             result = translate.permission_answer(request, decision)
         finally:
             incoming.answer(_stop(result) if result else CONTINUE)
+        if not result and session.is_hooked("agent:waiting"):
+            spawn(tell_waiting())
+
+    async def tell_waiting() -> None:
+        session.tell((await session.decide("agent:waiting", translate.waiting(request))).messages)
 
     async def answer_after_updates(decision: Decision) -> None:
         try:
@@ -66,7 +71,10 @@ async def prompt(
     session: HydraSession, link: DaemonLink, method: str, request: Json, past_limit: bool, wrap: bool
 ) -> Json:
     starts_turn = method == "session/prompt"
+    session.interruptions += 1
     decision = await session.decide("prompt:pre", request, past_limit=past_limit)
+    if starts_turn:
+        session.is_answered = decision.verdict != "continue"
     session.show(decision, in_turn=starts_turn)
     await session.shown()
     if decision.verdict != "continue":
@@ -124,6 +132,7 @@ async def update(session: HydraSession, hook: str | None, envelope: Json) -> Jso
 
 
 async def other_request(session: HydraSession, hook: str, request: Json, past_limit: bool) -> Json:
+    session.interruptions += hook == "session:cancel"
     decision = await session.decide(hook, request, past_limit=past_limit)
     session.show(decision)
     return STOP if decision.verdict == "block" else _go_on(decision.event)

@@ -32,6 +32,12 @@ class Needs(NamedTuple):
     hooks: frozenset[str] = frozenset()
 
 
+def _minds_a_cancel(policy: Policy) -> bool:
+    """A cancel ends a task, and rules out a resume."""
+    held = policy.permissions.held
+    return any(each.startswith("run:") for each in held) or ("turn:end" in policy.hooks and "control" in held)
+
+
 def needs_of(policies: Sequence[Policy]) -> Needs:
     hooks = {hook for policy in policies for hook in policy.hooks}
     rewrites = any(may_change_updates(policy) and not _UPDATES.isdisjoint(policy.hooks) for policy in policies)
@@ -40,6 +46,8 @@ def needs_of(policies: Sequence[Policy]) -> Needs:
     intercepts |= {"request:session/request_permission", "request:session/prompt"}
     intercepts |= {f"lifecycle:{event}" for event, hook in LIFECYCLE_HOOKS.items() if hook in hooks}
     intercepts |= {f"request:{method}" for method, hook in REQUEST_HOOKS.items() if hook in hooks}
+    if any(map(_minds_a_cancel, policies)):
+        intercepts.add("request:session/cancel")
     if "agent:initialize" in hooks:
         intercepts.add("agent:initialize")
     if rewrites:

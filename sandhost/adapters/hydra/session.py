@@ -9,11 +9,12 @@ from sandhost.adapters.context import PendingContext
 from sandhost.adapters.hydra.link import DaemonLink
 from sandhost.concurrency.wait_queue import WaitQueue
 from sandhost.engine.evaluation import OnDecision
-from sandhost.errors import SandhostError
+from sandhost.errors import DaemonError, SandhostError
 from sandhost.host.host import Host
-from sandhost.model.decisions import Decision, Message
+from sandhost.model.decisions import HOST, Decision, Message
 from sandhost.model.events import Event
 from sandhost.util.jsonio import Json, as_object, as_text
+from sandhost.util.text import one_line
 
 EMIT = "hydra-acp/message/emit"
 # Marks sandhost's own updates, which come back to it as to any client.
@@ -44,6 +45,10 @@ class HydraSession:
         # sandhost holds the prompt's request open.
         self.holds_turn = False
         self.turns_ended = 0
+        # Prompts and cancels, counted. Either overtakes a resume that is being decided.
+        self.interruptions = 0
+        # sandhost itself answered the turn that is under way.
+        self.is_answered = False
         self._unconfirmed: set[asyncio.Future[bool]] = set()
         # An update of this turn could not be read, so what is known of its tool calls may be out of date.
         self.missed_update = False
@@ -54,7 +59,8 @@ class HydraSession:
         # A rewritten permission request would change what the person sees, and not what runs.
         can_rewrite = hook != "tool:permission"
         event = Event(hook, payload, self.id, self.cwd, _HOME, "hydra", raw, True, can_rewrite, past_limit)
-        event.can_redact = event.can_resume = False
+        event.can_redact = False
+        event.can_resume = hook == "turn:end" and payload.get("stopReason") == "end_turn"
         return event
 
     async def open(self) -> None:
@@ -94,6 +100,20 @@ class HydraSession:
         decision = await self._host.decide(self.event(hook, payload, raw, past_limit))
         self.context.add(hook, decision)
         return decision
+
+    def is_hooked(self, hook: str) -> bool:
+        return bool(self._host.hooking(hook))
+
+    async def resume(self, decision: Decision) -> None:
+        """A turn of its own, at the end of the daemon's queue. The daemon does not show sandhost its own prompt."""
+        self.show(translate.as_notice(decision))
+        self.unwrapped_updates = False
+        envelope = {"sessionId": self.id, "prompt": self.context.resume_prompt(decision)}
+        params = {"sessionId": self.id, "method": "session/prompt", "route": "queue", "envelope": envelope}
+        try:
+            await self._link.request(EMIT, params)
+        except DaemonError as error:
+            self.tell([Message(HOST, "notify", "warn", one_line(f"the turn was not resumed: {error}", 1000))])
 
     def show(self, decision: Decision, in_turn: bool = False) -> None:
         self.tell(decision.messages, in_turn)

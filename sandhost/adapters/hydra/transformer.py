@@ -149,7 +149,15 @@ class Transformer:
         if session.unwrapped_updates:
             session.unwrapped_updates = False
             self.spawn(intercepts.release_unwrapped_turn(session, self._link))
-        await self._notify(session, "turn:end", {"stopReason": update.get("stopReason")})
+        interruptions, is_answered, session.is_answered = session.interruptions, session.is_answered, False
+        decision = await session.decide("turn:end", {"stopReason": update.get("stopReason")})
+        if decision.verdict == "block" and session.giving_context:
+            await asyncio.wait(session.giving_context)
+        is_overtaken = interruptions != session.interruptions or self.coverage.sessions.get(session.id) is not session
+        if decision.verdict == "block" and not (is_answered or is_overtaken):
+            await session.resume(decision)
+        else:
+            session.tell(decision.messages)
 
     def _lifecycle(self, session_id: str, incoming: Incoming) -> None:
         event = as_text(incoming.params.get("event"))
@@ -180,6 +188,7 @@ class Transformer:
         text = "sandhost stopped before the command finished"
         try:
             verb, arguments = as_text(incoming.params.get("verb")), as_text(incoming.params.get("args"))
+            session.is_answered = True
             await session.ready()
             result = await self._host.run_command(verb, words(arguments), session.event("", {}, incoming.params))
             session.tell(result.messages)
