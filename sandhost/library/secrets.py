@@ -3,11 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sandhost.detection import LIKELY, MASK, WEAK, find_secrets, mask_secrets, screen
+from sandhost.detection import LIKELY, WEAK, find_secrets, mask_secrets, screen
 from sandhost.library import regex
 from sandhost.library.shell import leaks
-
-__all__ = ["FUNCTIONS", "MASK", "find_secrets", "mask_secrets", "warm_up"]
 
 # Hiding a shorter text wherever it occurs would garble the rest.
 _SHORTEST = 4

@@ -5,7 +5,7 @@ import json
 from sandhost.home import Home
 from tests.agents.setups import call_installed
 from tests.secrets.fakes import fake, shows
-from tests.support.events import prompt
+from tests.support.events import prompt, shell
 from tests.support.home import sandhost
 
 TOKEN, PASSWORD = fake("github"), fake("password")
@@ -32,6 +32,12 @@ async def test_a_fault_is_masked_before_it_is_cut(home, open_host):
     for padding in range(640, 700, 10):
         decision = await host.decide(prompt("a" * padding + f" {TOKEN}"))
         assert decision.faults and TOKEN[:10] not in json.dumps(decision.to_json())
+
+
+async def test_a_reason_and_a_notice_are_masked(home, open_host):
+    home.policy("p", "ctx.notify('info', event.tool.command) return { block = true, reason = event.tool.command }")
+    decision = await (await open_host()).decide(shell(TEXT))
+    assert is_masked(decision.reason) and is_masked(decision.messages[0].text)
 
 
 def test_an_error_of_a_command_is_masked():
