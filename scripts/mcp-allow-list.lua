@@ -2,16 +2,10 @@
 
 local path = require "sandhost.path"
 
--- The tool's own name. Agents put the server's before it, each in a way of its own.
-local function own_name(tool)
-  local _, last = tool.name:find(tool.server, tool.name:find("^mcp[_:]") and 5 or 1, true)
-  return last and tool.name:sub(last + 1):match("^[_:/.-]+(.+)") or tool.name
-end
-
 local function judge(event, ctx)
   local server = event.tool.server
   if not server then return end
-  local name = own_name(event.tool)
+  local name = event.tool.serverTool or event.tool.name
   for _, entry in ipairs(ctx.config.allow or {}) do
     local pattern = entry:find("/", 1, true) and entry or entry .. "/*"
     if path.glob("/" .. pattern, "/" .. server:gsub("/", "_") .. "/" .. name:gsub("/", "_")) then return end

@@ -16,5 +16,11 @@ return {
     rule = "mcp.unlisted",
     reason = "docs/search",
   },
+  {
+    name = "through a tool that calls others",
+    tool = { kind = "other", name = "use_mcp_tool", rawInput = { server_name = "github", tool_name = "get_issue" } },
+    config = { allow = { "github/get_*" } },
+    expect = "continue",
+  },
   { command = "ls", expect = "continue" },
 }

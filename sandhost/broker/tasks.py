@@ -21,6 +21,8 @@ from sandhost.util.text import quoted, unknown
 _OPTIONS = ("files", "changed", "stdin")
 _MOST_FILES = 4096
 _LONGEST_PATH = 4096
+# Of its own time. A task with the longest limit never gets quite all of it.
+_NEARLY_ALL = 0.95
 _SKIPPED = {"ok": True, "code": 0, "output": "", "skipped": True}
 _CANCELLED = {
     "ok": False,
@@ -77,14 +79,22 @@ class Run(BrokeredCall):
         with self.caller.running_task(task.seconds) as (seconds, stop):
             if stop.is_set() or (self.caller.abort and self.caller.abort.is_set()):
                 return _CANCELLED
-            if seconds <= 0:
-                return _failure(f"the tasks of one event have {LONGEST_TASK_SECONDS} s together", timedOut=True)
-            try:
-                process = TaskProcess(argv, environment, root, self._stdin, seconds)
-            except OSError as error:
-                return _result(Outcome("not started", error.errno), argv[0], seconds)
-            self.broker.resource(_Processes).add(process)
-            return _result(await _unless_stopped(process, stop, self.caller.abort), argv[0], seconds)
+            outcome = await self._start(argv, environment, seconds, stop) if seconds else Outcome("timed out")
+        if outcome.end != "timed out" or seconds > task.seconds * _NEARLY_ALL:
+            return _result(outcome, argv[0], task.seconds)
+        # This is not the task's own failure, so a policy should tell the person and not the model.
+        return _failure(f"it was cut short, as {_whose_limit(event.task_seconds)}", output=outcome.output)
+
+    async def _start(
+        self, argv: list[str], environment: dict[str, str], seconds: float, stop: asyncio.Event
+    ) -> Outcome:
+        assert self.caller.root
+        try:
+            process = TaskProcess(argv, environment, self.caller.root, self._stdin, seconds)
+        except OSError as error:
+            return Outcome("not started", error.errno)
+        self.broker.resource(_Processes).add(process)
+        return await _unless_stopped(process, stop, self.caller.abort)
 
     def _files_for(self, task: Task, root: str) -> list[str] | None:
         """None if the task has nothing to do."""
@@ -154,6 +164,12 @@ def _failure(why: str, **more: object) -> Json:
     return {"ok": False, "output": "", "error": why} | more
 
 
+def _whose_limit(agents_seconds: float | None) -> str:
+    if agents_seconds and agents_seconds < LONGEST_TASK_SECONDS:
+        return f"the agent waits only {agents_seconds:g} s for this hook (`sandhost doctor` says if that can be raised)"
+    return f"the tasks of one event have {LONGEST_TASK_SECONDS} s together"
+
+
 def _result(outcome: Outcome, program: str, seconds: float) -> Json:
     printed = {"output": outcome.output} | ({"truncated": True} if outcome.left_out else {})
     status = outcome.status or 0
@@ -165,7 +181,7 @@ def _result(outcome: Outcome, program: str, seconds: float) -> Json:
                 _failure(f"it was ended by signal {-status} ({signal.strsignal(-status)})", code=128 - status) | printed
             )
         case "timed out":
-            return _failure(f"it timed out after {round(seconds, 1):g} s", timedOut=True) | printed
+            return _failure(f"it timed out after {seconds:g} s", timedOut=True) | printed
         case "stopped":
             return _CANCELLED | printed
         case "not started" if status == errno.ENOENT:

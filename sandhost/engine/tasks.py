@@ -62,7 +62,8 @@ class RunningTasks(dict[tuple[str, str], _SessionTasks]):
         """Gives the time that the task has, and the signal to end it."""
         tasks = self.setdefault((evaluation.session.agent, evaluation.session.id), _SessionTasks())
         started, stop = perf_counter(), asyncio.Event()
-        seconds = min(seconds, max(0, evaluation.arrived + LONGEST_TASK_SECONDS - started))
+        in_all = min(LONGEST_TASK_SECONDS, evaluation.event.task_seconds or LONGEST_TASK_SECONDS)
+        seconds = min(seconds, max(0, evaluation.arrived + in_all - started))
         if evaluation.is_abandoned or evaluation.arrived < tasks.cancelled_at:
             stop.set()
         deadlines = evaluation.evaluator.deadlines

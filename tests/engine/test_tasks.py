@@ -253,11 +253,13 @@ async def test_the_time_limit_holds_again_after_a_task(home, open_host, asking):
 
 
 async def test_an_event_has_one_allowance_for_all_its_tasks(home, open_host, asking, monkeypatch):
-    monkeypatch.setattr("sandhost.engine.tasks.LONGEST_TASK_SECONDS", 0.3)
     home.configure(tasks={"slow": {"command": ["sleep", "99"]}})
     twice = 'return { context = ctx.run("slow").error .. "; " .. ctx.run("slow").error }'
     home.policy("twice", {"prompt:pre": twice}, ["context", "run:slow"])
-    assert "s; the tasks of one event have" in (await (await open_host()).decide(asking())).context
+    host = await open_host()
+    assert (await host.decide(asking(task_seconds=0.2))).context.count("the agent waits only 0.2 s") == 2
+    monkeypatch.setattr("sandhost.engine.tasks.LONGEST_TASK_SECONDS", 0.2)
+    assert (await host.decide(asking())).context.count("the tasks of one event have") == 2
 
 
 async def test_a_changed_task_counts_and_runs_are_logged(open_host, install, asking):
