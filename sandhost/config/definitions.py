@@ -22,7 +22,7 @@ class Settings(TypedDict, total=False):
     grants: Sequence[str]
     config: Mapping[str, Any]
     on_fault: Literal["continue", "block"]
-    mode: Literal["enforce", "audit"]
+    mode: Literal["enforce", "ask", "audit"]
     limits: Mapping[str, float]
 
 

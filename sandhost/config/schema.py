@@ -60,7 +60,7 @@ class PolicySettings(msgspec.Struct, frozen=True):
     granted_to: str | None = None
     config: dict[str, Any] = {}
     on_fault: Literal["continue", "block"] | None = None
-    mode: Literal["enforce", "audit"] = "enforce"
+    mode: Literal["enforce", "ask", "audit"] = "enforce"
     limits: Limits = Limits()
 
     def within(self, **ceilings: float) -> "PolicySettings":
