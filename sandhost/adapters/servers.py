@@ -11,12 +11,13 @@ from yarl import URL
 
 from sandhost.engine.answers import fitted_reason
 from sandhost.engine.evaluation import Review
-from sandhost.engine.merge import merge_decisions, unjudged
+from sandhost.engine.merge import merge_decisions, not_replaced, unjudged
+from sandhost.engine.resuming import cap_notice
 from sandhost.errors import BadInput, SandhostError
 from sandhost.home import Home
 from sandhost.host.host import Host
 from sandhost.model.catalogue import find_hook
-from sandhost.model.decisions import Decision
+from sandhost.model.decisions import HOST, Decision
 from sandhost.model.events import Event
 from sandhost.model.urls import LOOPBACK
 from sandhost.util import jsonio
@@ -82,6 +83,7 @@ class ServerLink(msgspec.Struct, frozen=True):
         # The server does not know what this agent can honour.
         if decision.output is not None and not event.can_redact:
             decision.event, decision.output, decision.redacted = None, None, []
+            decision.messages.append(not_replaced("the server", event))
         if event.hook == "turn:end" and not event.can_resume:
             decision.verdict = "continue"
         decision.policy = decision.policy and one_line(decision.policy, 1000)
@@ -113,6 +115,8 @@ class Servers:
         self._host = host
         self._client: ClientSession | None = None
         self._reviews: set[asyncio.Task[Decision]] = set()
+        # By agent and session: how many times running it has been sent back to work.
+        self._resumes: dict[tuple[str, str], int] = {}
 
     def review_for(self, *agents: str) -> Review | None:
         return partial(self._start_review, agents) if os.path.lexists(self._host.home.servers) else None
@@ -144,7 +148,21 @@ class Servers:
         again = None
         if remote.event and remote.output is None:
             again = await self._host.decide(msgspec.structs.replace(event, event=remote.event, dry_run=True))
+        if event.hook in ("turn:end", "prompt:pre", "session:close"):
+            self._count_resumes(event, local, remote)
         return merge_decisions(event, local, remote, again)
+
+    def _count_resumes(self, event: Event, local: Decision, remote: Decision) -> None:
+        """Each side counts only its own, so by taking turns they could keep the agent working for ever."""
+        key = (event.agent, event.session)
+        count = self._resumes.pop(key, 0)
+        if event.hook != "turn:end":
+            return
+        if remote.verdict == "block" and count >= self._host.config.limits.resumes:
+            remote.verdict = "continue"
+            remote.messages.append(cap_notice(count, remote.policy or HOST, remote.reason))
+        if "block" in (local.verdict, remote.verdict):
+            self._resumes[key] = count + 1
 
     async def close(self) -> None:
         if self._client:

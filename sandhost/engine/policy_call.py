@@ -189,10 +189,10 @@ class PolicyCall(Call):
     def _accept(self, value: Any) -> tuple[Answer, Subject] | None:
         """Checks a result against the catalogue and the policy's permissions."""
         policy, hook, subject = self.policy, self._evaluation.hook, self._subject
-        if not hook.returns:
-            self._evaluation.evaluator.log.info(
-                "[%s %s] %s takes no result; it was dropped", policy.name, self.session_id, hook.name
-            )
+        if not hook.returns or (hook.drops_other_values and jsonio.as_object(value).keys().isdisjoint(hook.returns)):
+            name = f"but for {hook.returns[0]}, {hook.name}" if hook.returns else hook.name
+            log = self._evaluation.evaluator.log
+            log.info("[%s %s] %s takes no result; it was dropped", policy.name, self.session_id, name)
             return None
         answer = read_answer(hook, value)
         if answer.verdict == "handled":

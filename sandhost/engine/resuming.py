@@ -32,14 +32,21 @@ def grant(evaluation: "Evaluation", call: "PolicyCall", answer: Answer) -> bool:
     if _is_cancelled(evaluation):
         return False
     if not evaluation.event.can_resume:
-        why = f"{evaluation.event.agent} cannot resume this turn"
-    elif end.resumes >= policy.limits.resumes:
-        why = f"the agent has been sent back to work {end.resumes} times running, which is the limit"
-    else:
-        end.note_resume()
-        if evaluation.evaluator.shares_history and evaluation.state:
-            evaluation.state.save(HOST, jsonio.encode(history_of(end.turn)).decode())
-        return True
-    notice = f'{why}, but policy "{policy.name}" still objects: {answer.reason}'
-    call.show(Message(HOST, "notify", "warn", one_line(notice, LONGEST_REASON)))
-    return False
+        call.show(_notice(f"{evaluation.event.agent} cannot resume this turn", policy.name, answer.reason))
+        return False
+    if end.resumes >= policy.limits.resumes:
+        call.show(cap_notice(end.resumes, policy.name, answer.reason))
+        return False
+    end.note_resume()
+    if evaluation.evaluator.shares_history and evaluation.state:
+        evaluation.state.save(HOST, jsonio.encode(history_of(end.turn)).decode())
+    return True
+
+
+def cap_notice(resumes: int, policy: str, reason: str | None) -> Message:
+    return _notice(f"the agent has been sent back to work {resumes} times running, which is the limit", policy, reason)
+
+
+def _notice(why: str, policy: str, reason: str | None) -> Message:
+    text = f'{why}, but policy "{policy}" still objects: {reason}'
+    return Message(HOST, "notify", "warn", one_line(text, LONGEST_REASON))

@@ -20,6 +20,8 @@ class Hook(msgspec.Struct, frozen=True):
     update: str | None = None
     # Blocking could keep an agent running or in a laxer mode, so it takes the `control` permission.
     controls: bool = False
+    # It is mostly used to observe, so a value that is no answer, such as that of a last `ctx.fetch`, is not a fault.
+    drops_other_values: bool = False
 
 
 def _update(name: str, kind: str, summary: str, fields: str, view: Literal["tool", "text"] | None = None) -> Hook:
@@ -53,7 +55,9 @@ TOOL_POST = Hook(
     ("context", "block", "redact", "transform"),
     view="tool",
 )
-TURN_END = Hook("turn:end", "The agent has finished its turn", "stopReason", ("block",), controls=True)
+TURN_END = Hook(
+    "turn:end", "The agent has finished its turn", "stopReason", ("block",), controls=True, drops_other_values=True
+)
 
 HOOKS = {
     hook.name: hook
@@ -80,7 +84,14 @@ HOOKS = {
         TURN_END,
         Hook("agent:waiting", "The agent needs the person", "reason, message"),
         Hook("permission:replied", "A permission request was answered", "toolCallId, outcome, sourceWasTransformer"),
-        Hook("file:edited", "The agent edits a file", "path, toolCallId, line", ("context",), view="tool"),
+        Hook(
+            "file:edited",
+            "The agent edits a file",
+            "path, toolCallId, line",
+            ("context",),
+            view="tool",
+            drops_other_values=True,
+        ),
         Hook("agent:initialize", "The agent reports its capabilities", "loadSession, promptCapabilities"),
         Hook("agent:swap", "hydra replaces the agent's process", "phase, agentId, upstreamSessionId"),
         Hook("compaction", "The conversation is being compacted", "phase"),

@@ -12,7 +12,8 @@ from functools import partial
 from typing import Any, cast
 
 from sandhost import __version__
-from sandhost.adapters.agents.adapter import HookAdapter, HookCall
+from sandhost.adapters.agents.adapter import HookAdapter
+from sandhost.adapters.agents.events import HookCall
 from sandhost.adapters.servers import Servers
 from sandhost.home import Home
 from sandhost.host.host import Host

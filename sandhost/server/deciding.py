@@ -5,9 +5,9 @@ import contextlib
 from collections.abc import Callable
 from functools import partial
 
-from sandhost.adapters.agents.adapter import HookCall
 from sandhost.adapters.agents.dialect import Moment, Template, refusal
 from sandhost.adapters.agents.dialects import DIALECTS, identify
+from sandhost.adapters.agents.events import HookCall
 from sandhost.adapters.agents.payloads import Payload
 from sandhost.adapters.lines import read_event, write_decision
 from sandhost.adapters.servers import UNEXPLAINED

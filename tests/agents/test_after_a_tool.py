@@ -4,6 +4,7 @@ import json
 
 from sandhost.model.results import REDACTED
 from tests.agents.calls import hook, nested, recorded, relay_command, send
+from tests.support.home import sandhost
 
 TOKEN = "tok-5f2c81"
 HIDE = f'assert(not event.tool.output:find("crash")) return {{ redact = {{ "{TOKEN}" }}, context = "a note" }}'
@@ -67,6 +68,20 @@ def test_an_output_that_nothing_has_judged_is_held_back(home):
     assert all(REDACTED in str(answer) and TOKEN not in str(answer) for answer in answers.values())
     assert answers[CLAUDE]["hookSpecificOutput"]["updatedToolOutput"] == results(REDACTED)[CLAUDE]["tool_response"]
     assert (hook(home, FAILURE)["continue"], hook(home, CLINE)["cancel"]) == (False, True)
+
+
+def test_clines_plugin_comes_and_goes_and_only_asks_for_the_output(home):
+    plugin = home.user / ".cline/plugins/sandhost.js"
+    sandhost("install", "cline")
+    file = home.user / "Documents/Cline/Hooks/PostToolUse"
+    assert json.dumps(str(file)) in plugin.read_text()
+    home.policy("p", {"tool:post": HIDE}, ["redact", "context"])
+    home.policy("counter", {"tool:post": "print('<<')"})
+    event = {"hookName": "plugin_result", "tool_name": "demo__echo", "tool_result": {"output": [{"text": TOKEN}]}}
+    assert send([file], event) == {"output": [{"text": REDACTED}]}
+    assert "<<" not in (home.root / "host.log").read_text()
+    sandhost("uninstall", "cline")
+    assert not plugin.exists()
 
 
 def test_the_server_the_exit_code_and_what_can_be_redacted(home):

@@ -94,6 +94,18 @@ def test_the_relay_waits_for_a_task_which_gets_the_agents_variables(home):
     assert send([*command, relay.WAITS], payload, env=environment)["reason"].endswith("<a=é /first>")
 
 
+def test_lines_with_a_short_time_out_stay_valid_and_do_not_wait(home):
+    sandhost("install", "claude")
+    file = home.user / ".claude/settings.json"
+    settings = json.loads(file.read_text().replace(": 660", ": 30"))
+    del settings["hooks"]["Notification"]
+    change = {"hook_event_name": "ConfigChange", "file_path": str(file)}
+    file.write_text(json.dumps(settings))
+    assert "below 660" in send(relay_command(home, "claude"), change)["reason"]
+    file.write_text(json.dumps(settings).replace(f"user {relay.WAITS}", "user"))
+    assert send(relay_command(home, "claude"), change) == {}
+
+
 def test_a_task_ends_when_the_agent_kills_its_hook(home):
     payload = task_policy(home, "echo $$ > pid; exec sleep 60")
     sandhost("install", "claude")

@@ -39,6 +39,7 @@ async def test_only_a_granted_and_enforced_answer_resumes(home, open_host):
     home.policy("ungranted", UNFINISHED, ["control"], grants=[])
     home.policy("audited", UNFINISHED, ["control"], mode="audit")
     home.policy("faulty", {"turn:end": "error('no')"}, ["control"], on_fault="block")
+    home.policy("observer", {"turn:end": "return { ok = true }"})
     decision = await (await open_host()).decide(turn_end())
     assert (decision.verdict, sorted(kinds(decision))) == ("continue", ["error", "permission"])
     assert [(each.policy, each.verdict) for each in decision.audit] == [("audited", "block")]

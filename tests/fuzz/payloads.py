@@ -7,8 +7,9 @@ import json
 import random
 
 from sandhost import Host, define_transformer
-from sandhost.adapters.agents.adapter import HookAdapter, HookCall
+from sandhost.adapters.agents.adapter import HookAdapter
 from sandhost.adapters.agents.dialects import DIALECTS, identify
+from sandhost.adapters.agents.events import HookCall
 from sandhost.adapters.lines import read_event, write_decision
 from sandhost.errors import BadInput
 from sandhost.model.catalogue import HOOKS

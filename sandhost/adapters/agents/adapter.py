@@ -3,10 +3,9 @@
 import asyncio
 import codecs
 import hashlib
-import os
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Protocol
 
 import msgspec
 
@@ -15,6 +14,7 @@ from sandhost.adapters.agents.answers import answer_for, rewritten_input
 from sandhost.adapters.agents.conversation import Conversation
 from sandhost.adapters.agents.dialect import Dialect, Moment, Template, refusal
 from sandhost.adapters.agents.dialects import identify
+from sandhost.adapters.agents.events import HookCall, edits_of, event_of
 from sandhost.adapters.agents.gemini_paths import other_paths
 from sandhost.adapters.agents.identities import identity_of
 from sandhost.adapters.agents.payloads import Payload
@@ -33,8 +33,6 @@ from sandhost.util import jsonio
 from sandhost.util.jsonio import Json, as_text
 from sandhost.util.logs import log
 from sandhost.views.encoded import DEEPEST
-from sandhost.views.tool import Tool
-from sandhost.views.tool_reader import CHANGING_KINDS
 
 # `doctor` sends a call in this session and expects it refused with these words, which only a working host can say.
 PROBE_SESSION = "sandhost-doctor"
@@ -45,30 +43,6 @@ _MOST_CONVERSATIONS = 2000
 
 # Takes a settings file that has changed, and returns why that must be refused.
 SettingsCheck = Callable[[str], str | None]
-
-
-class HookCall(NamedTuple):
-    # The agent that the hook was installed for, which may not be the one calling.
-    agent: str
-    event: str
-    # Which installation of the hook this is.
-    scope: str
-    # Where the hook was started. None for a call over HTTP.
-    folder: str | None
-    home: str | None
-    data: bytes
-    # From the agent's own variable for where it was started.
-    project: str = ""
-    # These two are as an `Event`'s.
-    environment: Mapping[str, str] | None = None
-    task_seconds: float | None = None
-    # Is told the agent and the session, once they are known.
-    on_session: Callable[[str, str], None] | None = None
-
-    @property
-    def is_local(self) -> bool:
-        """Whether the paths in the payload are on this machine."""
-        return self.folder is not None
 
 
 class Judge(Protocol):
@@ -151,7 +125,7 @@ class HookAdapter:
         conversation.has_plugin = True
         if not payload.result:
             return {}
-        event = _event(dialect, payload, call, *payload.events()[0])
+        event = event_of(dialect, payload, call, *payload.events()[0])
         event.is_output_only = True
         decision = await self._decide(call, event, Conversation())
         changed = Decision("continue", event=decision.event, output=decision.output)
@@ -199,7 +173,7 @@ class HookAdapter:
         if payload.moment is Moment.PROMPT and not payload.is_subagent:
             if conversation.is_echo(payload.prompt):
                 return Decision("continue")
-            caller = _event(dialect, payload, call, "", {})
+            caller = event_of(dialect, payload, call, "", {})
             if isinstance(self._host, Host) and (handled := await answer_command(self._host, payload.prompt, caller)):
                 conversation.messages += handled.messages
                 return handled
@@ -208,8 +182,8 @@ class HookAdapter:
             payload.call |= {"locations": [{"path": path} for path in paths]} if paths else {}
 
         decisions = []
-        for hook, body in payload.events() + _edits(payload, home, conversation):
-            event = _event(dialect, payload, call, hook, body)
+        for hook, body in payload.events() + edits_of(payload, home, conversation):
+            event = event_of(dialect, payload, call, hook, body)
             event.can_redact |= conversation.has_plugin
             decision = await self._decide(call, event, conversation)
             is_unchangeable = hook == "tool:post" and not (on.replace or conversation.has_plugin)
@@ -237,49 +211,10 @@ class HookAdapter:
 
     def _tell_waiting(self, dialect: Dialect, payload: Payload, call: HookCall, conversation: Conversation) -> None:
         """In the background, as the person is not asked until this hook has answered."""
-        event = _event(dialect, payload, call, "agent:waiting", waiting({"toolCall": payload.call}))
+        event = event_of(dialect, payload, call, "agent:waiting", waiting({"toolCall": payload.call}))
         self._background.add(task := asyncio.create_task(self._decide(call, event, conversation)))
         task.add_done_callback(self._background.discard)
         task.add_done_callback(lambda _: task.cancelled() or task.exception())
-
-
-def _event(dialect: Dialect, payload: Payload, call: HookCall, hook: str, body: Json) -> Event:
-    on = payload.on
-    event = Event(
-        hook, body, payload.session, payload.cwd, call.home, dialect.agent, payload.fields, on.ask is not None
-    )
-    event.can_rewrite = on.rewrite is not None and (not payload.call or isinstance(payload.call["rawInput"], dict))
-    event.can_redact = bool(payload.call) and _can_replace(dialect, payload)
-    event.can_resume = on.resume is not None and payload.stop_reason != "error"
-    event.roots, event.started_in = payload.roots, _started_in(dialect, payload, call)
-    event.environment, event.task_seconds = call.environment, call.task_seconds
-    return event
-
-
-def _can_replace(dialect: Dialect, payload: Payload) -> bool:
-    """Before a call, that is whether its output can be replaced if it succeeds."""
-    can = payload.on.replace if payload.result else any(on.replace and on.installed for on in dialect.events.values())
-    return bool(can) and (payload.is_mcp or not dialect.replaces_only_mcp)
-
-
-def _started_in(dialect: Dialect, payload: Payload, call: HookCall) -> str | None:
-    if folder := payload.started_in or call.project:
-        return folder
-    # Codex names that folder nowhere else, but runs its hooks there. A transcript shows that it runs on this machine.
-    is_here = (
-        dialect.agent == "codex" and call.is_local and os.path.isfile(as_text(payload.fields.get("transcript_path")))
-    )
-    return call.folder if is_here else None
-
-
-def _edits(payload: Payload, home: str | None, conversation: Conversation) -> list[tuple[str, Json]]:
-    has_run = payload.moment is Moment.FILE_EDITED or payload.result.get("status") == "completed"
-    if not has_run or payload.call["kind"] not in (*CHANGING_KINDS, "other"):
-        return []
-    view = Tool(payload.call, payload.cwd, home).view
-    edit = {"toolCallId": payload.call["toolCallId"], "name": view["name"], "kind": view["kind"]}
-    paths = view["paths"] if view["kind"] in CHANGING_KINDS else []
-    return [("file:edited", {"path": path, **edit}) for path in conversation.first_edits(paths)]
 
 
 def _repeated(decision: Decision, payload: Payload, applied: bool) -> Decision:
