@@ -21,14 +21,15 @@ class Editor:
         self.asked = []
         self.did = []
         self.choice = "allow"
+        self.file_text = "text"
 
-    async def start(self, agent, log, **options):
+    async def start(self, agent, log, capabilities=None, **options):
         pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE, "stderr": log}
         self.process = await asyncio.create_subprocess_exec(
             *SANDHOST, "acp", "--", *agent, **pipes, **{"cwd": ROOT, **options}
         )
         self.agent = acp.connect_to_agent(self, self.process.stdin, self.process.stdout, use_unstable_protocol=True)
-        await self.agent.initialize(protocol_version=1)
+        await self.agent.initialize(protocol_version=1, client_capabilities=capabilities)
 
     async def session(self, cwd="/home/user/project", servers=()):
         return (await self.agent.new_session(cwd=cwd, mcp_servers=list(servers))).session_id
@@ -61,7 +62,7 @@ class Editor:
 
     async def read_text_file(self, session_id, path, **_):
         self.did.append(path)
-        return schema.ReadTextFileResponse(content="text")
+        return schema.ReadTextFileResponse(content=self.file_text)
 
     async def terminal_output(self, session_id, terminal_id, **_):
         status = schema.TerminalExitStatus(exit_code=2)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ import tomlkit
 
 from tests.clients import tools
 from tests.clients.conftest import PROMPT, only
+from tests.clients.model import Call
 from tests.support.events import eventually
 from tests.support.home import sandhost
 
@@ -83,3 +85,18 @@ async def test_a_slash_command_is_answered_without_the_model(home, client):
     printed = await client.run()
     assert "<<ran" in (home.root / "host.log").read_text() and "greet" not in client.model.heard
     assert ("hello Ann" in printed) == (client.name != "codex")  # which shows no reason under `exec`
+
+
+@only("codex")
+async def test_codex_reports_a_question_and_an_interrupt(home, client):
+    home.policy("p", {name: f'print("<<{name}")' for name in ("agent:waiting", "session:cancel")})
+    flags = ['-capproval_policy="on-request"', '-capprovals_reviewer="auto_review"']
+    leaves = Call(
+        "exec_command", {"cmd": "true", "sandbox_permissions": "require_escalated", "justification": "It must."}
+    )
+    await client.run(leaves, flags=flags)
+    running = asyncio.create_task(client.run("touch started; sleep 60"))
+    await eventually((client.project / "started").exists)
+    client.process.send_signal(signal.SIGINT)
+    await running
+    assert re.findall("<<(.*)", (home.root / "host.log").read_text()) == ["agent:waiting", "session:cancel"]

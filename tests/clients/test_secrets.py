@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import os
+import re
 import signal
 
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from sandhost.model.results import REDACTED
 from tests.clients import tools
 from tests.clients.conftest import only
+from tests.clients.model import Call
 from tests.support.home import sandhost
 
 
@@ -99,3 +101,20 @@ async def test_copilot_is_redacted_under_claudes_hooks(planted, alone):
     sandhost("install", "claude", "--project", cwd=planted.project)
     await planted.run("cat shell.log")
     assert leaked(planted, "shell") == []
+
+
+@only("claude")
+async def test_claude_takes_a_hidden_result_of_its_other_tools(home, planted):
+    """It uses the original if a replacement does not fit the tool's schema."""
+    home.policy("p", {"tool:post": "return { redact = { event.tool.output } }"}, ["redact"])
+    sandhost("disable", "secrets")
+    planted.allowing += ["Grep", "Glob"]
+    planted.model.before_call = (planted.project / "after-name.txt").touch  # after it has listed the untracked files
+    await planted.run(Call("Grep", {"pattern": "before", "output_mode": "content"}), Call("Glob", {"pattern": "*.txt"}))
+    assert REDACTED in planted.model.heard and not re.search("after-(name|shell)", planted.model.heard)
+
+
+@only("codex")
+async def test_codex_shows_no_hook_the_output_of_a_running_command(planted):
+    await planted.run(Call("exec_command", {"cmd": "cat shell.log; sleep 5", "yield_time_ms": 500}))
+    assert leaked(planted, "shell") == ["shell"]

@@ -59,7 +59,7 @@ async def test_an_administrators_switch(home, client, tmp_path, file, text):
     # Only these processes see it as /etc.
     with_etc = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc && exec "$@"', etc]
     assert [f"sudoedit /etc/{file}" in line for line in doctor(home, client, [*with_etc, *SANDHOST])] == [True]
-    client._command = [*with_etc, *client._command]
+    client.command = [*with_etc, *client.command]
     assert not await is_guarded(client)
 
 
@@ -70,7 +70,7 @@ async def test_bare_mode_runs_no_hook(client):
 
 @only("codex")
 async def test_codex_runs_only_the_hooks_that_it_trusts(home, client):
-    client._command.remove("--dangerously-bypass-hook-trust")
+    client.command.remove("--dangerously-bypass-hook-trust")
     assert not await is_guarded(client)
     assert ["until you trust them" in line for line in doctor(home, client)] == [True]
     (client.project / "marker").unlink()
