@@ -18,44 +18,62 @@ _LONGEST_LOST_SECONDS = 3600
 _MOST_SPANS = 512
 _MOST_CALLS = 1024
 
-_ENDS_ALL = ("prompt:pre", "turn:end", "session:cancel", "session:close")
+_ENDS_NOW = ("turn:end", "session:cancel")
+_ENDS_ALL = (*_ENDS_NOW, "prompt:pre", "session:close")
 HOOKS = frozenset(("tool:permission", "tool:start", "tool:post", *_ENDS_ALL))
 
 
 class Activity:
-    __slots__ = ("_running", "_turn_began", "spans")
+    __slots__ = ("_abandoned", "_last_seen", "_running", "_turn_began", "spans")
 
     def __init__(self) -> None:
         # In order, each a start and an end. The last has no end while a call runs.
         self.spans: list[list[float]] = []
         self._running: set[str] = set()
-        self._turn_began = time.clock_gettime(FILE_CLOCK)
+        # The calls that had not ended when their turn did.
+        self._abandoned: set[str] = set()
+        self._turn_began = self._last_seen = time.clock_gettime(FILE_CLOCK)
 
     def note(self, hook: str, event: Event) -> bool:
         """Takes an event that was not blocked. True if the spans should now be stored."""
-        now, spans = time.clock_gettime(FILE_CLOCK), self.spans
+        now = time.clock_gettime(FILE_CLOCK)
         if hook in _ENDS_ALL:
+            # A call that the person refuses ends the turn with no event, and the next prompt may be hours later.
+            self._end_turn(now if hook in _ENDS_NOW else min(now, self._last_seen + _AFTERMATH_SECONDS))
             self._turn_began = now
-            if self._running:
-                self._running.clear()
-                spans[-1][1] = now
-            return bool(spans)
+            return bool(self.spans)
+        self._last_seen = now
         call = str(as_object(event.event.get("toolCall", event.event)).get("toolCallId"))
         if hook == "tool:post":
-            was_running = bool(self._running)
-            self._running.discard(call)
-            if was_running and not self._running:
-                spans[-1][1] = now + _AFTERMATH_SECONDS
+            self._end_call(call, now)
             return False
         if len(self._running) < _MOST_CALLS:
             self._running.add(call)
-        start = max(now - _HEAD_START_SECONDS, self._turn_began) if hook == "tool:start" else now
+        return self._open(max(now - _HEAD_START_SECONDS, self._turn_began) if hook == "tool:start" else now)
+
+    def _end_turn(self, end: float) -> None:
+        if self._running:
+            self._abandoned, self._running = self._running, set()
+            self.spans[-1][1] = end
+
+    def _end_call(self, call: str, now: float) -> None:
+        # Parallel calls that have no ids look like one, so each end in the turn counts.
+        turn_has_calls = bool(self.spans) and self.spans[-1][1] >= self._turn_began
+        self._running.discard(call)
+        if (turn_has_calls or call in self._abandoned) and not self._running:
+            self.spans[-1][1] = now + _AFTERMATH_SECONDS
+
+    def _open(self, start: float) -> bool:
+        """True if that takes a new span."""
+        spans = self.spans
         if spans and spans[-1][1] >= start:
             spans[-1][1] = math.inf
             return False
         spans.append([start, math.inf])
         if len(spans) > _MOST_SPANS:
-            spans[:2] = [[spans[0][0], spans[1][1]]]
+            # The shortest pause is the least likely to hold work of the person's.
+            index = min(range(_MOST_SPANS), key=lambda each: spans[each + 1][0] - spans[each][1])
+            spans[index : index + 2] = [[spans[index][0], spans[index + 1][1]]]
         return True
 
     def stored(self) -> list[list[float]]:
