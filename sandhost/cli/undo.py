@@ -105,6 +105,9 @@ def _put_back(copies: "Copies", copy: "Copy", steps: "list[Step]", yes: bool) ->
     except CallFailed as error:
         raise CallFailed(f"nothing was changed, as what would be replaced cannot be kept: {error}") from None
     failed = dict(restore.restore(copies, copy, steps))
+    if replaced and all(step in failed for step in steps if step.action == "replace"):
+        copies.forget(replaced)
+        replaced = None
     for step, why in list(failed.items())[:_SHOWN_STEPS]:
         say(f"not put back: {_shown(step.path)}: {why}", error=True)
     say(f"Put back {_count(sum(step not in failed for step in shown))}.")

@@ -47,6 +47,16 @@ async def test_what_it_replaces_can_be_had_back(project):
     ]
 
 
+async def test_a_file_that_was_not_put_back_has_replaced_nothing(project):
+    made = project(before="notes.md")
+    await run(made, "echo second > notes.md")
+    with sqlite3.connect(Home.locate().undo) as database:
+        database.execute("UPDATE contents SET data = x'00'")
+    database.close()
+    done = made.undo("--yes")
+    assert (done.returncode, done.stdout.splitlines()[-1], len(listed(made))) == (1, "Put back 0 files.", 1)
+
+
 async def test_it_never_writes_through_a_link(project):
     made = project("src/clean.py", before="~/outside/a.txt ~/outside/b.txt")
     await made.during("one.txt two.txt three.txt own/a.txt src/b.txt")
