@@ -71,7 +71,7 @@ local function prepare(commands, ctx)
   local changes, runs_script = false, false
   for index, command in ipairs(commands) do
     command.previous, command.is_allowed = commands[index - 1], is_allowed(command, ctx)
-    runs_script, changes = runs_script or command.script, changes or command.name == "git" and discards.of(command)
+    runs_script, changes = runs_script or command.script, changes or command.mayWrite or discards.of(command)
     for _, file in ipairs(command.files) do
       changes = changes or file.access ~= "read" and file.access ~= "use"
     end
@@ -85,16 +85,21 @@ local function judge(event, ctx)
   local commands = line and line.commands or { require("lib.guard.tool_files")(event, ctx) }
   local changes, runs_script = prepare(commands, ctx)
   local sees_disk = (changes or runs_script) and ctx.granted("inspect") and ctx.granted("keep")
+  local unread
   if sees_disk and runs_script and ctx.granted("read:/**") then
-    commands = require("lib.guard.scripts")(commands, is_allowed, ctx)
+    commands, unread = require("lib.guard.scripts")(commands, is_allowed, ctx)
     changes = prepare(commands, ctx)
   end
 
   local stop, kept
   if sees_disk and changes then
+    require("lib.guard.failed_cd")(commands, ctx)
     stop, kept = require("lib.guard.loss").survey(commands, skipped, ctx)
   end
   if stop and stop.block then return stop end
+  if unread and not skipped.files then
+    stop = stop or rules.cannot_see(require("lib.guard.places").shown(unread, ctx) .. " cannot be followed to its end")
+  end
   local answer = line and by_rules(commands, line, skipped, ctx)
     or not line and by_tool_rules(event, commands[1], skipped, ctx)
   if answer and answer.block then return answer end

@@ -15,6 +15,8 @@ from sandhost.util.text import one_line
 _MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
 # Source in most projects, and compiled in those that ignore them.
 _EITHER = ("lib", "public", "www", "artifacts")
+# A person leaves these in `tmp/` or `logs/`. Tools put theirs further down.
+_DOCUMENTS = (".md", ".tex", ".docx", ".xlsx", ".pptx", ".psd", ".ipynb", ".csv", ".sql", ".sqlite", ".sqlite3", ".db")
 _EXECUTABLES = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 # No pattern names this, so it is ignored only where everything is.
 _ANY_NAME = "sandhost-any-name"
@@ -94,6 +96,8 @@ class Folder:
             return "generated"
         if self.kind == "built":
             return "built" if is_ignored else None
+        if name.lower().endswith(_DOCUMENTS) and self.parent and not self.parent.kind:
+            return None
         if is_executable and is_ignored and _is_compiled(self.path + name):
             named = "built"
         return (named and self.weigh(named, is_ignored)) or (self.kind if is_ignored or not self.repository else None)

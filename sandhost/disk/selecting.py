@@ -3,12 +3,14 @@
 import os
 import stat
 from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import takewhile
 
 from sandhost.disk import git
 from sandhost.disk.folders import Folder
 from sandhost.disk.globs import ABSENT, entries, expand, located, name_matches
 from sandhost.disk.messages import Facts, Finding, GitState, Selection
-from sandhost.disk.tally import Survey, Tally
+from sandhost.disk.tally import Reach, Survey, Tally
 from sandhost.errors import CallFailed
 from sandhost.library.globs import has_wildcard
 from sandhost.util.text import one_line
@@ -87,9 +89,22 @@ class _Inspection:
         return expand(glob, self._selection.hidden, enters)
 
     def _is_excluded(self, path: str) -> bool:
-        # As in `.gitignore`, a pattern matches at any depth, and covers all below.
-        patterns = (each.strip("/") for each in self._selection.exclude)
-        return any(name_matches(f"*/{each}", path) or name_matches(f"*/{each}/*", path) for each in patterns)
+        """As in `.gitignore`, a pattern covers all below its match, and is at any depth unless a slash leads it."""
+        # The folders above the selection may be called anything.
+        below = next((path[len(top) :] for top in self._tops if path.startswith(f"{top}/")), "")
+        for pattern in (each.rstrip("/") for each in self._selection.exclude):
+            tries = [(pattern, below), (pattern, path)] if pattern.startswith("/") else [(f"*/{pattern}", below)]
+            if any(name_matches(glob, text) or name_matches(f"{glob}/*", text) for glob, text in tries):
+                return True
+        return False
+
+    @cached_property
+    def _tops(self) -> list[str]:
+        """The folder in which patterns to exclude start: as it is spelt, and where it really is."""
+        top = "/".join(takewhile(lambda name: not has_wildcard(name), self._selection.path.split("/")))
+        real = os.path.realpath(top or "/")
+        repository = self._survey.folders.at(real).repository if self._selection.git else None
+        return [repository.root] if repository else [top.rstrip("/"), real.rstrip("/")]
 
     def _matches(self) -> None:
         selection, facts, shown = self._selection, self._facts, self._survey.shown
@@ -120,17 +135,19 @@ class _Inspection:
 
     def _walk(self, top: Folder, wanted: _Filter | None) -> None:
         survey, tally, excludes = self._survey, self._tally, bool(self._selection.exclude)
-        waiting = [(top, False)]
+        waiting = [(top, Reach())]
         while waiting:
             survey.check_time()
-            folder, with_history = waiting.pop()
+            folder, reach = waiting.pop()
             if folder.is_output:
                 self._facts.output += 1
                 self._facts.ignored += folder.ignores_all
                 continue
             tally.add_folder(folder)
-            if folder.is_repository and not (wanted or excludes):
-                with_history = with_history or os.path.isdir(f"{folder.path}.git")
+            if folder.is_repository and not (wanted or excludes) and os.path.isdir(f"{folder.path}.git"):
+                reach = reach._replace(history=True)
+            if folder.kind is None and folder.ignores_all and not folder.is_top:
+                reach = reach._replace(private_folder=True)
             for entry in entries(folder.path):
                 is_folder = entry.is_dir(follow_symlinks=False)
                 if (wanted and not wanted(folder, entry.name, is_folder)) or (
@@ -138,9 +155,9 @@ class _Inspection:
                 ):
                     continue
                 if is_folder:
-                    waiting.append((survey.folders.inside(folder, entry.name), with_history))
+                    waiting.append((survey.folders.inside(folder, entry.name), reach))
                 elif found := _lstat(entry.path):
-                    tally.add(folder, entry.name, found, with_history)
+                    tally.add(folder, entry.name, found, reach)
 
     def _replaced(self, sources: str) -> None:
         """What copying or moving `sources` here would write over; or with `extra`, what they lack."""
@@ -241,4 +258,7 @@ def _changes(repository: git.Repository, spec: str, states: set[GitState]) -> di
 
 def _is_named(spec: str, path: str) -> bool:
     """In a pathspec, `*` matches slashes too."""
-    return f"{path}/".startswith(f"{spec}/") or name_matches(spec, path) or name_matches(f"{spec}/*", path)
+    globs = {spec, spec.replace("/**/", "/")}
+    return f"{path}/".startswith(f"{spec}/") or any(
+        name_matches(each + end, path) for each in globs for end in ("", "/*")
+    )

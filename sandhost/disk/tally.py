@@ -7,6 +7,7 @@ import stat
 import time
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 from sandhost.disk.folders import Folder, Folders
 from sandhost.disk.git import child
@@ -19,6 +20,18 @@ MOST_FILES = 20_000
 
 _MOST_EXAMPLES = 3
 _MOST_CHANGES = 200
+
+
+class Reach(NamedTuple):
+    """What goes together with a file."""
+
+    # Its repository, so that being committed will not save it.
+    history: bool = False
+    # An ignored folder that is not named like output, such as `experiments/`. Even its logs are someone's work.
+    private_folder: bool = False
+
+
+_ALONE = Reach()
 
 
 class Survey:
@@ -59,12 +72,13 @@ class Tally:
         self.uncommitted: list[Uncommitted] = []
         self._survey = survey
         self._seen: set[str] = set()
-        # The person's, and the session's.
+        # The person's files.
         self._examples: list[str] = []
+        # The session's: when each changed, its path, and whether git ignores it.
         self._changes: list[tuple[float, str, bool]] = []
 
-    def add(self, folder: Folder, name: str, found: os.stat_result, with_history: bool = False) -> None:
-        """Takes a file or a link. `with_history` if its repository is in the selection too."""
+    def add(self, folder: Folder, name: str, found: os.stat_result, reach: Reach = _ALONE) -> None:
+        """Takes a file or a link."""
         self._survey.check_time()
         path, facts, is_link = folder.path + name, self.facts, stat.S_ISLNK(found.st_mode)
         if not (is_link or stat.S_ISREG(found.st_mode)) or path in self._seen:
@@ -74,7 +88,7 @@ class Tally:
         blob, repository = child(folder.tree, name), folder.repository
         if blob is not None and repository and repository.is_as_committed(folder.relative(name), found, blob):
             facts.committed += 1
-            if with_history:
+            if reach.history:
                 self._note(Uncommitted(os.fsencode(path)), found)
             return
         is_ignored = blob is None and folder.ignores(name)
@@ -90,7 +104,7 @@ class Tally:
             facts.changed += blob is not None
             self._changes.append((found.st_mtime, path, is_ignored))
         # A link holds no work, and neither does the file that points a worktree at its repository.
-        elif kind or is_link or name == ".git":
+        elif (kind and not reach.private_folder) or is_link or name == ".git":
             facts.leftover += 1
         else:
             facts.before += 1

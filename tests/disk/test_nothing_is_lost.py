@@ -26,6 +26,15 @@ LINES = [
     *("git reset --hard", "git reset --hard other", "git checkout -f other", "git checkout {any}", "git restore ."),
     *("git checkout other -- {any}", "git restore -SW {any}", "git clean -fd", "git clean -fdx {any}", "git clean -fX"),
     *("git rm -rf {any}", "git add -A", "git add -f {any}", "git reset", "git stash", "git stash pop", "rm -rf build"),
+    *(
+        "cd {folder}; rm -f *.txt",
+        "cd absent; rm -f {glob}",
+        "ls | grep '^a' | xargs rm -f",
+        "rm -f a$(echo x | tr x .)txt",
+    ),
+    *("find {folder} -type f ! -name a.txt -delete", "find . -name '*.md' -not -path './src/*' -delete"),
+    *("git ls-files -o | xargs rm -f", "git ls-files -m | xargs git restore", "git diff | git apply -R"),
+    *("git stash && git stash drop", "tar cf {file} {folder}", "sort -o {file} /dev/null"),
     "echo 'rm -rf {any}' > run.sh",
     *("sh run.sh", "git clean -f", "git clean -fx", "git stash -u", "git checkout-index -af", "rm -f .gitignore"),
 ]

@@ -10,7 +10,7 @@ from tests.disk.project import GUARDS, Project
 WORK = {
     "committed": "README.md src/clean.py src/theirs.py src/ours.py old/a.py .env.example dist/.gitkeep",
     "ignore": "dist/* node_modules/ build/ recordings/ *.log .env data/",
-    "before": "notes.md src/theirs.py drafts/plan.md drafts/.hidden recordings/day1.wav data/out/run.csv app.log .env"
+    "before": "notes.md src/theirs.py drafts/plan.md drafts/.hidden recordings/day1.wav data/out/run.log app.log .env"
     " build/a.o dist/app.js node_modules/a/index.js src/__pycache__/a.pyc app/[id].tsx café.txt"
     " ~/Documents/thesis.tex ~/renders/final.mov ~/other/notes.md ~/other/drafts/plan.md ~/.cache/pip/a ~/.ssh/id_rsa",
     "links": {"film": "~/renders", "paper": "~/Documents/thesis.tex", "key": "~/.ssh/id_rsa", "loop": "loop"},
@@ -71,7 +71,7 @@ async def test_deletes(project):
         "trial/a.py": ["find trial -maxdepth 1 -name '*.py' -delete", patch("*** Delete File: trial/a.py")],
         "src/ours.py": ["rm src/ours.py", ": > src/ours.py", write("src/ours.py", "delete")],
         "app.log": ["rm *.log"],
-        "data/out/run.csv": ["rm -rf data"],
+        "data/out/run.log": ["rm -rf data/out"],
         "film": ["rm film", "rm -rf film"],
         "notes.md": ["cp notes.md ~/notes.bak && rm notes.md", "mv notes.md build/"],
         "files.delete": [
@@ -80,6 +80,7 @@ async def test_deletes(project):
             "rm -rf src",
             "rm -rf *",
             "rm -rf recordings",
+            "rm -rf data",
             "rm -rf .git",
             "rm 'app/[id].tsx'",
             r"rm $'caf\xc3\xa9.txt'",

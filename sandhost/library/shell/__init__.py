@@ -9,8 +9,10 @@ from typing import Any
 from sandhost.library.patches import patched_files
 from sandhost.library.path import normalise, resolve
 from sandhost.library.shell.copies import copy_of
+from sandhost.library.shell.finding import listing_of
+from sandhost.library.shell.guesses import may_write
 from sandhost.library.shell.model import SOME_HOME, SOMEWHERE, UNKNOWN, Command, File, Shell, Word
-from sandhost.library.shell.recipes import make_recipe, package_recipe
+from sandhost.library.shell.recipes import from_justfile, make_recipe, package_recipe
 from sandhost.library.shell.scripts import script_of
 from sandhost.library.shell.syntax import ParseError
 from sandhost.library.shell.walk import Walker
@@ -40,7 +42,10 @@ def parse_script(
     runner, words, cwd = script["runner"], [_hidden(word) for word in script["words"]], _hidden(script["cwd"])
     text = text.replace("\0", "").replace("\r\n", "\n")
     if runner == "make":
-        cwd, lines = words[0], make_recipe(text, words[1:])
+        cwd, lines = (
+            words[0],
+            make_recipe(from_justfile(text) if path.lower().endswith("justfile") else text, words[1:]),
+        )
     elif runner == "package":
         cwd, lines = posixpath.dirname(path), package_recipe(text, words)
     else:
@@ -136,6 +141,12 @@ def _describe(command: Command, earlier: list[Command], written: dict[str, Word]
         described["script"] = {"runner": script.runner, "paths": script.paths, "words": words, **place}
         if path := next(filter(written.__contains__, script.paths), None):
             described["script"] |= {"paths": [path], "text": written[path].text}
+    if paths := may_write(command):
+        described["mayWrite"] = paths
+    if listing := listing_of(command):
+        described["lists"] = listing._asdict()
+    if command.is_unchecked:
+        described["unchecked"] = True
     if command.remote:
         described["remote"] = True
     if command.pipeline:

@@ -77,6 +77,7 @@ def _tee(command: Command) -> _Effects:
 def _with_script(command: Command) -> _Effects:
     """The first operand is a program, unless an option gave that."""
     edits = command.name in ("sed", "yq") and command.has("-i --in-place --inplace")
+    edits = edits or (command.program == "awk" and command.value("-i --include") == "inplace")
     texts = [word.text for word in command.arguments]
     is_given = command.has("-e --expression -f --file --from-file")
     program = command.value("-e --expression") if is_given else "".join(texts[:1])
@@ -127,8 +128,30 @@ def _tar(command: Command) -> _Effects:
     if "x" in modes or command.has("--extract"):
         yield folder, "edit"
     elif "t" not in modes:
+        archive = names[0] if is_old_style and "f" in modes and names else command.value("-f --file")
         for name in names[is_old_style and "f" in modes :]:
             yield posixpath.join(folder, name), "delete" if command.has("--remove-files") else "read", True
+        if archive and ("c" in modes or command.has("--create")):
+            yield archive, "write"
+
+
+def _compress(command: Command) -> _Effects:
+    """Only when it is forced does it replace a file."""
+    unpacks = "un" in command.name or command.has("-d --decompress")
+    yield from _each("use" if "un" in command.name else "move")(command)
+    if command.has("-f --force") and not command.has("-c --stdout"):
+        ending = {"gzip": ".gz", "bzip2": ".bz2"}.get(command.name, ".xz")
+        for word in command.arguments:
+            yield posixpath.splitext(word.text)[0] if unpacks else word.text + ending, "write"
+
+
+def _cmake(command: Command) -> _Effects:
+    action = command.arguments[0].text if command.has("-E") and command.arguments else ""
+    if action not in ("rm", "remove", "remove_directory"):
+        return _each("use")(command)
+    return (
+        (word.text, "delete", action == "remove_directory" or command.has("-r -R")) for word in command.arguments[1:]
+    )
 
 
 def _unzip(command: Command) -> _Effects:
@@ -178,7 +201,9 @@ _GROUPS: list[tuple[str, Callable[[Command], _Effects]]] = [
     ("chmod chown chgrp chattr setfacl", _permissions),
     ("git+show git+log git+diff git+blame git+cat-file git+add", _git_show),
     ("touch mkdir vi vim nvim nano emacs ed ex patch git+restore git+checkout", _each("edit")),
-    ("trash trash-put gzip bzip2 xz git+rm git+mv", _each("move")),
+    ("gzip bzip2 xz gunzip bunzip2 unxz", _compress),
+    ("cmake", _cmake),
+    ("trash trash-put git+rm git+mv", _each("move")),
     (
         "cat tac nl head tail less more bat strings xxd od hexdump base64 base32 cut paste uniq diff cmp comm fold rev"
         " column zcat iconv envsubst pbcopy xclip",

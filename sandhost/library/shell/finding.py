@@ -1,8 +1,9 @@
-"""`find` and `fd`: the files they would find, as globs, and the commands they would run on them."""
+"""`find`, `fd` and `git ls-files`: the files they would find, as globs, and the commands they would run on them."""
 
 import re
 from dataclasses import dataclass, field
-from itertools import dropwhile, pairwise
+from itertools import dropwhile, pairwise, takewhile
+from typing import NamedTuple
 
 from sandhost.library import globs
 from sandhost.library.shell import options
@@ -14,6 +15,9 @@ _TAKES_A_VALUE = frozenset(
     "-type -xtype -mtime -mmin -atime -amin -ctime -cmin -newer -newermt -size -user -group -perm -maxdepth -mindepth"
     " -regextype -printf -links -inum -uid -gid -lname -samefile -fprint -fls".split()
 )
+# Nothing is lost with a link or an empty file.
+_HOLD_NOTHING = (("-type", "l"), ("-xtype", "l"), ("-size", "0"))
+_OTHERS = "-o --others"
 _ANYTHING = ["**/*"]
 _MOST_PATTERNS = 64
 
@@ -24,6 +28,16 @@ class Search:
     found: list[str] = field(default_factory=list)
     # Each command, with `{}` still in it, and the files it would get.
     actions: list[tuple[list[Word], list[str]]] = field(default_factory=list)
+
+
+class Listing(NamedTuple):
+    """What is known of the files that a command lists, beyond their globs."""
+
+    exclude: list[str]
+    # Only files in these states are listed, if there are any.
+    git: list[str]
+    # What it leaves out is in none of the folders that it lists.
+    shallow: bool
 
 
 class _Expression:
@@ -72,10 +86,8 @@ class _Expression:
             regex = re.sub(r"\\([(|)])", r"\1", self._next().text)
             found = globs.from_regex(f"^{regex}$") if regex.startswith(".*") else None
             return [f"**/{glob.removeprefix('*/')}" for glob in found] if found and current == _ANYTHING else current
-        elif test == "-empty" or (test in ("-xtype", "-size") and self._next().text in ("l", "0")):
-            return []  # nothing is lost with an empty file or a dead link
-        elif test in _TAKES_A_VALUE and test not in ("-xtype", "-size"):
-            self._next()
+        elif test == "-empty" or (test in _TAKES_A_VALUE and (test, self._next().text) in _HOLD_NOTHING):
+            return []
         elif test.startswith("-print") or test == "-ls":
             self.prints = False
             self.search.found += self.paths(current)
@@ -93,10 +105,15 @@ class _Expression:
         return words
 
 
-def read_find(command: Command) -> Search:
+def _roots_and_tests(command: Command) -> tuple[list[str], list[Word]]:
     words = list(dropwhile(lambda word: word.text in ("-H", "-L", "-P", "-E", "-x", "-s", "--"), command.words[1:]))
     start = next((index for index, word in enumerate(words) if word.text[:1] in ("-", "(", "!")), len(words))
-    expression = _Expression(words[start:], [word.text for word in words[:start]] or ["."])
+    return [word.text for word in words[:start]] or ["."], words[start:]
+
+
+def read_find(command: Command) -> Search:
+    roots, tests = _roots_and_tests(command)
+    expression = _Expression(tests, roots)
     matched = expression.either(_ANYTHING)
     if expression.prints:
         expression.search.found = expression.paths(matched)
@@ -124,3 +141,32 @@ def read_fd(command: Command) -> Search:
     if run := words[end + 1 :]:
         return Search([], [(run if any("{" in word.text for word in run) else [*run, Word("{}")], found)])
     return Search(found)
+
+
+def listing_of(command: Command) -> Listing | None:
+    if command.program == "git ls-files":
+        others = ["ignored"] if command.has("-i --ignored") else ["untracked"]
+        others += [] if command.has("--exclude-standard") else ["ignored"]
+        tracked = ["staged", "unstaged"] if command.has("-c --cached -m --modified") or not command.has(_OTHERS) else []
+        return Listing([], tracked + (others if command.has(_OTHERS) else []), False)
+    return _left_out_by_find(command) if command.program == "find" else None
+
+
+def _left_out_by_find(command: Command) -> Listing | None:
+    roots, words = _roots_and_tests(command)
+    texts = [word.text for word in words]
+    if {"-o", "-or", ",", "("} & {*texts} or not all(word.known for word in words):
+        return None
+    tests = list(takewhile(lambda text: text not in (*_RUNS, "-delete", "-print", "-print0"), texts))
+    is_shallow, exclude = ("-maxdepth", "1") in pairwise(tests), []
+    for negation, test, pattern in zip(tests, tests[1:], tests[2:], strict=False):
+        if negation not in ("!", "-not"):
+            continue
+        if test == "-name" and is_shallow:
+            exclude += [command.path(f"{root}/{pattern}") for root in roots]
+        # A pattern also leaves out what is below its matches, which `find` does not. So it must be that of a file.
+        elif test == "-name" and "." in pattern:
+            exclude.append(pattern)
+        elif test == "-path" and (pattern.endswith("*") or "." in pattern.rpartition("/")[2][1:]):
+            exclude.append(pattern.removeprefix("*/") if pattern.startswith("*") else command.path(pattern))
+    return Listing(exclude[:_MOST_PATTERNS], [], is_shallow and "-path" not in tests) if exclude else None

@@ -3,20 +3,26 @@
 This finds what one-liners plainly do. It is no analysis of the language, and code can hide from it.
 """
 
+import posixpath
 import re
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from sandhost.library.shell.model import UNKNOWN, Access, Shell, Word
+from sandhost.library.shell.model import UNKNOWN, Access, Word
 
 _STRING = r'''"""(?s:.*?)"""|\'\'\'(?s:.*?)\'\'\'|"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'|`(?:[^`\\]++|\\.)*+`'''
 _CALLS = {
     "tree": r"rmtree|remove_tree|FileUtils\.rm_rf?|rm_rf?|remove_dir|remove_entry\w*|rmSync|rmdirSync|rm|removeSync"
     r"|emptyDirSync|rimraf(?:Sync|\.sync)?|Deno\.remove",
-    "file": r"os\.remove|unlink(?:Sync)?|File\.delete|FileUtils\.rm(?:_f)?",
+    "file": r"os\.remove|unlink(?:Sync)?|File\.delete|FileUtils\.rm(?:_f)?|file\.remove",
+    "move": r"os\.(?:rename|replace)|shutil\.move|renameSync|fs\.rename|File\.rename|FileUtils\.mv",
+    "copy": r"shutil\.copy(?:2|file)?|copyFile(?:Sync)?|FileUtils\.cp",
+    "cd": r"chdir|setwd",
     "run": r"system|popen|Popen|subprocess\.\w+|check_call|check_output|execSync|execFileSync|spawnSync|shell_exec"
     r"|passthru|(?:child_process|cp|\))\.(?:exec|spawn)",
-    "write": r"writeFile(?:Sync)?|write_text|write_bytes|file_put_contents|File\.write|truncate(?:Sync)?",
+    "write": r"writeFile(?:Sync)?|write_text|write_bytes|file_put_contents|File\.write|truncate(?:Sync)?"
+    r"|createWriteStream|writeTextFile(?:Sync)?|Bun\.write|to_(?:csv|json|parquet|excel|pickle)|savefig|np\.save(?:txt)?",
     "read": r"readFile(?:Sync)?|read_text|read_bytes|file_get_contents|File\.read",
     "request": r"delete|Delete|fetch|[Rr]equest|axios|ajax",
     "open": r"open",
@@ -33,9 +39,19 @@ _PLACES = (
     (re.compile(r"""(?:\w+\.)*(?:environ|getenv|ENV|env)(?:\.get)?[\[({.]\s*["']?HOME["']?\s*[\])}]?"""), "'~'"),
     (re.compile(r"""(?:\w+\.|require\(["']\w+["']\)\.)*(?:home(?:dir)?\(\)|Dir\.home)"""), "'~'"),
     (re.compile(r"(?:\w+\.)*(?:mkdtemp\w*|mktemp|gettempdir|tmpdir|\w*Temporary\w+)\([^()]*\)"), "'/tmp/temporary'"),
-    (re.compile(r"(?:\w+\.)*(?:getcwd|cwd)\(\)|Dir\.pwd|__dirname"), "'.'"),
+    (re.compile(r"(?:\w+\.)*(?:getcwd|cwd)\(\)|Dir\.pwd"), "'.'"),
     (re.compile(r"""require\(["']\w+["']\)\."""), ""),
 )
+# `__file__` with the calls around it, and the members after it, that lead to a folder above.
+_OWN_PATH = re.compile(
+    r"\b((?:(?:\w+\.){0,2}(?:dirname|abspath|realpath|Path)\()*)__file__(\)*)"
+    r"((?:\.resolve\(\)|\.absolute\(\)|\.parents\[\d\]|\.parent\b)*)"
+)
+_OWN_FOLDER = re.compile(r"\b(?:__dirname|__dir__|__DIR__|import\.meta\.dirname)\b")
+_ARGUMENT = re.compile(r"\bsys\.argv\[([1-9])\]")
+# The first give bare names, and the others whole paths.
+_LISTS_NAMES = ("listdir", "readdirSync")
+_LISTS_PATHS = ("iterdir", "scandir", "walk")
 _FIELD = re.compile(r"[$#]?\{[^{}]*\}")
 _DOWNLOADS = re.compile(r"urlopen|requests\.get|httpx\.get|\bfetch\(|Net::HTTP|URI\.open|LWP|https?://")
 _HTTP_CLIENTS = "request Request httpx aiohttp urllib axios fetch got ky HTTP Faraday RestClient LWP Guzzle".split()
@@ -49,22 +65,36 @@ _MOST_CALLS = 200
 
 
 class Effect(NamedTuple):
-    # A kind of access to `text`; or "run" for a shell line, "request" for an HTTP DELETE of a URL, or "eval" for code
-    # that comes from `text`.
-    action: Access | Literal["run", "request", "eval"]
+    # A kind of access to `text`; or "run" for a shell line, "cd" for a new working folder, "request" for an HTTP DELETE
+    # of a URL, or "eval" for code that comes from `text`.
+    action: Access | Literal["run", "cd", "request", "eval"]
     text: str
     recursive: bool = False
 
 
 class _Code:
-    def __init__(self, source: str, shell: Shell) -> None:
+    def __init__(self, source: str, home: str = "", argv: Sequence[str] = ()) -> None:
         self._source = source
-        self._home = shell.home
+        self._home = home
+        self._argv = argv
         self._lookups = 0
+
+    def _with_own_places(self, text: str) -> str:
+        """Puts in the script's path and arguments, where it asks for them."""
+        script, *arguments = self._argv or [""]
+
+        def own_path(found: re.Match[str]) -> str:
+            calls, closing, members = found.groups()
+            levels = calls.count("dirname") + members.count(".parent") + sum(map(int, filter(str.isdigit, members)))
+            return repr(posixpath.normpath(script + "/.." * levels)) + closing[calls.count("(") :]
+
+        text = _OWN_PATH.sub(own_path, text) if script and "__file__" in text else text
+        text = _OWN_FOLDER.sub(lambda _: repr(posixpath.dirname(script) or "."), text)
+        return _ARGUMENT.sub(lambda found: repr("".join(arguments[int(found[1]) - 1 :][:1]) or UNKNOWN), text)
 
     def arguments(self, start: int) -> list[list[str]]:
         """The tokens of each argument of the call whose name ends at `start`."""
-        text = self._source[start : start + _LONGEST_CALL].lstrip(" ")
+        text = self._with_own_places(self._source[start : start + _LONGEST_CALL].lstrip(" "))
         for pattern, place in _PLACES:
             text = pattern.sub(place, text)
         arguments: list[list[str]] = [[]]
@@ -84,6 +114,8 @@ class _Code:
         if tokens[:1] in (["["], ["("]) and "," in tokens:
             return [value for item in _items(tokens[1:-1]) for value in self.values(item, depth)][:_MOST_VALUES]
         texts, glue, suffix = [""], "", ""
+        if tokens and tokens[0].rpartition(".")[2] in _LISTS_NAMES:
+            return ["*"]
         for token, following in zip(tokens, [*tokens[1:], ""], strict=False):
             owner, _, method = token.rpartition(".")
             pieces = []
@@ -101,7 +133,7 @@ class _Code:
                 texts = [text + glue * bool(text) + piece for text in texts for piece in pieces][:_MOST_VALUES]
                 glue = ""
             glue = {"glob": "/", "rglob": "/**/"}.get(method, glue)
-            suffix = "/*" if method in ("listdir", "iterdir", "readdirSync", "scandir", "walk") else suffix
+            suffix = "/*" if method in (*_LISTS_NAMES, *_LISTS_PATHS) else suffix
         return [re.sub("^~(?=/|$)", lambda _: self._home, text or UNKNOWN) + suffix for text in texts]
 
     def _field(self, field: str, depth: int) -> str:
@@ -117,11 +149,23 @@ class _Code:
         name = re.escape(name.split(".")[0])
         setters = rf"(?<![\w.,(]){name}\s*=(?![=>])|\bfor (?:\((?:const|let) )?{name} (?:in|of) "
         sets = list(re.finditer(setters, self._source))
-        return self.values(self.arguments(sets[0].end())[0], depth + 1) if len(sets) == 1 else [UNKNOWN]
+        if len(sets) != 1:
+            return [UNKNOWN]
+        values = self.values(self.arguments(sets[0].end())[0], depth + 1)
+        return [value[:-1] + self._tested(name) if value.rpartition("/")[2] == "*" else value for value in values]
+
+    def _tested(self, name: str) -> str:
+        """The glob of the names that a loop acts on, as with `if name.endswith(".tmp")`."""
+        tests = re.findall(rf"\bif \(?{name}(?:\.name)?\.(starts|ends)[wW]ith\(['\"]([\w.-]+)['\"]\)", self._source)
+        if len(tests) != 1 or re.search(r"\b(?:continue|else|elif|or)\b|\|\|", self._source):
+            return "*"
+        return f"{tests[0][1]}*" if tests[0][0] == "starts" else f"*{tests[0][1]}"
 
     def receiver(self, end: int) -> list[str]:
         found = _RECEIVER.search(self._source[max(0, end - 200) : end])
-        return [token for part in _Code(f"({found[1]})", Shell("", "")).arguments(0) for token in part] if found else []
+        return (
+            [token for part in _Code(f"({found[1]})", argv=self._argv).arguments(0) for token in part] if found else []
+        )
 
 
 def _items(tokens: list[str]) -> list[list[str]]:
@@ -143,10 +187,17 @@ def _line(code: _Code, arguments: list[list[str]]) -> str:
     return words[0] if len(words) == 1 else " ".join("'" + word.replace("'", "'\\''") + "'" for word in words)
 
 
+def _in_its_folder(code: _Code, line: str, arguments: list[list[str]]) -> str:
+    """As with `cwd="docs"`, or `{cwd: "docs"}`."""
+    options = (item for argument in arguments for item in _items([each for each in argument if each not in "{}"]))
+    folders = [code.values(option[2:])[0] for option in options if option[0] == "cwd" and option[2:]]
+    return f"cd {shlex.quote(folders[0])} && {{ {line}\n}}" if folders else line
+
+
 def _access(kind: str, name: str, options: str, after: str) -> tuple[Access, bool]:
     """`options` are the call's other arguments, and `after` is the code that follows its name."""
     if kind in ("tree", "file"):
-        return "delete", kind == "tree" and ("recursive" in options or name not in _RECURSIVE_ON_REQUEST)
+        return "delete", "recursive" in options or (kind == "tree" and name not in _RECURSIVE_ON_REQUEST)
     mode = re.match(r"(?:mode=)?['\"]([wax>]|r\+)", options) if kind == "open" else None
     if kind != "write" and not mode:
         return "read", False
@@ -173,10 +224,11 @@ def origins_of(source: str, stdin: Word) -> frozenset[str]:
     return stdin.origins if source == "stdin" else frozenset({source})
 
 
-def effects_of(language: str, source: str, shell: Shell) -> Iterator[Effect]:
+def effects_of(language: str, source: str, home: str, argv: Sequence[str] = ()) -> Iterator[Effect]:
+    """`argv` is the script's path, which is empty for code on the line, and then its arguments."""
     for name, alias in _IMPORTED_AS.findall(source) if "import" in source[:_LONGEST_CALL] else ():
         source = re.sub(rf"\b{alias}\(", "os.remove(" if name == "remove" else f"{name}(", source)
-    code = _Code(source, shell)
+    code = _Code(source, home, argv)
     calls, has_client = 0, "://" in source and any(name in source for name in _HTTP_CLIENTS)
     for found in _SCANNERS["//" if language == "javascript" else r"(?<!\$)#"].finditer(source):
         kind, name = found.lastgroup, found[0]
@@ -195,7 +247,13 @@ def effects_of(language: str, source: str, shell: Shell) -> Iterator[Effect]:
         arguments = code.arguments(found.end())
         if kind == "run":
             if (line := _line(code, arguments)).lstrip("'")[:1] != UNKNOWN:
-                yield Effect("run", line)
+                yield Effect("run", _in_its_folder(code, line, arguments))
+        elif kind == "cd":
+            yield from (Effect("cd", folder) for folder in code.values(arguments[0])[:1])
+        elif kind in ("move", "copy"):
+            paths = [path for argument in arguments[:2] for path in code.values(argument)]
+            if len(paths) == 2 and UNKNOWN not in "".join(paths):
+                yield Effect("run", shlex.join(["mv" if kind == "move" else "cp", "--", *paths]))
         elif kind == "request":
             yield from (Effect("request", url) for url in _deleted_urls(code, name, arguments))
         elif kind == "eval":

@@ -91,6 +91,8 @@ class Command:
     redirects: list[tuple[str, str]] = field(default_factory=list)
     files: list[File] = field(default_factory=list)
     code: Code | None = None
+    # A `cd` after which the line goes on, whether or not it fails.
+    is_unchecked: bool = False
 
     def has(self, flags: str) -> bool:
         return any(flag in self.flags for flag in flags.split())

@@ -41,6 +41,7 @@ INTERPRETERS = {
     "perl": ("perl", "-e -E"),
     "ruby": ("ruby", "-e"),
     "php": ("php", "-r"),
+    "Rscript": ("r", "-e"),
 }
 
 

@@ -55,7 +55,7 @@ _VALUED = {
     "tree": "-L -I -P",
     "stat": "-c --format --printf",
     "sed": "-e --expression -f --file",
-    "awk": "-F -v -f",
+    "awk": "-F -v -f -i --include",
     "jq": "-f --from-file --indent",
     **dict.fromkeys(("head", "tail"), "-n -c --lines --bytes"),
     "sort": "-o --output -k -t -T -S",
@@ -122,6 +122,7 @@ _VALUED = {
     "perl": "-e -E -I -M",
     "ruby": "-e -r -I",
     "php": "-r -d -f",
+    "Rscript": "-e",
 }
 VALUED = {program: frozenset(options.split()) for program, options in _VALUED.items()}
 _HAVE_SUBCOMMANDS = {program.rsplit(" ", count)[0] for program in VALUED for count in range(1, program.count(" ") + 1)}

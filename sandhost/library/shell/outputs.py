@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Callable
 
+from sandhost.library import globs
 from sandhost.library.shell import searching
 from sandhost.library.shell.files import is_void
 from sandhost.library.shell.model import NOTHING, UNKNOWN, Command, Word, join
@@ -12,6 +13,10 @@ from sandhost.library.shell.scanner import unescape
 
 _CONVERSION = re.compile(r"%[-+ #0-9.]*[a-zA-Z%]")
 _LONGEST_UNESCAPED = 1 << 16
+_MOST_NUMBERS = 10
+_ANY_NUMBER = "[0-9]*"
+# It means the same in each dialect.
+_PLAIN_REGEX = re.compile(r"\^?(?:[\w-]|\\\.|\.\*?)++\$?")
 _SILENT = frozenset(": true false cd pushd popd export set unset mkdir touch rm cp mv sleep test [ [[ read".split())
 # They print some of the lines that they get.
 _FILTERS = frozenset("cat tee grep egrep fgrep rg sort uniq head tail tac shuf pv".split())
@@ -71,6 +76,23 @@ def _mktemp(command: Command) -> Word:
     return _lines([posixpath.join(command.value("-p --tmpdir") or "/tmp" * is_in_tmp, name or "tmp.XXXXXXXXXX")])
 
 
+def _seq(command: Command) -> Word:
+    texts = [word.text for word in command.arguments]
+    if command.flags or len(texts) not in (1, 2) or not all(re.fullmatch("[0-9]{1,9}", text) for text in texts):
+        return _lines([_ANY_NUMBER])
+    numbers = range(int(texts[0]) if texts[1:] else 1, int(texts[-1]) + 1)
+    return _lines(list(map(str, numbers)) if len(numbers) <= _MOST_NUMBERS else [_ANY_NUMBER])
+
+
+def _grepped_names(command: Command) -> Word | None:
+    """As in `ls | grep '^tmp'`."""
+    if not command.stdin or command.stdin.text != "*\n" or len(command.arguments) != 1 or {*command.flags} - {"-E"}:
+        return None
+    pattern = command.arguments[0].text
+    names = globs.from_regex(pattern) if _PLAIN_REGEX.fullmatch(pattern[:_LONGEST_UNESCAPED]) else None
+    return _lines(list(dict.fromkeys(names))) if names else None
+
+
 def _ls(command: Command) -> Word:
     texts = [word.text for word in command.arguments]
     listed = [text if "*" in text or command.has("-d") else "*" for text in texts] or ["*"]
@@ -82,8 +104,13 @@ def _for_each(change: Callable[[Command, str], str]) -> Callable[[Command], Word
 
 
 def _tracked_files(command: Command) -> Word:
+    if {*command.flags} in ({"-d"}, {"--deleted"}):
+        return NOTHING
     texts = [word.text for word in command.arguments]
-    return _lines([f"**/{text}" if text.startswith("*") else f"{text}/**/*" for text in texts] or ["**/*"])
+    return _lines(
+        [f"**/{text}" if text.startswith("*") else text if "*" in text else f"{text}/**/*" for text in texts]
+        or ["**/*"]
+    )
 
 
 _OUTPUTS: dict[str, Callable[[Command], Word | None]] = {
@@ -94,8 +121,9 @@ _OUTPUTS: dict[str, Callable[[Command], Word | None]] = {
     "rev": _decode,
     "mktemp": _mktemp,
     "ls": _ls,
+    "grep": _grepped_names,
     "pwd": lambda command: _lines([command.cwd]),
-    "seq": lambda _: _lines(["1"]),
+    "seq": _seq,
     "dirname": _for_each(lambda _, text: UNKNOWN if text == UNKNOWN else posixpath.dirname(text.rstrip("/")) or "."),
     "basename": _for_each(lambda _, text: posixpath.basename(text.rstrip("/"))),
     "realpath": _for_each(Command.path),

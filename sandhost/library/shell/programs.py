@@ -1,6 +1,6 @@
 """Takes one expanded command: notes it, and follows whatever it runs in turn."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 from sandhost.library.shell import cmd, embedded, finding, options, repeating
@@ -201,7 +201,8 @@ class Programs:
         first_line = script.text[:200].partition("\n")[0]
         for name, (language, _) in INTERPRETERS.items():
             if first_line.startswith("#!") and name in first_line:
-                return self._inline(command, Code(language, script), outer)
+                argv = [command.path(command.words[0].text), *(word.text for word in command.words[1:])]
+                return self._inline(command, Code(language, script), outer, argv)
         shell = outer.fork(command.name)
         shell.arguments = command.words
         return self._shell_code(command, script, shell, command.stdin)
@@ -215,22 +216,28 @@ class Programs:
         edits = language in ("perl", "ruby") and command.has("-i")
         operands = command.arguments[text is None or not code_options :]
         self.add_files(command, shell, [File(command.path(word.text), "edit" if edits else "use") for word in operands])
-        return self._inline(command, Code(language, source), shell) if source else output_of(command, self.written)
+        if not source:
+            return output_of(command, self.written)
+        is_file = text is None and command.arguments and command.arguments[0].text not in _STDIN_NAMES
+        script = command.path(command.arguments[0].text) if is_file else ""
+        return self._inline(command, Code(language, source), shell, [script, *(word.text for word in operands)])
 
-    def _inline(self, command: Command, code: Code, outer: Shell) -> Word:
+    def _inline(self, command: Command, code: Code, outer: Shell, argv: Sequence[str] = ()) -> Word:
         shell = outer.fork(command.name)
         command.code = code
-        for action, text, recursive in effects_of(code.language, code.source.text, shell):
+        for action, text, recursive in effects_of(code.language, code.source.text, shell.home, argv):
             self._count_words(5)
             if action == "run":
                 self._walker.script(text, shell.fork(), None)
+            elif action == "cd":
+                shell.cwd = absolute(text, shell.cwd)
             elif action == "request":
                 self._inner([Word("curl"), Word("-X"), Word("DELETE"), Word(text)], shell, None, {})
             elif action == "eval":
                 origins = origins_of(text, command.stdin or NOTHING)
                 command.code = Code(code.language, Word(code.source.text + UNKNOWN * bool(origins), origins))
             elif action == "delete" or UNKNOWN not in text:
-                self.add_files(command, shell, [File(command.path(text), action, recursive)])
+                self.add_files(command, shell, [File(absolute(text, shell.cwd), action, recursive)])
         return output_of(command, self.written)
 
     def _each(self, runs: Iterable[list[Word]], shell: Shell, env: dict[str, str]) -> Word:

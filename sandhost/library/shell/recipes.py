@@ -11,6 +11,9 @@ _CONTINUED = re.compile(r"\\\n[ \t]*")
 _ASSIGNMENT = re.compile(r"(?:(?:export|override)\s+)*([\w.-]+)\s*([:?+!]{0,3})=\s*(.*)")
 _RULE = re.compile(r"([^:=#\t][^:=#]*)::?([^;#]*)(?:;(.*))?")
 _REFERENCE = re.compile(r"\$(?:\(([^()$]*)\)|\{([^{}$]*)\}|([^({]))")
+_WILDCARD = re.compile(r"\$\(wildcard ([^()$]*)\)")
+_JUST_HEADER = re.compile(r"@?([\w-]+)(?: [^:]*)?:(?!=)(.*)")
+_JUST_FIELD = re.compile(r"\{\{ *(\w+) *\}\}|\{\{[^{}]*\}\}")
 _DOLLAR = "\ue000"
 _MOST_ROUNDS = 8
 _LONGEST_LINE = 1 << 14
@@ -18,7 +21,7 @@ _MOST_TARGETS = 200
 
 
 class _Makefile:
-    """Both sides of a condition count, and what a function or an included file gives is unknown."""
+    """Both sides of a condition count, and what most functions or an included file give is unknown."""
 
     def __init__(self, text: str, given: dict[str, str]) -> None:
         self._variables = {"RM": "rm -f", "MAKE": "make", "CURDIR": ".", "PWD": ".", "HOME": "~"}
@@ -55,6 +58,7 @@ class _Makefile:
         for _ in range(_MOST_ROUNDS):
             if "$" not in text or len(text) > _LONGEST_LINE:
                 break
+            text = _WILDCARD.sub(r"\1", text)
             text = _REFERENCE.sub(value, text, _MOST_TARGETS)
         return text[:_LONGEST_LINE].replace(_DOLLAR, "$")
 
@@ -78,12 +82,29 @@ def make_recipe(text: str, words: list[str]) -> list[str]:
     return list(makefile.lines([word for word in words if "=" not in word] or makefile.default, set()))
 
 
+def from_justfile(text: str) -> str:
+    """The Makefile that would do the same."""
+
+    def translated(line: str) -> str:
+        line = _JUST_FIELD.sub(lambda field: f"$({field[1] or 'unknown'})", line.replace("$", "$$"))
+        if line[:1].isspace():
+            return "\t" + line.lstrip()
+        header = _JUST_HEADER.fullmatch(line)
+        return f"{header[1]}:{header[2]}" if header else line.replace('"', "").replace("'", "")
+
+    return "\n".join(map(translated, text.split("\n")))
+
+
 def package_recipe(text: str, words: list[str]) -> list[str]:
-    """`words` are the name of a script in `package.json`, and its arguments."""
+    """`words` are the name of a script in `package.json` or `composer.json`, and its arguments."""
     try:
         scripts = json.loads(text)["scripts"]
         name, arguments = words[0], shlex.join(words[1:])
-        lines = [scripts.get(f"pre{name}"), scripts.get(name) and f"{scripts[name]} {arguments}"]
+        own = scripts.get(name) or []
+        lines = [
+            scripts.get(f"pre{name}"),
+            *(f"{line} {arguments}" for line in (own if isinstance(own, list) else [own])),
+        ]
         lines += [scripts.get(f"post{name}"), scripts.get("prepare") if name == "install" else None]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return []  # the package manager will not run it either

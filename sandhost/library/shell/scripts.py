@@ -1,6 +1,7 @@
 """The file whose commands a command runs: a script, a Makefile or a `package.json`."""
 
 import posixpath
+import sys
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -14,6 +15,7 @@ _SCRIPT_OF = {"t": "test", "i": "install", "ci": "install", "add": "install"}
 # npm runs these with no `run`. The others do so with any script.
 _LIFECYCLE = ("test", "start", "stop", "restart", "install")
 _SYSTEM = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/local/bin/", "/opt/homebrew/", "/nix/", "/dev/")
+_INSTALLED_MODULES = ("pip", "pytest", "mypy", "ruff", "black", "build", "django", "flask", "uvicorn")
 _MOST_LEVELS = 8
 
 
@@ -38,11 +40,18 @@ def _script_of(command: Command, earlier: list[Command]) -> Script | None:
         return _piped(command, command.code.source, earlier)
     if program == "make":
         return None if command.has("-n --dry-run --just-print -q") else _make(command)
+    if program == "just":
+        return _just(command)
+    if program == "composer":
+        words = [word.text for word in command.operands if word.text not in _RUNS]
+        return Script("package", [command.path("composer.json")], words) if words else None
+    if program == "python" and (module := command.value("-m")):
+        return _module(command, module)
     is_interpreter = program in ("sh", "source", "pwsh") or program in INTERPRETERS
     used = [file.path for file in command.files[:1] if file.access == "use"] if is_interpreter else []
     if command.name in _PACKAGE_MANAGERS and not (used and "." in posixpath.basename(used[0])):
         return _package(command)
-    if is_interpreter and command.has("-m" if program == "python" else "-n --check --version"):
+    if is_interpreter and program != "python" and command.has("-n --check --version"):
         return None
     if first.endswith(".py") and command.via[-1:] == ("uv",):
         return Script("file", [command.path(first)], ["python", *(word.text for word in command.words)])
@@ -65,6 +74,19 @@ def _make(command: Command) -> Script:
     names = command.flags.all("-f --file --makefile") or _MAKEFILES
     paths = [command.path(posixpath.join(folder, name)) for name in names]
     return Script("make", paths, [command.path(folder), *(word.text for word in command.operands)])
+
+
+def _just(command: Command) -> Script | None:
+    paths = [command.path(name) for name in ("justfile", "Justfile", ".justfile")]
+    return None if command.flags else Script("make", paths, [command.cwd, *(word.text for word in command.operands)])
+
+
+def _module(command: Command, module: str) -> Script | None:
+    path = command.path(module.replace(".", "/") + ".py")
+    is_installed = module in _INSTALLED_MODULES or module.partition(".")[0] in sys.stdlib_module_names
+    return (
+        None if is_installed else Script("file", [path], ["python", path, *(word.text for word in command.arguments)])
+    )
 
 
 def _package(command: Command) -> Script | None:

@@ -50,7 +50,7 @@ class Walker:
             case syntax.Simple():
                 return self._simple(node, shell, stdin)
             case syntax.Block():
-                return join([self.run(each, shell, stdin) for each in node.nodes], "")
+                return self._block(node, shell, stdin)
             case syntax.Chain():
                 return self._chain(node, shell, stdin)
             case syntax.Pipeline():
@@ -82,6 +82,14 @@ class Walker:
                 for word in node.words:
                     self._expander.whole(word, shell)
         return NOTHING
+
+    def _block(self, block: syntax.Block, shell: Shell, stdin: Word | None) -> Word:
+        outputs, commands = [], self.programs.commands
+        for node in block.nodes:
+            outputs.append(self.run(node, shell, stdin))
+            if isinstance(node, syntax.Simple) and node is not block.nodes[-1] and commands:
+                commands[-1].is_unchecked |= node.words[:1] == [[syntax.Literal("cd", False)]]
+        return join(outputs, "")
 
     def _perhaps(self, runs: list[tuple[Node, Shell, Word | None]], shell: Shell) -> Word:
         outputs = [self.run(*each) for each in runs]

@@ -15,6 +15,7 @@ local CLEANS = "this deletes untracked files for good. List them with `git clean
 --   pathspecs  where; the whole repository if there are none
 --   commit     what is checked out over them, if that names a commit
 --   effect     "delete" unless it says otherwise; see risks.lua
+--   drops_stash  the files are in a stash by then
 --   unseen     the verdict with no disk to look at
 local readers = {}
 
@@ -144,9 +145,21 @@ function readers.submodule(command)
   return action == "update" and { states = TRACKED, submodules = true, effect = "replace" }
 end
 
+-- Dropping the stash that the same line has made is a way to discard.
+local function dropped_stash(command)
+  local earlier = command.previous
+  while earlier and not (earlier.name == "git" and earlier.operands[1] == "stash") do
+    earlier = earlier.previous
+  end
+  local is_whole = earlier and earlier.cwd == command.cwd and not earlier.operands[3] and not has(earlier, "-- -p -S")
+  local stashed = is_whole and earlier.operands[2] ~= "drop" and readers.stash(earlier)
+  return stashed and { states = stashed.states, drops_stash = true }
+end
+
 -- A stash loses nothing until it is dropped. But popping it makes the person's changes look like the session's.
 function readers.stash(command)
   local action = command.operands[2]
+  if action == "drop" then return not command.operands[3] and dropped_stash(command) end
   if action and action ~= "push" and action ~= "save" and not has(command, "--") then return end
   local states = { "staged", "unstaged", has(command, "-u --include-untracked -a --all") and "untracked" or nil }
   return { states = states, effect = "touch" }
@@ -162,7 +175,7 @@ end
 local discards = {}
 
 function discards.of(command)
-  local reader = command.name == "git" and readers[command.operands[1]]
+  local reader = command.name == "git" and readers[command.operands[1]] or command.name == "patch" and readers.apply
   return reader and not rules.only_pretends(command) and not has(command, "-h") and reader(command) or nil
 end
 

@@ -20,6 +20,9 @@ local function is_plain(file, ctx) return file.known and not is_many(file) and p
 
 function checks.delete(file, ctx, command)
   if is_plain(file, ctx) and command.name ~= "shred" or places.is_disposable(file.path, ctx) then return end
+  -- Elsewhere the working folder is unknown. One plain file in it counts as one of a project does.
+  local is_named = command.remote and command.known and not is_many(file)
+  if is_named and not file.known and not places.is_data(file.path) and not file.path:find("/%.") then return end
   if not file.known and (file.path:sub(1, 4) == "/…" or places.in_project(file.path, ctx)) then
     return ask("this deletes a path that is known only when the line runs. Name the path outright.", "files.unknown")
   end

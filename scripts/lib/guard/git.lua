@@ -51,7 +51,7 @@ local checks = {}
 
 function checks.stash(command)
   local action = command.operands[2]
-  return (action == "clear" or action == "drop")
+  return (action == "clear" or action == "drop" and not command.settled)
     and (action == "clear" and block or ask)(
       "this throws stashed work away. Use `git stash pop`, or leave it.",
       "git.drop-stash"

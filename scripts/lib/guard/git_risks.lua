@@ -84,7 +84,13 @@ return function(command, add)
   local paths, exclude = read_pathspecs(discard, command)
   local history, effect = history_of(command.previous), discard.effect or "delete"
   local is_saved = history[discard.rule and "saved_untracked" or "saved_tracked"]
-  if effect == "delete" and is_saved and discard.states and discard.states[#discard.states] ~= "ignored" then
+  if
+    effect == "delete"
+    and is_saved
+    and not discard.drops_stash
+    and discard.states
+    and discard.states[#discard.states] ~= "ignored"
+  then
     effect = "replace"
   end
   -- Under `git submodule foreach`, it runs in each submodule.
@@ -106,8 +112,10 @@ return function(command, add)
       path = path.normalise(selection.path),
       selection = selection,
       is_git = true,
+      -- Nothing is at risk if the path turns out to name a commit, or a repository that the line has yet to make.
       may_be_commit = index == 1 and discard.may_be_commit,
       may_be_new = history.made,
+      drops_stash = discard.drops_stash,
     })
   end
 end

@@ -7,6 +7,7 @@ local rules = require "lib.guard.rules"
 -- A copy that is not needed is made only if it is this small.
 local CHEAP_BYTES, CHEAP_FILES = 32 * 1024 * 1024, 2000
 local NAMED = 3
+local UNCOMMITTED = "before changed new leftover"
 
 local function count(facts, kinds)
   local total = 0
@@ -61,11 +62,11 @@ local function is_worth_a_look(risk, ctx)
   )
 end
 
-local function cannot_see(why, script)
-  return rules.ask(script .. "what this would lose cannot be told: " .. why .. ". Ask the user.", "files.unseen")
+-- What a reason starts with, where the line itself does not show the risk.
+local function origin(risk)
+  local script, folder = risk.command.origin, risk.command.failed_cd
+  return (script and "in " .. script .. ", " or "") .. (folder and "as there is no folder " .. folder .. ", " or "")
 end
-
-local function origin(risk) return risk.command.origin and "in " .. risk.command.origin .. ", " or "" end
 
 local function refusal(lost, ctx)
   local total, names = summary(lost, "before", ctx)
@@ -73,8 +74,9 @@ local function refusal(lost, ctx)
   for _, risk in ipairs(lost) do
     is_cut, meanwhile = is_cut or risk.facts.error, meanwhile + count(risk.facts, "meanwhile")
   end
-  local reason = ("%sthis would %s %s%s, %s: %s. Nothing could bring %s back, so ask the user."):format(
+  local reason = ("%sthis %s %s %s%s, %s: %s. Nothing could bring %s back, so ask the user."):format(
     origin(lost[1]),
+    lost[1].is_guess and "could" or "would",
     lost[1].verb,
     is_cut and "at least " or "",
     files_text(total, "uncommitted "),
@@ -83,6 +85,34 @@ local function refusal(lost, ctx)
     total == 1 and "it" or "them"
   )
   return rules.block(reason, lost[1].rule)
+end
+
+-- Marks what the facts have settled, so that it is not judged by its name as well.
+local function settle(risk, ctx)
+  local facts = risk.facts
+  if risk.drops_stash then
+    -- With nothing to stash, it is an older stash that goes.
+    risk.command.settled = count(facts, UNCOMMITTED) > 0
+  elseif risk.is_git then
+    -- Outside a repository git will fail, or is not looking where sandhost does.
+    risk.command.settled = facts.repository or facts.error or risk.may_be_new or not risk.selection.git
+  end
+  for _, file in ipairs(risk.files or {}) do
+    file.settled = not needs_names(risk, file, ctx)
+  end
+end
+
+-- "lost", "unseen" or "kept"; or nothing, if nothing needs doing.
+local function outcome(risk)
+  local facts = risk.facts
+  if risk.may_be_commit and facts.isCommit or risk.may_be_new and not facts.exists then return nil end
+  local at_risk = count(facts, risk.only_if_persons and "before" or UNCOMMITTED)
+  if risk.effect == "touch" then
+    local is_cheap = at_risk <= CHEAP_FILES and count(facts, "uncommittedSize") <= CHEAP_BYTES
+    return at_risk > 0 and is_cheap and not facts.error and "kept" or nil
+  end
+  if risk.effect == "delete" and facts.before then return "lost" end
+  return facts.error and "unseen" or at_risk > 0 and "kept" or nil
 end
 
 local loss = {}
@@ -98,35 +128,19 @@ function loss.survey(commands, skipped, ctx)
   local seen = risks[1] and ctx.inspect(selections)
   if not seen or seen.unavailable then return nil, {} end
 
-  local lost, kept, question = {}, {}, nil
+  local found = { lost = {}, unseen = {}, kept = {} }
   for index, risk in ipairs(risks) do
-    local facts = seen.ok and seen.paths[index] or { error = seen.error, real = risk.selection.path }
-    risk.facts = facts
-    -- Outside a repository git will fail, or is not looking where sandhost does.
-    if risk.is_git then
-      risk.command.settled = facts.repository or facts.error or risk.may_be_new or not risk.selection.git
-    end
-    for _, file in ipairs(risk.files or {}) do
-      file.settled = not needs_names(risk, file, ctx)
-    end
+    risk.facts = seen.ok and seen.paths[index] or { error = seen.error, real = risk.selection.path }
+    settle(risk, ctx)
     if is_temporary(risk, ctx) then
       risk.effect, risk.verb = "touch", nil
     end
-
-    local is_moot = risk.may_be_commit and facts.isCommit or risk.may_be_new and not facts.exists
-    local at_risk = is_moot and 0 or count(facts, risk.is_slight and "before" or "before changed new leftover")
-    if risk.effect == "touch" then
-      local is_cheap = at_risk <= CHEAP_FILES and count(facts, "uncommittedSize") <= CHEAP_BYTES
-      if at_risk > 0 and is_cheap and not facts.error then kept[#kept + 1] = risk end
-    elseif risk.effect == "delete" and at_risk > 0 and facts.before then
-      lost[#lost + 1] = risk
-    elseif facts.error and not is_moot then
-      question = question or cannot_see(facts.error, origin(risk))
-    elseif at_risk > 0 then
-      kept[#kept + 1] = risk
-    end
+    local list = found[outcome(risk)]
+    if list then list[#list + 1] = risk end
   end
-  return lost[1] and refusal(lost, ctx) or question, kept
+  local unseen = found.unseen[1]
+  local question = unseen and rules.cannot_see(unseen.facts.error, origin(unseen))
+  return found.lost[1] and refusal(found.lost, ctx) or question, found.kept
 end
 
 -- Deleting scratch files, or writing over the session's own work, is not worth a word.
@@ -161,7 +175,7 @@ function loss.keep(kept, ctx)
   end
   local result = needed[1] and ctx.keep(needed)
   if result and not result.ok then
-    local total, names = summary(kept, "before changed new leftover", ctx)
+    local total, names = summary(kept, UNCOMMITTED, ctx)
     local what = files_text(total, "uncommitted ") .. (names == "" and "" or " (" .. names .. ")")
     return rules.ask(
       ("this would lose %s, and no copy can be kept: %s. Ask the user."):format(what, result.error),

@@ -42,7 +42,7 @@ function moves.carry(move, risk, add)
     add({ effect = risk.effect, rule = risk.rule, verb = risk.verb, path = now, selection = selection })
   end
   -- For the ways that are not followed here, such as `git clean`.
-  for _, source in ipairs(not (move.is_link or move.is_kept or risk.is_slight) and move.sources or {}) do
+  for _, source in ipairs(not (move.is_link or move.is_kept or risk.only_if_persons) and move.sources or {}) do
     move.is_kept = true
     add({ effect = "touch", path = source, selection = { path = source } })
   end

@@ -2,18 +2,26 @@
 --   delete   the files go. The person's are stopped, and a copy is kept of the session's
 --   replace  they are written over. A copy must be kept
 --   touch    they are not meant to be lost. A copy is kept if that is cheap
+-- It may also have:
+--   rule, verb       for the stop, or the message
+--   files            those of the command's files that a look at it settles
+--   only_if_persons  no copy is wanted unless some of the files are the person's
+--   is_guess         the selection covers more than will go
+--   is_git           it is a discard; git_risks.lua has the rest
 
 local discards = require "lib.guard.discards"
 local git_risks = require "lib.guard.git_risks"
+local narrow_to_listing = require "lib.guard.listings"
 local moves = require "lib.guard.moves"
 local path = require "sandhost.path"
 local places = require "lib.guard.places"
 local rules = require "lib.guard.rules"
 
-local REWRITERS = rules.set "sed perl ruby yq sort truncate ed ex"
+local REWRITERS = rules.set "sed awk gawk perl ruby yq sort truncate ed ex"
 local UNPACKERS = rules.set "tar unzip expand-archive"
 -- These put a new file in the place of a link. The others write through it.
 local RENAMERS = rules.set "mv ln git install rsync"
+local MAKE_NO_FILES = rules.set "cd echo export ls mkdir rm set"
 local NO_FILES = rules.set "/dev /proc /sys"
 local UNCOMMITTED = { "staged", "unstaged", "untracked" }
 
@@ -52,7 +60,7 @@ function of_access.edit(file, command, selection)
     return { effect = "replace" }
   end
   -- The first copy marks the file as the person's for the rest of the session.
-  return { effect = "touch", is_slight = not (is_own and REWRITERS[command.name]) }
+  return { effect = "touch", only_if_persons = not (is_own and REWRITERS[command.name]) }
 end
 
 -- Only a move whose target is known has `copy`.
@@ -61,7 +69,7 @@ function of_access.move(file, command, selection)
   return (file.by_tool or command.name:find("^move%-")) and { effect = "touch" }
 end
 
-local function of_file(file, command)
+local function of_file(file, command, ctx)
   local read = of_access[file.access]
   if not read or NO_FILES[file.path:match("^/[^/]*")] and not file.path:find("^/dev/shm/") then return end
   if (command.copy or command.name == "git") and not is_redirected(command, file) then
@@ -71,14 +79,29 @@ local function of_file(file, command)
   if file.path:find("^/…") then return end
   local selection = { path = file.exact or file.path, follow = true, recursive = false }
   local risk = read(file, command, selection)
-  if not risk or not file.known and risk.effect == "delete" then return end
-  if not file.known then
-    selection.path, risk.effect = file.path:gsub("…", "*"), "touch"
+  if not risk then return end
+  -- In `shot-$n.png` only the rest of a name is unknown, so a glob covers whatever it will be.
+  local is_bounded = not file.path:find("/%.?…") and places.in_project(file.path, ctx)
+  if file.known or is_bounded and risk.effect == "delete" then
+    risk.files, risk.is_guess = { file }, not file.known
+  elseif risk.effect == "delete" then
+    return
+  else
+    risk.effect = "touch"
   end
+  if not file.known then selection.path = file.path:gsub("…", "*") end
   if risk.effect ~= "delete" and file.path:find("**", 1, true) then selection.exclude = { ".git" } end
   selection.hidden = file.path:find("*", 1, true) and shows_dot_files(command) or nil
-  risk.path, risk.selection, risk.files = file.path, selection, file.known and { file } or nil
+  narrow_to_listing(selection, file, command)
+  risk.path, risk.selection = file.path, selection
   return risk
+end
+
+-- A file that the command probably writes; or a folder, of which only what git lists as changed is worth a look.
+local function of_guess(file)
+  local is_file = file:find("[^/]%.%w+$")
+  local selection = { path = file, follow = true, recursive = not is_file, git = not is_file and UNCOMMITTED or nil }
+  return { effect = "touch", only_if_persons = true, path = file, selection = selection }
 end
 
 local function files_by(command, access)
@@ -87,6 +110,16 @@ local function files_by(command, access)
     files[#files + 1] = file.access == access and file.known and file or nil
   end
   return files
+end
+
+-- As in `make && cp out/* docs`: what the sources will be by then cannot be seen yet.
+local function sources_may_change(command)
+  local earlier = command.previous
+  while earlier and MAKE_NO_FILES[earlier.name] and not earlier.redirects[1] do
+    earlier = earlier.previous
+  end
+  local is_many = table.concat(command.copy.sources):find("*", 1, true) or rules.has(command, "-r -R -a --recursive")
+  return earlier and is_many
 end
 
 local function of_copy(copy, command, ctx, add)
@@ -120,6 +153,10 @@ local function of_copy(copy, command, ctx, add)
     end
     if is_doomed then add({ effect = doomed_effect, path = source, selection = { path = source } }) end
   end
+  if copy.replaces and places.in_project(target .. "/", ctx) and sources_may_change(command) then
+    local selection = { path = target, follow = true, git = target == ctx.project.root and UNCOMMITTED or nil }
+    add({ effect = "touch", only_if_persons = true, path = target, selection = selection })
+  end
 end
 
 -- The host takes this many in a call. The guard judges the rest by their names.
@@ -141,11 +178,17 @@ return function(commands, skipped, ctx)
     end
     if not (command.remote or skipped.files) then
       for _, file in ipairs(command.files) do
-        add(of_file(file, command))
+        add(of_file(file, command, ctx))
+      end
+      for _, file in ipairs(command.mayWrite or {}) do
+        add(of_guess(file))
+      end
+      for _, selection in ipairs(command.fallback or {}) do
+        add({ effect = "touch", only_if_persons = true, path = selection.path, selection = selection })
       end
       if command.copy then of_copy(command.copy, command, ctx, add) end
     end
-    if command.name == "git" and not (command.remote or skipped.git) then git_risks(command, add) end
+    if not (command.remote or skipped.git) then git_risks(command, add) end
     for index = first, #risks do
       for _, move in ipairs(moved) do
         moves.carry(move, risks[index], add)

@@ -14,6 +14,10 @@ function rules.block(reason, rule) return { block = true, reason = reason, rule 
 
 function rules.ask(reason, rule) return { ask = true, reason = reason, rule = rule } end
 
+function rules.cannot_see(why, where)
+  return rules.ask((where or "") .. "what this would lose cannot be told: " .. why .. ". Ask the user.", "files.unseen")
+end
+
 function rules.has(command, flags)
   for flag in flags:gmatch("%S+") do
     local value = command.flags[flag]

@@ -1,14 +1,16 @@
 -- Adds to a line the commands of the scripts, Makefile targets and package scripts that it runs and git does not have.
 
 local places = require "lib.guard.places"
+local re = require "sandhost.re"
 local shell = require "sandhost.shell"
 
--- A policy may call the host 16 times, and loss.lua needs three of those.
-local MOST_CALLS = 13
+-- A policy may call the host 16 times, and loss.lua and failed_cd.lua need four of those.
+local MOST_CALLS = 12
 local MOST_BYTES = 256 * 1024
 -- A committed script is read only for the scripts that it runs in turn.
 local MOST_COMMITTED_BYTES = 16 * 1024
 local SHELLS = { sh = true, bash = true, zsh = true, dash = true, source = true, ["."] = true }
+local DESTROYS = [[\b(?:rm|rimraf|shred|rmtree|unlink|truncate)\b|-delete\b|\bgit\s+(?:reset|clean|checkout|restore)\b]]
 
 local function call(budget, host_call, ...)
   budget.calls = budget.calls - 1
@@ -37,7 +39,12 @@ end
 
 local function is_worth_reading(command, facts, budget)
   local size = facts.size or 0
-  if facts.output or size > budget.bytes then return false end
+  if facts.output then return false end
+  if size > budget.bytes then
+    -- Any other large file is more likely a program or a bundle.
+    if not facts.committed and facts.path:find("%.sh$") then budget.unread = facts.path end
+    return false
+  end
   if not facts.committed or command.script.runner ~= "file" then return true end
   return size <= MOST_COMMITTED_BYTES and (SHELLS[command.name] or facts.path:find("%.sh$"))
 end
@@ -48,9 +55,14 @@ local function read(command, facts, budget, ctx)
   if budget.seen[key] or not is_worth_reading(command, facts, budget) then return end
   budget.seen[key], budget.bytes = true, budget.bytes - (facts.size or 0)
   local text = script.text or budget.texts[facts.path] or call(budget, ctx.read, facts.path).text
+  if not text and not facts.committed and budget.calls < 0 then budget.unread = facts.path end
   if not text or text:find("\0", 1, true) then return end
   budget.texts[facts.path] = text
   local line = shell.script(script, facts.path, text, ctx.home, ctx.project.root)
+  local gap = line.unresolved[1]
+  if gap and gap.kind == "syntax" and not facts.committed and re.test(DESTROYS, line.source) then
+    budget.unread = facts.path
+  end
   if facts.committed or script.runner == "file" or script.runner == "input" or script.text or not line.commands[1] then
     return line, facts.committed
   end
@@ -76,7 +88,8 @@ local function expand(commands, is_trusted, into, budget, ctx)
   return into
 end
 
+-- Also gives the path of a script that could not be followed to its end.
 return function(commands, is_allowed, ctx)
   local budget = { calls = MOST_CALLS, bytes = MOST_BYTES, seen = {}, texts = {}, is_allowed = is_allowed }
-  return expand(commands, false, {}, budget, ctx)
+  return expand(commands, false, {}, budget, ctx), budget.unread
 end
