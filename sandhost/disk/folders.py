@@ -17,6 +17,8 @@ _MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
 _EITHER = ("lib", "public", "www", "artifacts")
 # A person leaves these in `tmp/` or `logs/`. Tools put theirs further down.
 _DOCUMENTS = (".md", ".tex", ".docx", ".xlsx", ".pptx", ".psd", ".ipynb", ".csv", ".sql", ".sqlite", ".sqlite3", ".db")
+# By the ending of a file that is compiled in place: those of its source.
+_SOURCES = {".js": (".ts", ".tsx", ".coffee"), ".d.ts": (".ts", ".tsx"), ".css": (".scss", ".sass", ".less")}
 _EXECUTABLES = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 # No pattern names this, so it is ignored only where everything is.
 _ANY_NAME = "sandhost-any-name"
@@ -98,13 +100,18 @@ class Folder:
             return "built" if is_ignored else None
         if name.lower().endswith(_DOCUMENTS) and self.parent and not self.parent.kind:
             return None
-        if is_executable and is_ignored and _is_compiled(self.path + name):
+        if is_ignored and (_has_source(self.path + name) or (is_executable and _is_compiled(self.path + name))):
             named = "built"
         return (named and self.weigh(named, is_ignored)) or (self.kind if is_ignored or not self.repository else None)
 
 
 def _kind_of_name(name: str) -> Kind | None:
     return kind_of(f"/{one_line(name)}")
+
+
+def _has_source(path: str) -> bool:
+    built = next(filter(path.endswith, _SOURCES), None)
+    return built is not None and any(os.path.isfile(path.removesuffix(built) + ending) for ending in _SOURCES[built])
 
 
 def _is_compiled(path: str) -> bool:

@@ -29,7 +29,7 @@ _PATTERNS: dict[Kind, tuple[str, ...]] = {
         "{tmp,.tmp,temp,cache,log,logs,env,bin,builds,site,distribution,.ipynb_checkpoints,.vercel,.netlify}/**",
         "{build,dist,out,tmp,temp,venv,.venv,coverage}[-_.]*/**",
         "*[-_.]{build,dist,out,tmp,temp,cache,venv,static,egg}/**",
-        "{*.log,*.log.*,*.a,*.d,*.obj,*.pdb,*.prof,core,*.orig,*.rej,*.map,*.tgz,*.test,*.snap,junit*.xml,*.sw[op],*~}",
+        "{*.log,*.log.*,*.a,*.d,*.obj,*.pdb,*.prof,core,*.orig,*.rej,*.map,*.tgz,*.[jw]ar,*.test,*.snap,junit*.xml,*.sw[op],*~}",
         "{package-lock.json,yarn.lock,pnpm-lock.yaml,bun.lock*,Cargo.lock,poetry.lock,uv.lock,Gemfile.lock}",
     ),
 }

@@ -19,7 +19,7 @@
 ---@field copy? { sources: string[], target: string, replaces: boolean, deletes: boolean, exclude: string[] }
 ---@field script? sandhost.Script
 ---@field mayWrite? string[] Files and folders that it probably writes, going by its options
----@field lists? { exclude: string[], git: string[], shallow: boolean } What narrows the files that it lists
+---@field lists? { exclude: string[], git: string[], shallow: boolean, folders: boolean } What narrows the files that it lists
 ---@field unchecked? true A `cd` after which the line goes on even if it fails
 ---@field remote? true
 ---@field pipeline? integer

@@ -35,6 +35,8 @@ LINES = [
     *("find {folder} -type f ! -name a.txt -delete", "find . -name '*.md' -not -path './src/*' -delete"),
     *("git ls-files -o | xargs rm -f", "git ls-files -m | xargs git restore", "git diff | git apply -R"),
     *("git stash && git stash drop", "tar cf {file} {folder}", "sort -o {file} /dev/null"),
+    *("find . -path ./src -prune -o -name a.txt -print | xargs rm -f", "find . -maxdepth 2 -name '*.md' -delete"),
+    "find . -type d -name deep | xargs rm -rf",
     "echo 'rm -rf {any}' > run.sh",
     *("sh run.sh", "git clean -f", "git clean -fx", "git stash -u", "git checkout-index -af", "rm -f .gitignore"),
 ]

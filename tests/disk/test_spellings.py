@@ -30,7 +30,14 @@ async def test_lists_of_files(project):
         "files.delete": [
             *("for n in $(seq 5); do rm run$n.csv; done", "for n in $(seq 4 99); do rm run$n.csv; done"),
             *("rm run$(pick).csv", "ls | grep -v try | xargs rm", r"ls | grep 'try\|run' | xargs rm"),
-            *("git ls-files -m | xargs rm", "git ls-files -o '*.csv' | xargs rm", "find . ! -name work -delete"),
+            *(
+                "git ls-files -m | xargs rm",
+                "find . -maxdepth 2 -name mine.py -delete",
+                "find . -type d -name src | xargs rm -r",
+                "find . ! -type d -name 'run*' -delete",
+                "git ls-files -o '*.csv' | xargs rm",
+                "find . ! -name work -delete",
+            ),
             *("find work ! -name keep.txt; rm work/*", "find . ! -name '*.txt' -name work -exec rm -r {} +"),
         ],
         "git.discard": ["git ls-files -m | xargs git restore", "git diff | patch -R -p1"],
@@ -38,9 +45,16 @@ async def test_lists_of_files(project):
             *("for n in $(seq 2); do rm try$n.py; done", "rm try$(pick).py", "ls | grep '^try' | xargs rm"),
             "find . -name '*.py' -not -path './src/*' ! -name a.py -delete",
             "git ls-files -o --exclude-standard 'try*' | xargs rm",
+            "find . -path ./src -prune -o -name '*.py' ! -name a.py -delete",
         ],
         "work/a.txt": ["find work -type f ! -name keep.txt -delete", "find work ! -name keep.txt | xargs rm"],
-        "": ["find . -type l -delete", "git ls-files -d | xargs rm", "rm $(git ls-files '*.snap')"],
+        "": [
+            "find . -type l -delete",
+            "find . -type d -name 'run*' -exec rm -r {} +",
+            "find .. -maxdepth 2 -name mine.py -delete",
+            "git ls-files -d | xargs rm",
+            "rm $(git ls-files '*.snap')",
+        ],
     }
     assert await wrong(made, cases) == ""
 
@@ -78,6 +92,9 @@ async def test_what_other_programs_write_over_is_kept(project):
             *("prettier --write notes.md", "ffmpeg -y -i README.md notes.md", "awk -i inplace 1 notes.md"),
             *("tar czf notes.md old", "gunzip -f notes.md.gz", "git diff --output notes.md", "zip -m a.zip notes.md"),
             "sed -i.md s/a/b/ notes",
+            "scp box:notes.md .",
+            "aws s3 cp s3://a/b notes.md",
+            "docker cp app:/a notes.md",
             "patch -p1 <<EOF\n--- a/notes.md\n+++ b/notes.md\nEOF",
             *map(
                 python, ["shutil.copy('README.md', 'notes.md')", "os.replace('a', 'notes.md')", "d.to_csv('notes.md')"]
@@ -101,6 +118,8 @@ async def test_paths_that_code_puts_together(project):
             "tools/b.py": "shutil.rmtree(os.path.join(os.path.dirname(os.path.abspath(__file__)), 'drafts'))\n",
             "tools/c.js": "fs.rmSync(path.join(__dirname, '..', 'drafts'), {recursive: true})\n",
             "tools/d.py": "os.remove(sys.argv[1])\n",
+            "tools/e.py": "for top, _, names in os.walk('drafts'):\n for name in names: os.remove(f'{top}/{name}')\n",
+            "package.json": '{"scripts": {"all": "run-s lint tidy", "tidy": "rm -r drafts"}}',
             "justfile": 'what := "drafts"\ntidy: inner\n@inner:\n    rm -r {{what}}\nlint:\n    true\n',
             "composer.json": '{"scripts": {"tidy": ["true", "rm -r drafts"]}}',
             "Makefile": "ALL := $(wildcard *.md)\ntidy:\n\trm $(ALL)\n",
@@ -110,7 +129,14 @@ async def test_paths_that_code_puts_together(project):
     cases = {
         "files.delete": [
             *("python tools/a.py", "python -m tools.a", "node tools/c.js", "python tools/d.py notes.md"),
-            *("just tidy", "composer run tidy", "make tidy", "cmake -E rm -rf drafts"),
+            *(
+                "python tools/e.py",
+                "npm run all",
+                "just tidy",
+                "composer run tidy",
+                "make tidy",
+                "cmake -E rm -rf drafts",
+            ),
             *map(python, [each_of("drafts", ""), each_of("drafts", "if not f.endswith('.tmp'):")]),
             *map(python, ["os.chdir('drafts'); os.remove('plan.md')", "subprocess.run('rm plan.md', cwd='drafts')"]),
             "Rscript -e 'unlink(\"drafts\", recursive = TRUE)'",
@@ -139,6 +165,11 @@ async def test_names_of_leftovers_do_not_hide_a_persons_work(project):
         "tmp/cache/a.db": ["rm -r tmp/cache"],
     }
     assert await wrong(made, cases) == ""
+
+
+async def test_what_is_compiled_beside_its_source_is_output(project):
+    made = project("src/a.ts", "*.js", "src/a.js src/b.js")
+    assert await wrong(made, {"": ["rm src/a.js"], "files.delete": ["rm src/b.js"]}) == ""
 
 
 async def test_one_named_file_in_a_container_is_not_unknown(project):

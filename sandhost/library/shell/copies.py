@@ -56,5 +56,7 @@ def copy_of(command: Command) -> Copy | None:
     if is_remote(command, target):
         return None
     is_content, is_rsync = command.has("-T --no-target-directory"), command.name == "rsync"
+    # So that the name of `host:a.txt` is `a.txt`.
+    sources = [each.replace(":", ":/", 1) if is_remote(command, each) else each for each in sources]
     exact = [command.exact(each) + "/." * (is_content or (is_rsync and each.endswith("/"))) for each in sources]
     return Copy(exact, command.exact(target), not keeps, deletes, command.flags.all("--exclude"))

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import dropwhile, pairwise, takewhile
+from itertools import dropwhile, pairwise
 from typing import NamedTuple
 
 from sandhost.library import globs
@@ -18,6 +18,8 @@ _TAKES_A_VALUE = frozenset(
 # Nothing is lost with a link or an empty file.
 _HOLD_NOTHING = (("-type", "l"), ("-xtype", "l"), ("-size", "0"))
 _OTHERS = "-o --others"
+# A depth of 1 is in the globs themselves.
+_DEPTHS = tuple("23456789")
 _ANYTHING = ["**/*"]
 _MOST_PATTERNS = 64
 
@@ -37,7 +39,9 @@ class Listing(NamedTuple):
     # Only files in these states are listed, if there are any.
     git: list[str]
     # What it leaves out is in none of the folders that it lists.
-    shallow: bool
+    shallow: bool = False
+    # It lists nothing but folders.
+    folders: bool = False
 
 
 class _Expression:
@@ -148,25 +152,34 @@ def listing_of(command: Command) -> Listing | None:
         others = ["ignored"] if command.has("-i --ignored") else ["untracked"]
         others += [] if command.has("--exclude-standard") else ["ignored"]
         tracked = ["staged", "unstaged"] if command.has("-c --cached -m --modified") or not command.has(_OTHERS) else []
-        return Listing([], tracked + (others if command.has(_OTHERS) else []), False)
-    return _left_out_by_find(command) if command.program == "find" else None
+        return Listing([], tracked + (others if command.has(_OTHERS) else []))
+    return _listing_of_find(command) if command.program == "find" else None
 
 
-def _left_out_by_find(command: Command) -> Listing | None:
+def _listing_of_find(command: Command) -> Listing | None:
     roots, words = _roots_and_tests(command)
-    texts = [word.text for word in words]
-    if {"-o", "-or", ",", "("} & {*texts} or not all(word.known for word in words):
+    tests, exclude = [word.text for word in words], []
+
+    def placed(test: str, pattern: str) -> str:
+        return pattern.removeprefix("*/") if test == "-name" or pattern.startswith("*") else command.path(pattern)
+
+    while tests[:1] in (["-name"], ["-path"]) and tests[2:4] == ["-prune", "-o"]:
+        exclude.append(placed(*tests[:2]))
+        del tests[:4]
+    actions = [index for index, text in enumerate(tests) if text in (*_RUNS, "-delete", "-print", "-print0")]
+    if {"-o", "-or", ",", "("} & {*tests} or not all(word.known for word in words):
         return None
-    tests = list(takewhile(lambda text: text not in (*_RUNS, "-delete", "-print", "-print0"), texts))
-    is_shallow, exclude = ("-maxdepth", "1") in pairwise(tests), []
-    for negation, test, pattern in zip(tests, tests[1:], tests[2:], strict=False):
-        if negation not in ("!", "-not"):
-            continue
-        if test == "-name" and is_shallow:
+    tests = tests[: min(actions, default=None)]
+    depth = dict(pairwise(tests)).get("-maxdepth", "")
+    if depth in _DEPTHS:
+        exclude += [command.path(root) + "/*" * (int(depth) + 1) for root in roots]
+    is_shallow, only_folders = depth == "1" and not exclude and "-path" not in tests, False
+    for before, test, pattern in zip(["", *tests], tests, tests[1:], strict=False):
+        if before not in ("!", "-not"):
+            only_folders = only_folders or (test, pattern) == ("-type", "d")
+        elif test == "-name" and is_shallow:
             exclude += [command.path(f"{root}/{pattern}") for root in roots]
         # A pattern also leaves out what is below its matches, which `find` does not. So it must be that of a file.
-        elif test == "-name" and "." in pattern:
-            exclude.append(pattern)
-        elif test == "-path" and (pattern.endswith("*") or "." in pattern.rpartition("/")[2][1:]):
-            exclude.append(pattern.removeprefix("*/") if pattern.startswith("*") else command.path(pattern))
-    return Listing(exclude[:_MOST_PATTERNS], [], is_shallow and "-path" not in tests) if exclude else None
+        elif test in ("-name", "-path") and ("." in pattern.rpartition("/")[2] or pattern.endswith("/*")):
+            exclude.append(placed(test, pattern))
+    return Listing(exclude[:_MOST_PATTERNS], [], is_shallow, only_folders) if exclude or only_folders else None

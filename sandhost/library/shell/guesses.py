@@ -12,8 +12,9 @@ _OUTPUT = re.compile(r"-o|--?(?:out|output|dest|save|export|result)(?:[-_]?(?:fi
 _IN_PLACE = "-i -w --write --fix --in-place --inplace --overwrite --autocorrect"
 # As a program or its subcommand, these rewrite the files that they are given, or else the working folder.
 _FORMATTERS = frozenset("format fmt black isort rustfmt mogrify dos2unix unix2dos".split())
-# Their last operand is what they make.
+# The last operand of these programs, and of these subcommands, is what they make.
 _CONVERTERS = frozenset("ffmpeg convert magick sox qpdf pdfunite pdftotext".split())
+_TRANSFERS = frozenset(("cp", "copy", "copyto", "sync", "rsync", "download"))
 _REMOVES_SOURCES = {"rsync": "--remove-source-files", "zip": "-m --move"}
 _LIKE_A_PATH = re.compile(r"\.[A-Za-z]\w*$|/|^\.$")
 _DIFF_HEADER = re.compile(r"^(?:\+\+\+|---) (?:[ab]/)?([^\t\n]+)", re.MULTILINE)
@@ -49,7 +50,7 @@ def _guesses(command: Command) -> Iterator[str]:
     elif not operands or any(file.access == "use" for file in command.files):
         yield from _named_outputs(command)
         paths = list(filter(_LIKE_A_PATH.search, operands))
-        if command.name in _CONVERTERS:
+        if command.name in _CONVERTERS or (_TRANSFERS.intersection(operands[:-1][:2]) and ":" not in operands[-1]):
             yield from operands[-1:]
         elif _FORMATTERS.intersection([command.name, *operands[:1]]):
             yield from () if command.has("--check --diff") else paths or ["."]

@@ -48,6 +48,7 @@ _OWN_PATH = re.compile(
     r"((?:\.resolve\(\)|\.absolute\(\)|\.parents\[\d\]|\.parent\b)*)"
 )
 _OWN_FOLDER = re.compile(r"\b(?:__dirname|__dir__|__DIR__|import\.meta\.dirname)\b")
+_WALK = re.compile(r"\bfor (?P<folder>\w+), *\w+, *(?P<names>\w+) in os\.walk")
 _ARGUMENT = re.compile(r"\bsys\.argv\[([1-9])\]")
 # The first give bare names, and the others whole paths.
 _LISTS_NAMES = ("listdir", "readdirSync")
@@ -147,6 +148,11 @@ class _Code:
         if depth > 2 or self._lookups > 1 << 20:
             return [UNKNOWN]
         name = re.escape(name.split(".")[0])
+        walk = _WALK.search(self._source) if "os.walk" in self._source else None
+        if walk and name == walk["names"]:
+            return ["*"]
+        if walk and name == walk["folder"]:
+            return [f"{top}/**" for top in self.values(self.arguments(walk.end())[0], depth + 1)]
         setters = rf"(?<![\w.,(]){name}\s*=(?![=>])|\bfor (?:\((?:const|let) )?{name} (?:in|of) "
         sets = list(re.finditer(setters, self._source))
         if len(sets) != 1:

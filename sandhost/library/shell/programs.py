@@ -246,6 +246,10 @@ class Programs:
     def _repeat(self, command: Command, shell: Shell) -> Word:
         return self._each(repeating.runs_of(command), shell.fork(command.name), command.env)
 
+    def _package_scripts(self, command: Command, shell: Shell) -> Word:
+        runs = ([Word("npm"), Word("run"), name] for name in command.arguments)
+        return self._each(runs, shell.fork(command.name), command.env)
+
     def _cmd(self, command: Command, shell: Shell) -> Word:
         return self._each(cmd.commands_of(command, shell.home), shell.fork(command.name), command.env)
 
@@ -268,6 +272,7 @@ _FOLLOWERS: dict[str, Callable[[Programs, Command, Shell], Word]] = {
     "cmd": Programs._cmd,
     "xargs": Programs._repeat,
     "parallel": Programs._repeat,
+    **dict.fromkeys(("npm-run-all", "run-s", "run-p"), Programs._package_scripts),
     "find": Programs._find,
     "fd": Programs._find,
 }

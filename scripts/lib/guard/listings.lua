@@ -21,6 +21,9 @@ return function(selection, file, command)
   local is_fed = FEEDERS[command.via[#command.via]] and file.path:find("*", 1, true) or file.path:find("/**/", 1, true)
   local listing = is_fed and listing_for(command)
   if not listing then return end
+  if listing.folders and file.access == "delete" and file.path:find("*", 1, true) then
+    selection.path = selection.path .. "/"
+  end
   if listing.git[1] then
     selection.git, selection.recursive = listing.git, true
   elseif listing.shallow or not file.recursive then
