@@ -7,7 +7,8 @@ import time
 from sandhost.model.events import Event
 from sandhost.util.jsonio import as_object
 
-# Linux stamps files by CLOCK_REALTIME_COARSE, which is up to a few milliseconds behind.
+# Linux stamps files by CLOCK_REALTIME_COARSE, which is up to a few milliseconds behind, or anywhere between that and
+# the true time. So a span starts by this clock, and a turn ends by the true one.
 FILE_CLOCK = 5 if sys.platform == "linux" else time.CLOCK_REALTIME
 # For what a call sets off, such as a formatter.
 _AFTERMATH_SECONDS = 2.0
@@ -39,7 +40,7 @@ class Activity:
         now = time.clock_gettime(FILE_CLOCK)
         if hook in _ENDS_ALL:
             # A call that the person refuses ends the turn with no event, and the next prompt may be hours later.
-            self._end_turn(now if hook in _ENDS_NOW else min(now, self._last_seen + _AFTERMATH_SECONDS))
+            self._end_turn(min(time.time(), math.inf if hook in _ENDS_NOW else self._last_seen + _AFTERMATH_SECONDS))
             self._turn_began = now
             return bool(self.spans)
         self._last_seen = now
