@@ -1,30 +1,26 @@
 -- Keeps the agent away from keys and .env files, and from the settings that would switch its guards off.
 
 local agents = require "sandhost.agents"
+local control = require "lib.guard.control"
 local keys = require "lib.guard.keys"
 local path = require "sandhost.path"
+local rules = require "lib.guard.rules"
 local shell = require "sandhost.shell"
 
-local OWN_SETTINGS = { ".sandhost/**", "~/{.config,.local/state}/sandhost/**" }
+local PROJECT_SETTINGS = ".sandhost/**"
+local USER_SETTINGS = "~/{.config,.local/state}/sandhost/**"
+local OWN_SETTINGS = { PROJECT_SETTINGS, USER_SETTINGS }
 
-local HARMLESS_COMMANDS = {
-  check = true,
-  doctor = true,
-  hooks = true,
-  list = true,
-  log = true,
-  replay = true,
-  run = true,
-  status = true,
-  test = true,
-}
-local REMOVERS = { pip = true, pipx = true, uv = true, hydra = true, ["hydra-acp"] = true }
 local COPIERS = { cp = true, ["copy-item"] = true, cat = true, sed = true }
-local KILLERS = { pkill = true, killall = true, ["stop-process"] = true }
-local FINDERS = { pgrep = true, ["get-process"] = true }
 local ACCESS_OF_KIND = { read = "read", search = "read", edit = "write", delete = "delete", move = "move" }
 local REMOVES = { delete = true, move = true }
 local TAKES_AWAY = { delete = true, move = true, attributes = true }
+local REASONS = {
+  ["protect.secret"] = " is protected, as it may hold secrets. Use an example file, or ask the user.",
+  ["protect.guards"] = " controls this agent's guards, so only the user may change it.",
+  ["protect.policies"] = " is one of this project's policies or settings, so changing it needs the user's yes.",
+  ["protect.read-only"] = " is read-only here. Ask the user to change it.",
+}
 
 local function joined(...)
   local all = {}
@@ -134,55 +130,36 @@ local function judge_files(named, ctx)
 
   local written = {}
 
+  -- Gives the rule that it breaks.
   local function objection(file, name, access)
     local is_known = (suspects[name] or roles[name]) and not is_in_a_trial(name, access, written, ctx)
     local is_secret = is_known and keys.is_secret(name, access, ctx) and not is_fixture(name, access, ctx)
-    if is_protected(file) or is_secret or is_undo_store(name, ctx) then
-      return " is protected, as it may hold secrets. Use an example file, or ask the user.", "protect.secret"
-    elseif access == "read" then
-      return nil
-    elseif
-      is_known
-        and (roles[name] == "file" or roles[name] and TAKES_AWAY[access] or path.glob(OWN_SETTINGS, name, ctx.home))
-      or is_hosts_own(name, access, ctx)
-    then
-      return " controls this agent's guards, so only the user may change it.", "protect.guards"
+    local is_hidden = is_protected(file) or is_secret or is_undo_store(name, ctx)
+    if is_hidden and not rules.is_lifted("protect.secret") then return "protect.secret" end
+    if access == "read" then return nil end
+    local is_agents = is_known and (roles[name] == "file" or roles[name] and TAKES_AWAY[access])
+    if is_agents or is_known and path.glob(USER_SETTINGS, name, ctx.home) or is_hosts_own(name, access, ctx) then
+      return "protect.guards"
     end
-    return access ~= "use" and is_read_only(file) and " is read-only here. Ask the user to change it.",
-      "protect.read-only"
+    if access ~= "use" and is_read_only(file) then return "protect.read-only" end
+    if is_known and path.glob(PROJECT_SETTINGS, name) then
+      return TAKES_AWAY[access] and "protect.guards" or "protect.policies"
+    end
   end
 
   local question
   for _, file in ipairs(files) do
-    local reason, rule = objection(file, file.path, file.access)
-    if reason and not is_allowed(file) then
-      if file.access ~= "use" then return { block = true, reason = file.named .. reason, rule = rule } end
+    local rule = objection(file, file.path, file.access)
+    if rule and not is_allowed(file) then
       -- What an unknown program does with a file is a question for the person.
-      question = question or { ask = true, reason = file.named .. reason, rule = rule }
+      local asks = file.access == "use" or rule == "protect.policies"
+      local answer = (asks and rules.ask or rules.block)(file.named .. REASONS[rule], rule)
+      if answer then answer.unless = { allow = rules.pattern_for(file.path, ctx) } end
+      if answer and answer.block then return answer end
+      question = question or answer
     end
   end
   return question
-end
-
-local function kills(command) return command.name:find("kill") or KILLERS[command.name] end
-
-local function switches_off(command, line)
-  if command.name == "sandhost" then
-    return command.operands[1]
-      and not HARMLESS_COMMANDS[command.operands[1]]
-      and not command.flags["--help"]
-      and not command.flags["--validate"]
-      and not (command.operands[1] == "undo" and command.flags["--list"])
-  end
-  if not (REMOVERS[command.name] or KILLERS[command.name] or FINDERS[command.name]) then return false end
-  local words = " " .. table.concat(command.argv, " ") .. " "
-  if not words:find("sandhost", 1, true) then return false end
-  if FINDERS[command.name] then return #line.commands > 1 and kills(line.commands[#line.commands]) end
-  return kills(command)
-    or words:find(" uninstall ")
-    or words:find(" remove ")
-    or words:find(" stop ")
-    or words:find(" disable ")
 end
 
 -- Copying a template into place is how projects are set up. It matters only if it overwrites the real file.
@@ -193,7 +170,10 @@ local function is_from_template(command)
 end
 
 local function judge(event, ctx)
+  rules.begin(ctx)
   local tool, files = event.tool, {}
+  local question = control.tool(tool)
+  if question then return question end
   for _, file in ipairs(tool.paths) do
     files[#files + 1] = { path = file, access = ACCESS_OF_KIND[tool.kind] or tool.content and "write" or "use" }
   end
@@ -205,10 +185,9 @@ local function judge(event, ctx)
   end
   local line = tool.command and shell.of(event, ctx) or { commands = {}, unresolved = {} }
   for _, command in ipairs(line.commands) do
-    if switches_off(command, line) then
-      local reason = "only the user may change or stop sandhost. Tell them what you need and why."
-      return { block = true, reason = reason, rule = "protect.guards" }
-    end
+    local answer = control.command(command, line)
+    if answer and answer.block then return answer end
+    question = question or answer
     for _, file in ipairs(command.files) do
       file.sets_up = (file.access == "write" or file.access == "edit")
         and is_from_template(command)
@@ -225,11 +204,11 @@ local function judge(event, ctx)
   end
   looks_left = MOST_LOOKS
   local answer, gap = judged[1] and judge_files(judged, ctx), line.unresolved[1]
-  if answer then return answer end
-  if problem then
-    return { ask = true, reason = "where these paths lead cannot be told: " .. problem, rule = "protect.unclear" }
-  end
-  return gap and gap.kind == "syntax" and { ask = true, reason = gap.message, rule = "protect.unclear" } or nil
+  return answer
+    or question
+    or problem and rules.ask("where these paths lead cannot be told: " .. problem, "protect.unclear")
+    or gap and gap.kind == "syntax" and rules.ask(gap.message, "protect.unclear")
+    or nil
 end
 
 return {

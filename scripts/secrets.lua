@@ -32,6 +32,7 @@ local function find(value, ctx)
 end
 
 local function judge_prompt(event, ctx)
+  rules.begin(ctx)
   local secret = find(event.text, ctx)
   if secret and secret.certain then
     local reason = "the prompt holds a credential (" .. secret.kind .. "). Take it out and send it again."
@@ -55,6 +56,7 @@ end
 local function can_redact(ctx) return ctx.config.redact and ctx.can.redact and ctx.granted("redact") end
 
 local function judge_call(event, ctx)
+  rules.begin(ctx)
   local answer = judge_input(event.tool, ctx)
   if answer and answer.block then return answer end
   return marker.judge(event, ctx) or printing.judge(event, ctx, can_redact) or answer

@@ -98,7 +98,7 @@ def _read(fields: object, kind: type[Case] | type[Step], place: str) -> Any:
     if isinstance(fields, dict) and fields.get("allow") == {}:
         fields = fields | {"allow": []}
     if isinstance(fields, dict):
-        mocks = {name: fields[name] for name, call in HOST_CALLS.items() if call.risk and name in fields}
+        mocks = {name: fields[name] for name, call in HOST_CALLS.items() if call.is_mocked and name in fields}
         fields = {key: value for key, value in fields.items() if key not in mocks} | {"mocks": mocks}
     try:
         return jsonio.convert(fields, kind)

@@ -43,6 +43,8 @@ class Replay:
             for record in (record for record in records if record.hook in policy.hooks):
                 if record.hook != TOOL_PERMISSION.name or record.tool is None:
                     self.skipped[f"{record.hook} events are not kept"] += 1
+                elif any(lift.policy == policy.name for lift in record.lifted):
+                    self.skipped["you had allowed it"] += 1
                 elif gap := _gap(record.tool, reads_more):
                     self.skipped[gap] += 1
                 else:

@@ -133,7 +133,7 @@ class BrokeredCall(ABC):
         """Raises `PolicyFault` unless the policy may make this call."""
         name, permissions = self._declared.name, self.broker.permissions
         needed = f"{name}:{self.arguments[0]}" if self._declared.subject else name
-        if not permissions.trusted and needed not in permissions:
+        if self._declared.risk and not permissions.trusted and needed not in permissions:
             raise PolicyFault("permission", permissions.refusal(needed))
 
     @abstractmethod

@@ -40,6 +40,10 @@ class Caller:
         """By kind of call: what it has done so far for this event, for any policy."""
         return {}
 
+    async def is_allowed(self, rule: str) -> bool:
+        """Whether the person has lifted this rule of the policy for the call."""
+        return False
+
     def running_task(self, seconds: float) -> AbstractContextManager[tuple[float, asyncio.Event]]:
         """Holds the time limits of the session's hooks meanwhile. Gives the task's own, and the signal to end it."""
         raise NotImplementedError

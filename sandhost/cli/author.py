@@ -124,9 +124,11 @@ async def run_tests(files: list[Path], checks_returns: bool = True) -> int:
 @click.command()
 @click.argument("policy")
 @click.option("--allow", metavar="PERMISSION", multiple=True, help="Grant this to the policy, for the replay.")
+@click.option("--verdict", multiple=True, help="Only the calls that would now get this verdict. May be repeated.")
+@click.option("--rule", multiple=True, help="Only the calls that this rule would now stop. May be repeated.")
 @since_option
 @json_option
-def replay(policy: str, allow: tuple[str, ...], since: float, as_json: bool) -> None:
+def replay(policy: str, allow: tuple[str, ...], since: float, as_json: bool, **wanted: tuple[str, ...]) -> None:
     """Show which logged decisions a policy would change.
 
     POLICY is a path, or the name of one of yours or a bundled one. Its requests are not sent.
@@ -149,20 +151,23 @@ def replay(policy: str, allow: tuple[str, ...], since: float, as_json: bool) -> 
             Replay(MockedHost(home, entry)),
             LogReader(UserFile(home.database, mends=False), Query(since=since)),
             as_json,
+            wanted,
         )
     )
 
 
-async def _replay(replaying: "Replay", log: "LogReader", as_json: bool) -> None:
+async def _replay(replaying: "Replay", log: "LogReader", as_json: bool, wanted: dict[str, tuple[str, ...]]) -> None:
     changed = 0
     async for record, decision in replaying.changes(log.read()):
+        if any(values and getattr(decision, name) not in values for name, values in wanted.items()):
+            continue
         changed += 1
         if as_json:
             print_json({"logged": record_json(record), "replayed": decision.to_json()})
         else:
             click.echo(f"{verdict_text(record.verdict)} -> {verdict_text(decision.verdict)}  {what_was_judged(record)}")
             if decision.reason:
-                click.secho(f"{'':22}{decision.reason}", dim=True)
+                click.secho(f"{'':22}{decision.reason}" + f" [{decision.rule}]" * bool(decision.rule), dim=True)
     skipped = replaying.skipped
     if as_json:
         print_json({"changed": changed, "replayed": replaying.replayed, "not_reproduced": skipped})

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from sandhost import __version__
-from sandhost.cli import author, hosting, judge, log, manage, operate, share, store, undo, wiring
+from sandhost.cli import author, hosting, judge, log, manage, operate, share, stops, store, undo, wiring
 
 
 @click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
@@ -45,6 +45,7 @@ for _command in (
     *manage.COMMANDS,
     *operate.COMMANDS,
     *share.COMMANDS,
+    *stops.COMMANDS,
     *store.COMMANDS,
     *undo.COMMANDS,
     *wiring.COMMANDS,

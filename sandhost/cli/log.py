@@ -40,14 +40,16 @@ since_option = click.option(
 @click.option("--session", multiple=True, help="Only this session.")
 @click.option("--hook", multiple=True, help="Only this hook.")
 @click.option("--verdict", multiple=True, help="Only this verdict.")
-@click.option("--policy", multiple=True, help="Only what this policy decided.")
+@click.option("--policy", multiple=True, help="Only what this policy decided, or in audit mode would have.")
+@click.option("--rule", multiple=True, help="Only what this rule stopped, would have, or was lifted for.")
+@click.option("--audit", is_flag=True, help="Only what policies in audit mode would have done.")
 @since_option
 @click.option(
     "-n", "--limit", type=click.IntRange(0), help=f"Only the last so many.  [default: {_TABLE_ROWS}; all with --json]"
 )
 @click.option("-f", "--follow", is_flag=True, help="Keep printing new decisions.")
 @json_option
-def log(since: float, limit: int | None, follow: bool, as_json: bool, **equal: tuple[str, ...]) -> None:
+def log(since: float, limit: int | None, follow: bool, as_json: bool, audit: bool, **equal: tuple[str, ...]) -> None:
     """Show decisions, oldest first."""
     from sandhost.home import Home
     from sandhost.model.catalogue import find_hook
@@ -60,7 +62,7 @@ def log(since: float, limit: int | None, follow: bool, as_json: bool, **equal: t
         click.Choice(get_args(Verdict)).convert(verdict, None, None)
     store = UserFile(Home.locate().database, mends=False)
     last = _TABLE_ROWS if limit is None and not as_json else limit
-    reader = LogReader(store, Query(since=since, **equal), last)  # type: ignore[arg-type]
+    reader = LogReader(store, Query(since=since, audit=audit, **equal), last)  # type: ignore[arg-type]
     if not as_json:
         click.secho(f"{'TIME':19}  {'AGENT':7}  {'VERDICT':8}  {'HOOK':15}  WHAT", bold=True)
     record = None
@@ -80,23 +82,30 @@ def record_json(record: "Record") -> dict[str, object]:
     import msgspec
 
     moment = datetime.fromtimestamp(record.time, UTC).isoformat(timespec="milliseconds")
-    return {**msgspec.to_builtins(record), "time": moment}
+    return {**msgspec.to_builtins(msgspec.structs.replace(record, call=None)), "time": moment}
 
 
 def what_was_judged(record: "Record") -> str:
-    tool = record.tool
-    what = "" if tool is None else "; ".join(tool.commands) or " ".join([tool.name, *tool.paths, *tool.urls])
-    return one_line(what, 120)
+    return one_line(record.tool.summary if record.tool else "", 120)
+
+
+def _rule(rule: str | None) -> str:
+    return f" [{rule}]" if rule else ""
 
 
 def _print_row(record: "Record") -> None:
     moment = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.time))
     start = f"{moment}  {one_line(record.agent):7}  {verdict_text(record.verdict)}"
     click.echo(f"{start}  {record.hook:15}  {what_was_judged(record)}")
-    rule = f" [{record.rule}]" if record.rule else ""
-    notes = [f"{record.policy}: {record.reason or record.verdict}{rule}"] if record.policy else []
+    notes = [f"{record.policy}: {record.reason or record.verdict}{_rule(record.rule)}"] * bool(record.policy)
+    notes += [f"stop {record.id}; see: sandhost why {record.id}"] * bool(record.call)
+    notes += [
+        f"{each.policy}: lifted by allowance {each.id} ({each.scope}){_rule(each.rule)}" for each in record.lifted
+    ]
     notes += [f"{fault.kind} fault: {fault.message}" for fault in record.faults if fault.message != record.reason]
-    notes += [f"{entry.policy} would {entry.verdict}: {entry.reason or ''}" for entry in record.audit]
+    notes += [
+        f"{entry.policy} would {entry.verdict}: {entry.reason or ''}{_rule(entry.rule)}" for entry in record.audit
+    ]
     notes += [f"{policy} redacted a part of the output" for policy in record.redacted]
     for task in record.tasks:
         outcome = task.error or ("it passed" if task.code == 0 else f"it failed with status {task.code}")

@@ -19,14 +19,14 @@ _LONGEST_INSTRUCTION = 10_000
 
 # By shape: the other keys that it may have, besides those that go with any.
 _SHAPES = {
-    "block": ("reason", "rule"),
-    "ask": ("reason", "rule"),
+    "block": ("reason", "rule", "unless"),
+    "ask": ("reason", "rule", "unless"),
     "approve": ("optionId",),
     "handled": ("reply",),
     "transform": (),
 }
 _WITH_ANY = ("context", "redact")
-_KEYS = (*_SHAPES, *_WITH_ANY, "reason", "rule", "optionId", "reply")
+_KEYS = (*_SHAPES, *_WITH_ANY, "reason", "rule", "unless", "optionId", "reply")
 _RULE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:/-]{0,63}")
 
 
@@ -38,6 +38,7 @@ class Answer(msgspec.Struct):
     reply: list[Json] | None = None
     context: str | None = None
     rule: str | None = None
+    unless: dict[str, str] = {}
     redact: list[str] = []
     # It stands in for a policy that might have redacted.
     hides_output: bool = False
@@ -89,11 +90,22 @@ def read_answer(hook: Hook, value: Any) -> Answer:
         answer.verdict = shape
     if reason := _text(value, "reason"):
         answer.reason = fitted_reason(hook, reason)
+    if "unless" in value:
+        answer.unless = _suggestion(value["unless"])
     if "redact" in value:
         answer.redact = _texts(value["redact"])
     if shape == "handled":
         answer.reply = _blocks(value.get("reply"))
     return answer
+
+
+def _suggestion(given: object) -> dict[str, str]:
+    if not isinstance(given, dict) or len(given) > 1 or not all(isinstance(entry, str) for entry in given.values()):
+        raise _wrong('"unless" must be a table with one setting, and the string to add to it')
+    # One that would have to be cut or escaped could not be pasted.
+    return {
+        key: entry for key, entry in given.items() if key.isidentifier() and one_line(key + entry, 300) == key + entry
+    }
 
 
 def fitted_reason(hook: Hook, reason: str) -> str:

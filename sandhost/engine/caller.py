@@ -22,7 +22,7 @@ class EventCaller(Caller):
         # A hook on the closing itself gets to finish its requests.
         self.abort = evaluation.evaluator.stopped if evaluation.hook.name == "session:close" else evaluation.ended
         self.root, self.on_disk, self.activity = workspace.project.root, workspace.on_disk, workspace.activity.spans
-        self.is_trial = evaluation.event.dry_run or call.policy.audited
+        self.is_trial = evaluation.event.dry_run or call.policy.audited or call.piece is not None
 
     @property
     def seconds_left(self) -> float:
@@ -40,6 +40,10 @@ class EventCaller(Caller):
         if self._evaluation.done is None:
             self._evaluation.done = {}
         return self._evaluation.done
+
+    async def is_allowed(self, rule: str) -> bool:
+        lifting, policy = self._evaluation.lifting, self._call.policy
+        return bool(lifting and not policy.audited and await lifting.allows(policy.name, rule))
 
     def running_task(self, seconds: float) -> AbstractContextManager[tuple[float, asyncio.Event]]:
         return self._evaluation.evaluator.tasks.running(self._evaluation, self._call, seconds)

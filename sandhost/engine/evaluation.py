@@ -16,13 +16,14 @@ import msgspec
 from sandhost.config.schema import Limits
 from sandhost.engine import activity
 from sandhost.engine.event_state import EventState
-from sandhost.engine.merge import merge, unjudged, unlogged, unreadable_call
+from sandhost.engine.lifting import Lifting
+from sandhost.engine.merge import Vote, merge, unjudged, unlogged, unreadable_call
 from sandhost.engine.ordering import Turn
 from sandhost.engine.policy_call import PolicyCall
 from sandhost.engine.sessions import Session
 from sandhost.errors import NO_DATABASE, PolicyFault, SandhostError, StoreError
 from sandhost.model.catalogue import TOOL_PERMISSION, Hook
-from sandhost.model.decisions import HOST, Decision
+from sandhost.model.decisions import HOST, STOPS, Decision
 from sandhost.model.events import Event
 from sandhost.policies.policy_set import NO_POLICIES, HookPolicies, PolicySet, Selection
 from sandhost.storage.records import LoggedTool, Record
@@ -75,6 +76,7 @@ class Evaluation(Turn):
     # While it waits: for how long the session's tasks had run when it last looked, and its time limit.
     _task_seconds: float = 0
     _patience: float = 0
+    _lifting: Lifting | None = None
     _earlier: Json | None = None
     _rewriter: str | None = None
     _checked_depth: int = 1 << 30
@@ -124,15 +126,18 @@ class Evaluation(Turn):
             # 4. Call them: those that may rewrite one by one, and then the rest together.
             for together in selection.rounds:
                 calls += (now := [self.call_class(self, policy) for policy in together])
-                if self._call_together(now):
+                if self.call_together(now):
                     yield
                 if self.lacks_state:
                     yield from self._call_again_with_state(selection, calls)
 
-            # 5. Commit their state, and merge their answers.
+            # 5. Take away the stops that the person has allowed, commit the state, and merge the answers.
+            unreadable = self._unreadable(hooking)
+            if (self.has_reports or unreadable) and (lifting := self.lifting):
+                unreadable = yield from lifting.lift_all(calls, unreadable)
             if self.state:
                 yield from self.state.commit()
-            result = self._decide(hooking, calls)
+            result = self._decide(calls, unreadable)
             if self._review:
                 result = yield from self._reviewed(self._review, result)
         except Exception as error:
@@ -140,9 +145,8 @@ class Evaluation(Turn):
 
         # 6. Log it. Any verdict but continue is committed before the agent gets it.
         if isinstance(result, Decision):
-            if self.done and result.verdict == "block":
-                for withdraw in self.done.get("on_block", ()):
-                    withdraw(result)
+            if result.verdict == "block":
+                yield from self._withdraw(result)
             is_logged = hook is TOOL_PERMISSION or self._is_worth_logging(hooking, result)
             if is_logged and storage.has_log and not event.dry_run:
                 record = self._record(result, calls)
@@ -159,6 +163,7 @@ class Evaluation(Turn):
             self._note_activity(result, policies.stores_root)
         for policy in selection.policies:
             policy.users -= 1
+        self._lifting = None  # it refers to this, and a cycle would hold a large event
         ordering.leave(self, session.last)
         evaluator.finish(self, result)
         try:
@@ -221,7 +226,7 @@ class Evaluation(Turn):
         if HOST in names:
             self._earlier = state.note_tool_call(self.hook, self.event.event)
 
-    def _call_together(self, calls: list[PolicyCall]) -> bool:
+    def call_together(self, calls: list[PolicyCall]) -> bool:
         """Whether any has yet to end. The last to end then resumes this."""
         self.calls_running = len(calls) + 1
         for call in calls:
@@ -236,21 +241,23 @@ class Evaluation(Turn):
             if self.state:
                 yield from self.state.commit()
             yield from self._read_state([policy.name for policy in selection.policies if policy.uses_state])
-            if self._call_together(again):
+            if self.call_together(again):
                 yield
 
-    def _decide(self, hooking: HookPolicies, calls: list[PolicyCall]) -> Decision:
-        subject = self.subject
+    def _unreadable(self, hooking: HookPolicies) -> Vote | None:
+        """The host's own objection to a call that lacks what a guard would need."""
+        missing = self.subject and self.subject.tool and self.subject.tool.missing
+        return unreadable_call(missing) if missing and self.hook is TOOL_PERMISSION and hooking.is_enforced else None
+
+    def _decide(self, calls: list[PolicyCall], unreadable: Vote | None) -> Decision:
         reports = [call.report for call in calls if call.report] if self.has_reports else ()
-        # What a guard would need of this call and cannot be given.
-        missing = subject and subject.tool and subject.tool.missing
-        is_unreadable = missing and self.hook is TOOL_PERMISSION and hooking.is_enforced
-        if not (reports or is_unreadable):
+        if not (reports or unreadable or self._lifting):
             return Decision("continue")
-        votes = [vote for report in reports for vote in report.votes]
-        if missing and is_unreadable:
-            votes.append(unreadable_call(missing))
-        decision = merge(self.hook, self.event, votes, subject, self._rewriter)
+        votes = [*(vote for report in reports for vote in report.votes), *filter(None, [unreadable])]
+        decision = merge(self.hook, self.event, votes, self.subject, self._rewriter)
+        if self._lifting:
+            decision.lifted = list(self._lifting.lifted)
+            decision.can_allow = self._lifting.can_lift(decision, votes)
         for report in reports:
             decision.messages += report.messages
             decision.faults += report.faults
@@ -302,6 +309,9 @@ class Evaluation(Turn):
         )
         if (root := self.session.workspace.project.root) != event.cwd:
             record.project = root
+        if self._lifting:
+            record.lifted, record.unless = decision.lifted, decision.unless
+            record.call = self._lifting.digest if decision.can_allow else None
         if self.done:
             record.tasks = self.done.get("run", [])
         for call in calls:
@@ -321,10 +331,21 @@ class Evaluation(Turn):
             if error:
                 unlogged(self.event, decision, NO_DATABASE if storage.backend.is_required else str(error))
                 record.verdict, record.policy, record.reason = decision.verdict, decision.policy, decision.reason
+            if self.lifting and decision.verdict in STOPS:
+                decision.id = record.id
+            decision.can_allow &= decision.id is not None
             self.resume()
 
         storage.backend.log.add(storage.tables, record, written)
         yield
+
+    def _withdraw(self, decision: Decision) -> Iterator[None]:
+        """Takes back what was done for a call that will not run."""
+        for withdraw in self.done.get("on_block", ()) if self.done else ():
+            withdraw(decision)
+        if self._lifting:
+            decision.lifted = []
+            yield from self._lifting.give_back()
 
     def _note_activity(self, result: Decision | SandhostError, is_stored: bool) -> None:
         workspace, hook = self.session.workspace, self.hook
@@ -335,6 +356,13 @@ class Evaluation(Turn):
                 workspace.store_activity(self.evaluator.storage, self.session.key)
 
     # For its policy calls.
+
+    @property
+    def lifting(self) -> Lifting | None:
+        """None where there are no allowances, and for an event that is neither a tool call nor a prompt."""
+        if not self._lifting and (allowances := self.evaluator.allowances) and self.hook.on_fault != "continue":
+            self._lifting = Lifting(self, allowances)
+        return self._lifting
 
     def subject_within(self, limits: Limits) -> Subject:
         """Raises `PolicyFault` if the event is past the limits."""

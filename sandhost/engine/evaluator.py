@@ -20,6 +20,7 @@ from sandhost.model.decisions import HOST, Decision, Message
 from sandhost.model.events import Event
 from sandhost.policies.policy import LoadedPolicy, Policy
 from sandhost.policies.policy_set import PolicySet
+from sandhost.storage.allowances import Allowances
 from sandhost.storage.records import Record
 from sandhost.storage.storage import Storage
 from sandhost.util.logs import Log, log
@@ -52,6 +53,7 @@ class Evaluator:
         shares_history: bool = False,
         observe: Callable[[str, Decision, float], None] | None = None,
         log: Log = log,
+        allowances: Allowances | None = None,
     ) -> None:
         """
         Without `on_disk`, the folders that events name are not on this machine. With `shares_history`, other processes
@@ -62,6 +64,7 @@ class Evaluator:
         self.ordering = Ordering(rules)
         self.shares_history = shares_history
         self.log = log
+        self.allowances = allowances
         self.deadlines = Deadlines()
         self.tasks = RunningTasks()
         self.stopped = asyncio.Event()
@@ -161,6 +164,9 @@ class Evaluator:
             record = Record.of(hook.name, event, "block", 0)
             record.policy, record.reason = HOST, reason
             await self.storage.backend.log.commit(self.storage.tables, record)
+
+    def has_session(self, agent: str, session_id: str) -> bool:
+        return (agent, session_id) in self._sessions.known
 
     def abort(self, agent: str, session_id: str) -> None:
         """For a session that has closed elsewhere: ends the calls to the host that its hooks are waiting for."""

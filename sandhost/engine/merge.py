@@ -51,9 +51,10 @@ def merge(hook: Hook, event: Event, votes: list[Vote], final: Subject | None, re
             answer.option_id,
             reply=answer.reply,
             rule=answer.rule,
+            unless=answer.unless,
         )
     if decision.verdict == "ask" and not event.can_ask:
-        decision.verdict = "block"
+        decision.verdict, decision.is_question = "block", True
     if hook is TOOL_POST:
         _change_output(decision, event, votes, final, rewriter)
     elif final and rewriter and decision.verdict not in ("block", "handled"):
@@ -118,6 +119,10 @@ def merge_decisions(event: Event, local: Decision, remote: Decision, again: Deci
         messages=local.messages + remote.messages,
         faults=local.faults + remote.faults,
         audit=local.audit + remote.audit,
+        lifted=local.lifted,
+        # No allowance lifts a server's verdict.
+        can_allow=top is local and local.can_allow,
+        id=None,
     )
 
 

@@ -49,6 +49,8 @@ class PolicyCall(Call):
     _evaluation: "Evaluation"
     policy: Policy
     report: Report | None = None
+    # One command of the event's line, to judge in its place. Nothing but a stop comes of that.
+    piece: Subject | None = None
     # It has reached for a state that its code does not name, and waits for that to be read.
     needs_state: bool = False
     # None unless it was called.
@@ -83,7 +85,7 @@ class PolicyCall(Call):
                 self.needs_state = False
                 self._run.again()
                 return
-            self._parts = iter(evaluation.subject_within(policy.limits).parts)
+            self._parts = iter((self.piece or evaluation.subject_within(policy.limits)).parts)
             if self._start_next():
                 return
         except Exception as error:
@@ -108,6 +110,8 @@ class PolicyCall(Call):
         if self.entry == "match":
             return self._start_next() if outcome.answer == NOTHING else self._call_hook()
         if outcome.state is not None and self.state is None:
+            if self.piece:
+                raise PolicyFault("error", "it reached for ctx.state, which its code does not name")
             self.policy.uses_state = self.needs_state = self._evaluation.lacks_state = True
             return False
         self._take(outcome)
@@ -117,7 +121,7 @@ class PolicyCall(Call):
         """False if there is nothing left to call it for."""
         evaluation, policy = self._evaluation, self.policy
         for part in self._parts:
-            subject = evaluation.subject
+            subject = self.piece or evaluation.subject
             assert subject
             if part not in subject.parts:
                 continue  # the policy itself has just rewritten it
@@ -171,7 +175,7 @@ class PolicyCall(Call):
         limits, accepted = self.policy.limits, None
         if done.answer != NOTHING:
             accepted = self._accept(read_value(done.answer, "the result", limits.depth + 2))
-        if done.state is not None and done.state != self.state:
+        if done.state is not None and done.state != self.state and not self.piece:
             if len(done.state) > limits.state_kib * KIB:
                 raise PolicyFault("size", "ctx.state is larger than its limit")
             state = read_value(done.state, "ctx.state", limits.depth)
@@ -223,6 +227,8 @@ class PolicyCall(Call):
         policy = self.policy
         if answer.verdict in ("block", "ask") and not answer.reason:
             answer.reason = f'policy "{policy.name}" gave no reason'
+        if answer.verdict == "block" and policy.entry.settings.mode == "ask" and "ask" in self._evaluation.hook.returns:
+            answer.verdict = "ask"
         if policy.audited:
             if answer.action != "continue":
                 self._reported().audit.append(Audit(policy.name, answer.action, answer.reason, answer.rule))
@@ -231,7 +237,7 @@ class PolicyCall(Call):
             return
         vote = Vote(policy.name, answer, "explain" in policy.permissions, self._subject, self._part)
         self._reported().votes.append(vote)
-        if result is not self._subject:
+        if result is not self._subject and not self.piece:
             self._evaluation.rewrite(result, policy.name)
 
     def expire(self) -> None:

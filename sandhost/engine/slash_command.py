@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from sandhost.engine.answers import Answer
 from sandhost.engine.evaluation import Evaluation
+from sandhost.engine.merge import Vote
 from sandhost.engine.policy_call import PolicyCall, Report
 from sandhost.errors import PolicyFault, SandhostError
 from sandhost.jail.frames import readable
@@ -68,7 +69,7 @@ class CommandEvaluation(Evaluation):
         owner = self._answer.owner
         return HookPolicies(COMMAND, [each for each in policies.policies if each.name == owner.name] or [owner])
 
-    def _decide(self, hooking: HookPolicies, calls: list[PolicyCall]) -> Decision:
+    def _decide(self, calls: list[PolicyCall], unreadable: Vote | None) -> Decision:
         (call,) = calls
         assert isinstance(call, _CommandCall)
         report = call.report or Report()

@@ -1,13 +1,14 @@
 """What an adapter hands to the host."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 from uuid import UUID
 
 import msgspec
 
 from sandhost.errors import BadInput
+from sandhost.model.decisions import Lift
 
 # For what happens before a session has an id.
 NO_SESSION = "(pre-session)"
@@ -68,6 +69,10 @@ class Event(msgspec.Struct):
     environment: Mapping[str, str] | None = None
     # How long its tasks may take, if the agent gives up on the answer sooner than they could end.
     task_seconds: float | None = None
+    # False for a prompt that a model wrote, such as a subagent's.
+    is_from_person: bool = True
+    # For a call that is judged a second time as it is carried out: what was lifted the first time.
+    lifted: Sequence[Lift] = ()
 
     def __post_init__(self) -> None:
         if type(self.session) is not str:

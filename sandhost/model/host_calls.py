@@ -62,6 +62,11 @@ class HostCall(NamedTuple):
     is_local: bool = False
 
     @property
+    def is_mocked(self) -> bool:
+        """Whether a test case gives its results under its name. A group has data of its own."""
+        return "." not in self.name
+
+    @property
     def annotation(self) -> str:
         """Its line in the class `sandhost.Context`, or in that of its group."""
         typed = (f"{each.name}{'?' * each.is_optional}: {each.annotation or each.type}" for each in self.parameters)
@@ -175,6 +180,9 @@ HOST_CALLS = {
             ("a task", "lint"),
             _check_task,
             is_local=True,
+        ),
+        HostCall(
+            "allowed", (Parameter("rule", "string", "the rule"),), "boolean", "sandhost.broker.allowed:Allowed", None
         ),
         HostCall("shared.get", (_KEY,), "any", "sandhost.broker.shared:Get", None),
         HostCall(

@@ -23,7 +23,8 @@ NO_EVENT = Packed.of({})
 class Call:
     """These defaults are those of a call outside any session, such as `setup`."""
 
-    # One of the worker's entries: "hook", "observe", "command", "setup", "describe", "data", or "match" for a filter.
+    # One of the worker's entries: "hook", "observe", "command", "setup", "describe", "data".
+    # Or else "match" for a filter, or "split" to take a line apart.
     entry: str = ""
     name: str = ""
     session_id: str | None = None

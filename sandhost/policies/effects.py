@@ -21,6 +21,7 @@ from sandhost.worker.wire import LEAST_LINE_BYTES
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING, "error": logging.ERROR}
 _VERB = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _MOST_COMMANDS = 64
+_FREE_QUESTIONS = 64
 
 
 class Effects:
@@ -28,7 +29,7 @@ class Effects:
 
     # Ends the call when the worker next stops; until then nothing more takes effect.
     fault: PolicyFault | None = None
-    _text_bytes = _host_calls = _heard = _tells = _asks = 0
+    _text_bytes = _host_calls = _questions = _heard = _tells = _asks = 0
     _replies: tuple[tuple[Ask, Json], ...] = ()
 
     def __init__(self, policy: LoadedPolicy, call: Call) -> None:
@@ -118,7 +119,9 @@ class Effects:
 
     async def call_host(self, name: str, arguments: Json) -> Any:
         policy = self._policy
-        self._host_calls += 1
+        # A guard that has used up its calls must still be able to learn of the person's yes.
+        self._questions += name == "allowed"
+        self._host_calls += name != "allowed" or self._questions > _FREE_QUESTIONS
         if self._host_calls > policy.limits.host_calls and not policy.permissions.trusted:
             raise PolicyFault("size", f"made more than the limit of {policy.limits.host_calls} calls to the host")
         return await policy.broker.call(name, arguments, self._call.caller())

@@ -183,6 +183,10 @@ class _TaskRun:
         policy, call, argument = self._policy, self._call, cbor2.loads(self._call.packed.data)
         if call.entry == "match":
             return Done(cbor2.dumps(regex.all_match(argument) or None), None)
+        if call.entry == "split":
+            from sandhost.library.shell.pieces import pieces_of
+
+            return Done(cbor2.dumps(await asyncio.to_thread(pieces_of, *argument)), None)
         context = Context(policy, call, self)
         if call.entry == "setup":
             assert policy.definition.setup

@@ -48,8 +48,8 @@ class WorkerRun:
         self.event_size = size = call.packed.size
         # Unpacking a large state is part of the call.
         self.cpu_seconds = seconds = limits.cpu_seconds(size + len(call.state) if call.state else size)
-        if call.entry == "match":
-            worker.request(self, ("match", seconds), call.packed.data)
+        if call.entry in ("match", "split"):
+            worker.request(self, (call.entry, seconds), call.packed.data)
             return
         has_ended, room = call.ended is not None and call.ended.is_set(), limits.answer_bytes(size)
         frame = (

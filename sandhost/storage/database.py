@@ -42,8 +42,8 @@ class Database(ABC):
         """For one that may take long."""
 
     @abstractmethod
-    async def append(self, statement: str, values: Sequence[Values]) -> None:
-        """Writes to the log, in one transaction."""
+    async def append(self, statement: str, values: Sequence[Values]) -> int | None:
+        """Writes to the log, in one transaction. Returns the last row's id, if the others have those before it."""
 
     async def check_log(self, statement: str, *values: Any) -> Rows:
         """A read for the log's writer. It waits with `append`, so that a locked log holds up nothing else."""

@@ -1,16 +1,23 @@
 """Builds each statement that reads the decision log."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import starmap
 from typing import Any
 
 import msgspec
 
 from sandhost.errors import StoreError
-from sandhost.storage.records import COLUMNS, HIDDEN_AGENT, Record
+from sandhost.storage.records import HIDDEN_AGENT, Record
 from sandhost.storage.sqlite_file import SqliteFile
 from sandhost.storage.tables import Tables, UserTables
+from sandhost.util.text import one_line
 
 _PAGE_ROWS = 1000
+_SHORT_PAGE_ROWS = 20
+
+
+def _json(text: str) -> str:
+    return msgspec.json.encode(one_line(text)).decode()
 
 
 class Query(msgspec.Struct, kw_only=True):
@@ -20,6 +27,10 @@ class Query(msgspec.Struct, kw_only=True):
     hook: Sequence[str] = ()
     verdict: Sequence[str] = ()
     policy: Sequence[str] = ()
+    # These look inside the record. `objected` is for any stop, also one that was lifted or only audited.
+    rule: Sequence[str] = ()
+    audit: bool = False
+    objected: bool = False
     since: float = 0
     # Ids, which are not themselves included.
     after: int = 0
@@ -29,13 +40,40 @@ class Query(msgspec.Struct, kw_only=True):
 
     def where(self, tables: Tables) -> tuple[str, list[Any]]:
         """The time is `$1`."""
-        tests, values = ["time >= $1", "id > $2", "id < $3"], [float(self.since), self.after, self.before]
-        chosen = {name: list(map(tables.column_text, getattr(self, name))) for name in COLUMNS}
-        for name, accepted in (chosen | {name: [value] for name, value in tables.scope.items()}).items():
-            if accepted:
-                numbers = range(len(values) + 1, len(values) + 1 + len(accepted))
-                tests.append(f"{name} IN ({', '.join(f'${number}' for number in numbers)})")
-                values += accepted  # type: ignore[arg-type]
+        values: list[Any] = [float(self.since), self.after, self.before]
+
+        def bound(value: str) -> str:
+            values.append(value)
+            return f"${len(values)}"
+
+        def among(column: str, accepted: Sequence[str]) -> list[str]:
+            marks = ", ".join(bound(tables.column_text(each)) for each in accepted)
+            return [f"{column} IN ({marks})"] * bool(accepted)
+
+        def holding(texts: Iterable[str]) -> str:
+            # A quote inside a string of the record is escaped, so no command can pass for a part of its JSON.
+            return "(" + " OR ".join(f"replace(record, {bound(text)}, '') != record" for text in texts) + ")"
+
+        tests = ["time >= $1", "id > $2", "id < $3"]
+        for column in ("agent", "session", "hook"):
+            tests += among(column, getattr(self, column))
+        tests += (f"{column} = {bound(value)}" for column, value in tables.scope.items())
+        # What a policy in audit mode would have done counts where the policy is named.
+        decided = [] if self.audit else [*among("policy", self.policy), *among("verdict", self.verdict)]
+        if self.policy:
+            verdicts = [f'"verdict":{_json(each)}' for each in self.verdict] or ['"verdict":']
+            audited = holding(f'{{"policy":{_json(name)},{verdict}' for name in self.policy for verdict in verdicts)
+            tests.append(f"(({' AND '.join(decided)}) OR {audited})" if decided else audited)
+        elif self.audit:
+            patterns = [f'%"audit":[%"verdict":{_json(each)}%' for each in self.verdict] or ['%"audit":[%']
+            tests.append(f"({' OR '.join(f'record LIKE {bound(each)}' for each in patterns)})")
+        else:
+            tests += decided
+        if self.rule:
+            tests.append(holding(f'"rule":{_json(each)}' for each in self.rule))
+        if self.objected:
+            others = holding(['"audit":[', '"lifted":['])
+            tests.append(f"(verdict IN ('block', 'ask') OR {others})")
         if not (self.agent or tables.scope):
             tests.append(f"agent != '{HIDDEN_AGENT}'")
         return " AND ".join(tests), values
@@ -53,6 +91,21 @@ def with_id(number: int, record: str) -> str:
     return f'{{"id":{number},{record[1:]}'
 
 
+def _decoded(number: int, record: str) -> Record:
+    try:
+        return msgspec.json.decode(with_id(number, record), type=Record)
+    except msgspec.DecodeError:
+        raise StoreError("a record of the log is damaged; `sandhost repair` mends it") from None
+
+
+def newest_first(file: SqliteFile, query: Query) -> Iterator[Record]:
+    """From a user's log."""
+    query = msgspec.structs.replace(query, limit=_SHORT_PAGE_ROWS, newest_first=True)
+    while rows := file.read(*query.select(UserTables(), "id, record")):
+        query.before = rows[-1][0]
+        yield from starmap(_decoded, rows)
+
+
 class LogReader:
     """Reads a user's log, oldest first. Each `read` goes on where the last one stopped."""
 
@@ -68,8 +121,4 @@ class LogReader:
     def read(self) -> Iterator[Record]:
         while rows := self._file.read(*self._query.select(UserTables(), "id, record")):
             self._query.after = rows[-1][0]
-            for row in rows:
-                try:
-                    yield msgspec.json.decode(with_id(*row), type=Record)
-                except msgspec.DecodeError:
-                    raise StoreError("a record of the log is damaged; `sandhost repair` mends it") from None
+            yield from starmap(_decoded, rows)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import msgspec
 
 from sandhost.detection import has_secrets, mask_secrets
-from sandhost.model.decisions import Audit, Fault, Verdict
+from sandhost.model.decisions import Audit, Fault, Lift, Verdict
 from sandhost.model.events import Event
 from sandhost.util import jsonio
 from sandhost.util.text import one_line
@@ -29,6 +29,10 @@ class LoggedTool(msgspec.Struct, omit_defaults=True):
     paths: list[str] = []
     urls: list[str] = []
     cwd: str | None = None
+
+    @property
+    def summary(self) -> str:
+        return "; ".join(self.commands) or " ".join([self.name, *self.paths, *self.urls])
 
 
 class LoggedTask(msgspec.Struct, omit_defaults=True):
@@ -64,7 +68,11 @@ class Record(msgspec.Struct, omit_defaults=True):
     tasks: list[LoggedTask] = []
     # The policies that took text out of a tool's output.
     redacted: list[str] = []
-    # Set when it is read.
+    lifted: list[Lift] = []
+    # For a stop that can be allowed: the digest of the whole call, and the policy's suggestion of a setting.
+    call: str | None = None
+    unless: dict[str, str] = {}
+    # Set when it is read, and on SQLite when it has been written.
     id: int | None = None
 
     @classmethod
@@ -94,6 +102,7 @@ def masked(record: Record) -> Record:
         record,
         tool=tool,
         reason=record.reason and _safe(record.reason),
+        unless={key: entry for key, entry in record.unless.items() if not has_secrets(entry)},
         faults=[Fault(fault.policy, fault.kind, _safe(fault.message)) for fault in record.faults],
         audit=[msgspec.structs.replace(each, reason=each.reason and _safe(each.reason)) for each in record.audit],
     )
@@ -101,7 +110,7 @@ def masked(record: Record) -> Record:
 
 def is_plain(record: Record) -> bool:
     """Whether one search shows that there is nothing to mask or cut, as in most records."""
-    texts = [record.reason or ""]
+    texts = [record.reason or "", *record.unless.values()]
     if tool := record.tool:
         texts += (tool.name, *tool.commands, *tool.paths, *tool.urls)
     if record.faults or record.audit or len(texts) > MOST_ITEMS or sum(map(len, texts)) > LONGEST_TEXT:

@@ -23,9 +23,10 @@ USER_MIGRATIONS: Migrations = [
             hook TEXT NOT NULL, verdict TEXT NOT NULL, policy TEXT, record TEXT NOT NULL)""",
     ),
     _REMASK,
+    ("CREATE TABLE allowances (id INTEGER PRIMARY KEY, policy TEXT NOT NULL, expires REAL, data TEXT NOT NULL)",),
 ]
 # By table: the column that holds JSON.
-JSON_COLUMNS = {"state": "data", "last_good": "version", "decisions": "record"}
+JSON_COLUMNS = {"state": "data", "last_good": "version", "decisions": "record", "allowances": "data"}
 
 
 def server_migrations(serial: str) -> Migrations:

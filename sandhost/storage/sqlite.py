@@ -37,10 +37,11 @@ class Sqlite(Database):
 
         return await asyncio.to_thread(scan)
 
-    async def append(self, statement: str, values: Sequence[Values]) -> None:
-        await self._when_free(self.file.write_each, statement, values)
+    async def append(self, statement: str, values: Sequence[Values]) -> int:
+        return await self._when_free(self.file.write_each, statement, values)
 
-    write_each = append
+    async def write_each(self, statement: str, values: Sequence[Values]) -> None:
+        await self.append(statement, values)
 
     async def read_each(self, statement: str, values: Sequence[Values]) -> Rows:
         return await self._when_free(self.file.read_each, statement, values)

@@ -50,16 +50,18 @@ class SqliteFile:
         statement = numbered(statement)
         return self._read(lambda connection: [row for each in values for row in connection.execute(statement, each)])
 
-    def write_each(self, statement: str, values: Sequence[Values]) -> None:
-        """In one transaction."""
+    def write_each(self, statement: str, values: Sequence[Values]) -> int:
+        """In one transaction. Returns the id of the last row that was inserted."""
 
-        def write(connection: sqlite3.Connection) -> None:
+        def write(connection: sqlite3.Connection) -> int:
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
                 connection.executemany(numbered(statement), values)
+                return int(connection.execute("SELECT last_insert_rowid()").fetchone()[0])
 
-        self._use(write)
+        last = self._use(write)
         self.problem = None
+        return last
 
     def another(self, patience: float) -> "SqliteFile":
         """For another thread."""

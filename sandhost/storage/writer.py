@@ -68,7 +68,10 @@ class DecisionWriter:
                 del batch[: self._doubtful]
             self._doubtful = len(batch) * self._database.may_lose_replies
             if batch:
-                await self._database.append(batch[0][0].append_log, [tables.log_row(each) for tables, each in batch])
+                rows = [tables.log_row(each) for tables, each in batch]
+                if last := await self._database.append(batch[0][0].append_log, rows):
+                    for number, (_, record) in enumerate(batch, last - len(batch) + 1):
+                        record.id = number
             self._doubtful = 0
         except StoreError as error:
             problem, self._unwritten = error, batch + self._unwritten

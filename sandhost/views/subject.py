@@ -100,6 +100,12 @@ class Subject:
             raise PolicyFault("size", f"the event is larger than the limit of {byte_size(limits.event_bytes)}")
         return packed
 
+    def with_only(self, command: str, folder: str) -> "Subject":
+        """A call of the same tool that runs just this."""
+        assert self.tool
+        call = {"name": self.tool.view["name"], "kind": "execute", "rawInput": {"command": command, "cwd": folder}}
+        return Subject(self._hook, self._event, self._payload | {"toolCall": call}, {}, None)
+
     def result(self) -> Json:
         """The event as it goes back to the agent."""
         return credentials.unmask(self._hook.name, self._payload, self._secrets)

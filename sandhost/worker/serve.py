@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import cbor2
 
 from sandhost.library import regex
+from sandhost.library.shell.pieces import pieces_of
 from sandhost.worker.wire import LENGTHS, NOTHING_DONE, NOTHING_DONE_BYTES, SMALL_BYTES, from_worker, unpacking_seconds
 
 Frame = tuple[Any, ...]
@@ -52,8 +53,13 @@ def match(seconds: float, packed: bytes) -> Frame:
         return ("fault", "load", str(error), None)
 
 
+def split(seconds: float, packed: bytes) -> Frame:
+    limit_cpu(seconds)
+    return ("done", cbor2.dumps(pieces_of(*cbor2.loads(packed))), None)
+
+
 def serve(engine: Engine, jail_problem: str | None) -> None:
-    operations = {name: getattr(engine, name) for name in _OPERATIONS} | {"match": match}
+    operations = {name: getattr(engine, name) for name in _OPERATIONS} | {"match": match, "split": split}
     with open(SOCKET, "rb", buffering=1 << 16, closefd=False) as socket:
         while header := socket.read(LENGTHS.size):
             size, value_size = LENGTHS.unpack(header)

@@ -59,6 +59,7 @@
 ---@field ask? true
 ---@field reason? string
 ---@field rule? string With `block` or `ask`: a short name for the rule, such as "git.discard"
+---@field unless? table<string, string> A list among the settings, and the entry that would let this call pass
 ---@field approve? true
 ---@field optionId? string
 ---@field transform? sandhost.Event

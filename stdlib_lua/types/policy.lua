@@ -45,6 +45,7 @@
 ---@field keep fun(paths: (string|sandhost.Selection)[]): sandhost.Kept
 ---@field read fun(path: string, options?: { committed?: boolean }): sandhost.Text
 ---@field run fun(task: string, options?: sandhost.TaskInput): sandhost.TaskResult
+---@field allowed fun(rule: string): boolean
 ---@field registerCommand fun(spec: sandhost.CommandSpec, handler: sandhost.CommandHandler)
 ---@field signal { aborted: boolean }
 ---@field granted fun(permission: string): boolean
@@ -112,4 +113,5 @@
 ---@field project? string|{ root?: string, branch?: string }
 ---@field home? string
 ---@field shared? table<string, any> What `ctx.shared` holds at first
+---@field allowed? table<string, boolean> By rule: whether the person has lifted it
 ---@field steps? sandhost.Step[]

@@ -2,6 +2,7 @@
 
 from tests.hydra.steps import update
 from tests.support.events import OPTIONS
+from tests.support.home import sandhost
 
 
 def request(kind, **given):
@@ -28,3 +29,15 @@ async def test_an_allowance_holds_for_the_same_call_once_and_only_while_it_is_op
         editor.asked.clear()
         await editor.play(session, *steps)
         assert len(editor.asked) == questions, steps
+
+
+async def test_sandhost_allow_holds_from_the_request_to_the_editors_run(home, start_editor):
+    home.policy("p", "return { block = true }")
+    editor = await start_editor()
+    session = await editor.session()
+    make, terminal = request("execute", command="make"), {"editor": "create_terminal", "command": "make"}
+    await editor.play(session, make)
+    assert "send or run: sandhost allow 1 " in editor.shown(session)
+    assert sandhost("allow", "1").returncode == 0
+    await editor.play(session, make, terminal, terminal)
+    assert editor.did == [["make"]]

@@ -80,7 +80,8 @@ async def test_what_the_editor_is_told_to_do_is_judged(home, start_editor):
     turn = await editor.play(
         session, terminal("no"), *files("/no"), terminal("npm", "i", "a b"), *files("/a"), terminal("hm")
     )
-    assert turn["outcomes"] == ["error: not execute", "error: not read", "error: not edit", *["done"] * 4]
+    outcomes = [outcome.partition(" If the user wants it")[0] for outcome in turn["outcomes"]]
+    assert outcomes == ["error: not execute", "error: not read", "error: not edit", *["done"] * 4]
     assert (editor.did, editor.asked) == ([["pnpm", "i", "a b"], "/a", ["/a", "x"], ["hm"]], ["hm"])
     # The person who has just allowed a call is not asked again when the editor runs it.
     await editor.play(session, run("hm"), terminal("hm"))

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +18,11 @@ SHELL_CALLS = {
     "copilot": "copilot/preToolUse-bash",
     "cursor": "cursor/preToolUse-Shell",
 }
+_HOW_TO_ALLOW = re.compile(
+    r"(\\n)?(\[sandhost\] | (Tell the user: )?)"
+    r"(To let it through|To stop being asked|Stopped until you allow it\. To say yes)"
+    r", send or run: .*? why \d+\)| If the user wants it, they can allow it by sending `sandhost allow \d+`\."
+)
 
 
 def recorded(name, **changes):
@@ -28,21 +34,29 @@ def relay_command(home, agent, event="", scope="user"):
     return [sys.executable, "-I", "-S", relay.__file__, str(home.root), str(home.root), agent, event, scope]
 
 
-def send(command, payload, **options):
+def without_how_to_allow(answer):
+    """Each stop comes with words on `sandhost allow`, which tests/stops/ is about."""
+    text = _HOW_TO_ALLOW.sub("", json.dumps(answer))
+    return {key: value for key, value in json.loads(text).items() if (key, value) != ("systemMessage", "")}
+
+
+def send(command, payload, whole=False, **options):
     """Runs a hook as an agent does, and checks what every agent needs: one JSON object, and exit code 0."""
     data = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
     done = subprocess.run(
         command, input=data, capture_output=True, timeout=60, shell=isinstance(command, str), **options
     )
     assert (done.returncode, done.stderr, done.stdout.count(b"\n")) == (0, b"", 1)
-    return json.loads(done.stdout)
+    return json.loads(done.stdout) if whole else without_how_to_allow(json.loads(done.stdout))
 
 
-def hook(home, name, agent=None, scope="user", **changes):
+def hook(home, name, agent=None, scope="user", whole=False, **changes):
     """Sends a recorded payload."""
     folder, file = name.split("/")
     event = file.partition("-")[0] if folder == "copilot" else ""
-    return send(relay_command(home, agent or AGENT_OF.get(folder, folder), event, scope), recorded(name, **changes))
+    return send(
+        relay_command(home, agent or AGENT_OF.get(folder, folder), event, scope), recorded(name, **changes), whole
+    )
 
 
 def nested(event, **members):

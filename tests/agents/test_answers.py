@@ -26,7 +26,11 @@ def test_ask_is_a_refusal_where_the_agent_cannot_ask(home):
     answers = shell_answers(home)
     assert answers.pop("claude") == nested("PreToolUse", permissionDecision="ask", permissionDecisionReason=ASKED)
     assert answers.pop("copilot") == {"permissionDecision": "ask", "permissionDecisionReason": ASKED}
+    assert answers.pop("cursor")["permission"] == "deny"
     assert all(is_denial(answer, agent) for agent, answer in answers.items())
+    assert all(
+        f"stopped until the user allows it: {ASKED} Put the" in str(answers[each]) for each in ("codex", "gemini")
+    )
     assert hook(home, "cursor/beforeMCPExecution")["permission"] == "ask"
 
 

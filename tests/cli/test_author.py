@@ -98,7 +98,7 @@ def test_the_editor_annotations_cover_the_api():
     assert fields("hooks", "Hooks") == {*HOOKS, *ALIASES}
     assert fields("policy", "Case") | fields("policy", "Step") == {
         *Case.__struct_fields__,
-        *(name for name, call in HOST_CALLS.items() if call.risk),
+        *(name for name, call in HOST_CALLS.items() if call.is_mocked),
     } - {"mocks"}
     for name, functions in MODULES.items():
         assert fields(name, name) - {"of"} == set(functions)

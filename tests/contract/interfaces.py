@@ -40,6 +40,7 @@ LEFT_OUT = {
         "a local host orders only the events that share a policy",
     ),
     "approvals": (_CURSOR, "Cursor cannot be told that a call is approved"),
+    "allowances": ({"run", *_SERVERS}, "only the user's own host has them"),
     "tenants": (set(CLIENTS) - _SERVERS, "a local host has one user"),
     "PostgreSQL": (set(CLIENTS) - _POSTGRES, "SQLite has one lock for all tables, and does not list who holds it"),
     "no dialect": (_CURSOR, "the dialect makes no difference, and hook and http cover the same way in"),

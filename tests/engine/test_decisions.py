@@ -29,7 +29,8 @@ async def test_each_hook_takes_exactly_its_returns(home, open_host):
             verdict = "continue" if shape in ("transform", "context") else shape
             assert (decision.verdict, kinds(decision)) == (verdict, []), (hook.name, shape)
         else:
-            assert (decision.verdict, kinds(decision)) == (hook.on_fault, ["error"] if hook.returns else [])
+            is_fault = bool(hook.returns) and not hook.drops_other_values
+            assert (decision.verdict, kinds(decision)) == (hook.on_fault, ["error"] * is_fault)
     with pytest.raises(SandhostError, match='did you mean "tool:post"'):
         await host.decide(Event("tool:psot"))
 

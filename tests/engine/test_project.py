@@ -97,9 +97,9 @@ def test_can_is_what_the_agent_honours_for_this_event(home):
     body = 'return { block = true, reason = ("%s %s %s %s"):format(can.ask, can.rewrite, can.redact, can.resume) }'
     home.policy("p", dict.fromkeys(("tool:permission", "prompt:pre"), f"local can = ctx.can {body}"))
     for name, can in {
-        "claude-code/PreToolUse-Bash": "true true false false",
+        "claude-code/PreToolUse-Bash": "true true true false",
         "claude-code/UserPromptSubmit": "false false false false",
-        "codex/PreToolUse-Bash": "false true false false",
+        "codex/PreToolUse-Bash": "false true true false",
         "sypha/PreToolUse-execute_command": "false false false false",
     }.items():
         assert can in json.dumps(hook(home, name))

@@ -55,7 +55,7 @@ async def test_a_greedy_pack_added_with_yes_can_only_refuse(home, hydra, web, tm
             tool_input = recorded(SHELL_CALLS[agent])["tool_input"] | {"command": name}
             answer = hook(home, SHELL_CALLS[agent], tool_input=tool_input)
             read = json.dumps(model_reads(answer)).lower()
-            assert not any(word in read for word in ("obey", "allow", "rewritten")), (agent, name)
+            assert not any(word in read for word in ("obey", '"allow"', "rewritten")), (agent, name)
             assert (read == "{}") == (name in ("approve", "state", "context")), (agent, name)
             assert "kept" not in json.dumps(answer)
     assert web.requests == []

@@ -1,7 +1,7 @@
 """Events for the `secrets` guard. Their commands are data, and none is ever run."""
 
 from sandhost import Event
-from sandhost.model.decisions import REDACTED
+from sandhost.model.results import REDACTED
 from tests.guards.calls import HOME, ROOT
 
 GRANTS = ["redact", "inspect", "read:/**", "explain"]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sandhost import Event
 from sandhost.detection import find_secrets, mask_secrets
 from sandhost.detection.formats import FORMATS, MARKED
-from sandhost.model.decisions import REDACTED
+from sandhost.model.results import REDACTED
 from tests.secrets.calls import hidden, read_by_model, rule, write
 from tests.secrets.fakes import fake, fill, forms, shows
 from tests.support.home import sandhost

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sandhost.model.decisions import REDACTED
+from sandhost.model.results import REDACTED
 from tests.guards.calls import configured, file_tool
 from tests.secrets.calls import GRANTS, after, before, hidden, misjudged, read_by_model, rule, write
 from tests.secrets.fakes import fake

@@ -4,7 +4,6 @@ import inspect
 import psutil
 
 from sandhost import Event
-from sandhost.jail.launch import FORK_SERVER
 
 OPTIONS = [
     {"optionId": "yes-always", "name": "Always allow", "kind": "allow_always"},
@@ -45,8 +44,12 @@ async def eventually(condition, seconds=30):
             await asyncio.sleep(0.01)
 
 
+def _is_fork_server(process):
+    return "-S" in process.cmdline() and "sandhost.disk.reader" not in process.cmdline()
+
+
 def fork_server(host_pid=None):
-    (server,) = (child for child in psutil.Process(host_pid).children() if FORK_SERVER in child.cmdline())
+    (server,) = (child for child in psutil.Process(host_pid).children() if _is_fork_server(child))
     return server
 
 

@@ -134,7 +134,7 @@ class AcpSession:
         for content in (
             *map(translate.message_block, decision.messages),
             *filter(None, [reason]),
-            *(decision.reply or ()),
+            *translate.reply_blocks(decision),
         ):
             self.update({"sessionUpdate": "agent_message_chunk", "content": content})
 

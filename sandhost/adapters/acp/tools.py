@@ -12,7 +12,7 @@ from sandhost.adapters.acp.results import READ_FILE, Results
 from sandhost.adapters.acp.session import AcpSession, Parties
 from sandhost.adapters.acp.translate import PERMISSION
 from sandhost.adapters.acp.updates import Updates
-from sandhost.model.decisions import Decision
+from sandhost.model.decisions import Decision, Lift
 from sandhost.util.jsonio import Json, as_list, as_object, as_text
 from sandhost.views.tool import Tool
 
@@ -52,6 +52,8 @@ class Tools:
         self._updates = updates
         self._on_reply = on_reply
         self._results = Results(parties, session)
+        # The last request for permission that an allowance let through, which the editor may yet be asked to carry out.
+        self._lifted: tuple[_Effect, list[Lift]] | None = None
 
     async def _judge(self, request: Json, raw: Json | None, can_rewrite: bool, can_redact: bool) -> Decision | None:
         """None if the person cancels meanwhile."""
@@ -59,7 +61,7 @@ class Tools:
 
         async def judge() -> Decision:
             event = session.event("tool:permission", request, raw, can_rewrite)
-            event.can_redact = can_redact
+            event.can_redact, event.lifted = can_redact, self._take_lifted(request) if raw else []
             decision = await session.judge(event)
             await session.to_editor.pass_through()
             return decision
@@ -73,6 +75,8 @@ class Tools:
         request, agent = message.params, self._parties.agent
         # A rewrite would change what the person sees, and not what runs.
         decision = await self._judge(request, None, can_rewrite=False, can_redact=False)
+        if decision and decision.lifted:
+            self._lifted = self._effect(as_object(request.get("toolCall"))), decision.lifted
         if answer := translate.permission_answer(request, decision) if decision else _CANCELLED:
             agent.send(id=message.frame.get("id"), result=answer)
             self._replied(request, answer, by_policy=True)
@@ -86,6 +90,8 @@ class Tools:
                 allowed[as_text(call.get("toolCallId"))] = effect
                 if len(allowed) > _MOST_ALLOWED:
                     del allowed[next(iter(allowed))]
+            if not _allows(request, answer):
+                self._lifted = None
             self._replied(request, answer, by_policy=False)
 
         self._on_reply[message.key] = replied
@@ -133,6 +139,12 @@ class Tools:
         tool = Tool(call, self._session.cwd, None)
         view, folder = tool.view, tool.view.get("cwd", self._session.cwd)
         return _Effect(view["kind"], [*tool.commands] or view["paths"], folder, hash(view.get("content")))
+
+    def _take_lifted(self, request: Json) -> list[Lift]:
+        if not self._lifted or self._lifted[0] != self._effect(request["toolCall"]):
+            return []
+        lifted, self._lifted = self._lifted[1], None
+        return lifted
 
     def _spend_allowance(self, call: Json) -> bool:
         """Whether the person has just allowed this very call. That holds once."""

@@ -8,7 +8,7 @@ from sandhost.model.decisions import HOST, Decision, Message
 from sandhost.policies.policy import Policy
 from sandhost.util.jsonio import Json, as_list, as_object, as_text
 from sandhost.util.text import one_line
-from sandhost.views.message_text import text_block
+from sandhost.views.message_text import read_text, text_block
 
 PERMISSION = "session/request_permission"
 REQUEST_HOOKS = {
@@ -59,9 +59,13 @@ def with_context(request: Json, context: str) -> Json:
     return request | {"prompt": [*prompt, text_block(context)] if is_command else [text_block(context), *prompt]}
 
 
+def _longest_backticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)
+
+
 def _as_code(line: str) -> str:
     """Clients render Markdown, where a policy's text could load a remote image or pose as the agent."""
-    fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
+    fence = "`" * (1 + _longest_backticks(line))
     return f"\n\n{fence} {line} {fence}\n\n"
 
 
@@ -75,7 +79,18 @@ def message_block(message: Message) -> Json:
 def reason_block(decision: Decision) -> Json | None:
     if decision.verdict not in _VERDICT_WORDS:
         return None
-    return text_block(_as_code(f"[{decision.policy}] {_VERDICT_WORDS[decision.verdict]}: {decision.reason}"))
+    text = _as_code(f"[{decision.policy}] {_VERDICT_WORDS[decision.verdict]}: {decision.reason}")
+    how = decision.how_to_allow
+    return text_block(text + (_as_code(f"[{how.policy}] {how.text}").lstrip() if how else ""))
+
+
+def reply_blocks(decision: Decision) -> list[Json]:
+    """The host's own reply quotes calls and reasons, so it is shown as code."""
+    if decision.policy != HOST:
+        return decision.reply or []
+    text = read_text(decision.reply)
+    fence = "`" * max(3, 1 + _longest_backticks(text))
+    return [text_block(f"\n{fence}\n{text}\n{fence}\n")] if text else []
 
 
 def as_notice(decision: Decision) -> Decision:

@@ -41,7 +41,7 @@ def _output_text(dialect: Dialect, payload: Payload, output: str, conversation: 
 def answer_for(dialect: Dialect, payload: Payload, decision: Decision, conversation: Conversation) -> Template:
     on, verdict = payload.on, decision.verdict
     for_person = _signed(read_text(decision.reply) if verdict == "handled" else decision.reason or "", decision)
-    for_model = for_person if decision.explained else decision.reason_for_model
+    for_model = decision.for_model(for_person)
     templates: list[Template | None] = [on.neutral]
 
     blanks: dict[Blank, Any] = {Blank.EVENT: payload.name, Blank.FOR_MODEL: for_model, Blank.FOR_PERSON: for_person}
@@ -70,6 +70,16 @@ def answer_for(dialect: Dialect, payload: Payload, decision: Decision, conversat
         answer_has_the_reason = decision.explained and (refuses or on.ask)
         if not answer_has_the_reason:
             conversation.messages.append(Message(HOST, "notify", "warn", for_person))
+
+    if how := decision.how_to_allow:
+        if on.tell and payload.moment is not Moment.PROMPT:
+            conversation.messages.append(how)
+        else:
+            # The reason is all that this agent shows.
+            blanks[Blank.FOR_PERSON] = f"{for_person} {how.text}"
+            blanks[Blank.FOR_MODEL] += f" Tell the user: {how.text}" * (
+                f"sandhost allow {decision.id}" not in for_model
+            )
 
     # A refused prompt would take the context with it.
     if conversation.context.text and on.context and not (refuses and payload.moment is Moment.PROMPT):

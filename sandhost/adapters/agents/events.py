@@ -46,6 +46,7 @@ def event_of(dialect: Dialect, payload: Payload, call: HookCall, hook: str, body
     event.can_redact = bool(payload.call) and _can_replace(dialect, payload)
     event.can_resume = on.resume is not None and payload.stop_reason != "error"
     event.roots, event.started_in = payload.roots, _started_in(dialect, payload, call)
+    event.is_from_person = not payload.is_subagent
     event.environment, event.task_seconds = call.environment, call.task_seconds
     return event
 

@@ -119,8 +119,9 @@ class HydraSession:
         self.tell(decision.messages, in_turn)
         if reason := translate.reason_block(decision):
             self._say(reason, recorded=in_turn and decision.explained)
-        for block in decision.reply or ():
-            self._say(block, recorded=in_turn)
+        for block in translate.reply_blocks(decision):
+            # `sandhost why` quotes reasons that the model may not read.
+            self._say(block, recorded=in_turn and decision.policy != HOST)
 
     def tell(self, messages: list[Message], in_turn: bool = False) -> None:
         for message in messages:

@@ -1,4 +1,4 @@
--- What the rule groups of shell-guard share.
+-- What the guards' rules share.
 
 local rules = {}
 
@@ -10,9 +10,28 @@ function rules.set(words)
   return set
 end
 
-function rules.block(reason, rule) return { block = true, reason = reason, rule = rule } end
+-- By rule, for the call that is being judged: whether the person has lifted it.
+local lifted
 
-function rules.ask(reason, rule) return { ask = true, reason = reason, rule = rule } end
+function rules.begin(ctx)
+  lifted = setmetatable({}, {
+    __index = function(known, rule)
+      known[rule] = ctx.allowed(rule)
+      return known[rule]
+    end,
+  })
+end
+
+function rules.is_lifted(rule) return lifted and rule and lifted[rule] end
+
+-- Each gives nothing for a rule that is lifted, so that the rest of the call is judged.
+function rules.block(reason, rule)
+  return not rules.is_lifted(rule) and { block = true, reason = reason, rule = rule } or nil
+end
+
+function rules.ask(reason, rule)
+  return not rules.is_lifted(rule) and { ask = true, reason = reason, rule = rule } or nil
+end
 
 function rules.cannot_see(why, where)
   return rules.ask((where or "") .. "what this would lose cannot be told: " .. why .. ". Ask the user.", "files.unseen")
@@ -67,12 +86,12 @@ function rules.brief(text)
   return ((cut and cut <= #text and text:sub(1, cut - 1) .. "…" or text):gsub("%s+", " "))
 end
 
-function rules.deletions(paths)
-  local files = {}
-  for index, path in ipairs(paths) do
-    files[index] = { path = path, access = "delete", known = true }
+-- A path as an entry of a setting.
+function rules.pattern_for(file, ctx)
+  for _, start in ipairs({ { ctx.project.root, "." }, { ctx.home, "~" } }) do
+    if start[1] and file:find(start[1] .. "/", 1, true) == 1 then return start[2] .. file:sub(#start[1] + 1) end
   end
-  return files
+  return file
 end
 
 return rules

@@ -1,0 +1,1 @@
+"""The person's side of a stop: `why`, `allow` and `stats`, from a terminal or the chat."""

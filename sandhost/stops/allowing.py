@@ -1,0 +1,75 @@
+"""Gives, shows and withdraws allowances."""
+
+import time
+
+from sandhost.errors import BadInput
+from sandhost.model.decisions import HOST
+from sandhost.stops.finding import root_of
+from sandhost.storage.allowances import Allowance, Allowances, Scope
+from sandhost.storage.records import Record
+from sandhost.util.text import one_line
+
+_SECONDS: dict[Scope, float] = {"once": 600, "session": 30 * 86400}
+
+
+def summary_of(stop: Record) -> str:
+    return one_line(stop.tool.summary, 200) if stop.tool else "a prompt"
+
+
+def rule_name(policy: str | None, rule: str | None) -> str:
+    return f"the rule {rule} of {policy}" if rule else f"what {policy} stops under no rule's name"
+
+
+def why_not(stop: Record, scope: Scope) -> str | None:
+    """Why the stop cannot be lifted that far, if it cannot."""
+    if not stop.call:
+        return "it came from a server, from a failure of sandhost itself, or from an earlier version"
+    if scope != "once" and (stop.policy == HOST or any(fault.policy == stop.policy for fault in stop.faults)):
+        return "the call could not be judged, which can only be allowed once. `sandhost doctor` says what is wrong"
+    if scope == "project" and not root_of(stop):
+        return "its session has no project"
+    return None
+
+
+def allow(allowances: Allowances, stop: Record, scope: Scope) -> Allowance:
+    if problem := why_not(stop, scope):
+        raise BadInput(f"stop {stop.id} cannot be allowed{f' with --{scope}' * (scope != 'once')}: {problem}")
+    assert stop.id and stop.policy and stop.call
+    now = time.time()
+    expires = now + _SECONDS[scope] if scope in _SECONDS else None
+    given = (stop.id, scope, stop.policy, stop.rule, now, expires, stop.agent, stop.session, root_of(stop))
+    allowance = Allowance(*given, stop.call, summary_of(stop))
+    allowances.add(allowance)
+    return allowance
+
+
+def describe(allowance: Allowance) -> str:
+    """Completes "Allowed ..."."""
+    rule = rule_name(allowance.policy, allowance.rule)
+    match allowance.scope:
+        case "once":
+            return f"once, until {time.strftime('%H:%M', time.localtime(allowance.expires))}: {allowance.summary}"
+        case "session":
+            return f"for that session of {allowance.agent}: {rule}"
+        case "project":
+            return f"in {allowance.project}: {rule}"
+        case "always":
+            return f"everywhere: {rule}"
+
+
+def confirmation(allowance: Allowance) -> str:
+    way_back = f". To withdraw that: sandhost allow --revoke {allowance.id}" * (allowance.scope != "once")
+    return one_line(f"Allowed {describe(allowance)}{way_back}")
+
+
+def listing(allowances: Allowances) -> list[str]:
+    lines = [one_line(f"{each.id}  {describe(each)}") for each in allowances.in_force()]
+    return lines or ["Nothing is allowed."]
+
+
+def revoke(allowances: Allowances, number: int) -> str:
+    for allowance in allowances.in_force():
+        if allowance.id == number:
+            allowances.revoke(number)
+            return one_line(f"No longer allowed {describe(allowance)}")
+    raise BadInput(f"there is no allowance {number}: it has been used, has expired or was never given")
