@@ -4,6 +4,7 @@ local agents = require "sandhost.agents"
 local control = require "lib.guard.control"
 local keys = require "lib.guard.keys"
 local path = require "sandhost.path"
+local places = require "lib.guard.places"
 local rules = require "lib.guard.rules"
 local shell = require "sandhost.shell"
 
@@ -96,21 +97,24 @@ end
 -- It has copies of whatever was overwritten.
 local function is_undo_store(file, ctx) return file:find("/undo%.db[^/]*$") and is_hosts_own(file, "read", ctx) end
 
--- A key that the project has committed for its tests is no secret.
-local function is_fixture(file, access, ctx)
-  if not (keys.may_be_fixture(file, ctx) and (access == "read" or access == "use") and ctx.granted("inspect")) then
+-- A key that the project has committed for its tests may be read. One that the session has made may be changed.
+local function is_no_secret(file, access, ctx)
+  local only_reads = access == "read" or access == "use"
+  if only_reads and not keys.may_be_fixture(file, ctx) or access == "move" or not ctx.granted("inspect") then
     return false
   end
   -- Each look is a call to the host, of which a policy has few.
   looks_left = looks_left - 1
   local seen = looks_left >= 0 and ctx.inspect({ { path = file, follow = true, recursive = false } })
   local facts = seen and seen.ok and seen.paths[1]
-  return facts and facts.committed and not (facts.before or facts.changed or facts.new or facts.leftover)
+  if not facts or facts.before or facts.changed or facts.leftover then return false end
+  if only_reads then return facts.committed and not facts.new end
+  return facts.new and not facts.committed and places.in_project(file, ctx)
 end
 
 -- An agent may set up a trial project of its own in a temporary folder, and read back the `.env` that it has written.
 local function is_in_a_trial(file, access, written, ctx)
-  local places, folder = require "lib.guard.places", file:match("^(.-)/%.[^/]+")
+  local folder = file:match("^(.-)/%.[^/]+")
   local holds_project = folder and (folder == ctx.project.root or places.inside(folder, ctx.project.root or ""))
   if holds_project or not places.is_temporary(folder or file, ctx) then return false end
   written[file] = written[file] or access == "write"
@@ -133,7 +137,7 @@ local function judge_files(named, ctx)
   -- Gives the rule that it breaks.
   local function objection(file, name, access)
     local is_known = (suspects[name] or roles[name]) and not is_in_a_trial(name, access, written, ctx)
-    local is_secret = is_known and keys.is_secret(name, access, ctx) and not is_fixture(name, access, ctx)
+    local is_secret = is_known and keys.is_secret(name, access, ctx) and not is_no_secret(name, access, ctx)
     local is_hidden = is_protected(file) or is_secret or is_undo_store(name, ctx)
     if is_hidden and not rules.is_lifted("protect.secret") then return "protect.secret" end
     if access == "read" then return nil end
@@ -153,7 +157,7 @@ local function judge_files(named, ctx)
     if rule and not is_allowed(file) then
       -- What an unknown program does with a file is a question for the person.
       local asks = file.access == "use" or rule == "protect.policies"
-      local answer = (asks and rules.ask or rules.block)(file.named .. REASONS[rule], rule)
+      local answer = (asks and rules.ask or rules.block)(places.shown(file.named, ctx) .. REASONS[rule], rule)
       if answer then answer.unless = { allow = rules.pattern_for(file.path, ctx) } end
       if answer and answer.block then return answer end
       question = question or answer

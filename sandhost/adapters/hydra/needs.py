@@ -40,6 +40,8 @@ def _minds_a_cancel(policy: Policy) -> bool:
 
 def needs_of(policies: Sequence[Policy]) -> Needs:
     hooks = {hook for policy in policies for hook in policy.hooks}
+    # Whose a file is goes by when the session's calls ran.
+    hooks |= {"tool:post", "turn:end"} if any("inspect" in policy.permissions for policy in policies) else set()
     rewrites = any(may_change_updates(policy) and not _UPDATES.isdisjoint(policy.hooks) for policy in policies)
     intercepts = {f"lifecycle:session.{event}" for event in ("starting", "opened", "closed")}
     # Any session may bring a project's policies, and the daemon would not wait for a new subscription.
