@@ -35,6 +35,10 @@ def say(text: object, error: bool = False) -> None:
     click.echo(one_line(str(text)), err=error)
 
 
+def only_in(project: str | None) -> str:
+    return f" in {project}" if project else ""
+
+
 def verdict_text(verdict: str) -> str:
     return click.style(f"{verdict:8}", fg=_COLOURS.get(verdict))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from sandhost import __version__
-from sandhost.cli import author, hosting, judge, log, manage, operate, share, stops, store, undo, wiring
+from sandhost.cli import author, hosting, judge, log, manage, operate, share, stops, store, trust, undo, wiring
 
 
 @click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
@@ -47,6 +47,7 @@ for _command in (
     *share.COMMANDS,
     *stops.COMMANDS,
     *store.COMMANDS,
+    *trust.COMMANDS,
     *undo.COMMANDS,
     *wiring.COMMANDS,
 ):

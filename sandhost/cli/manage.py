@@ -5,36 +5,43 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sandhost.cli.common import expect_policies, json_option, print_json, print_table, run_async, say
+from sandhost.cli.common import expect_policies, json_option, only_in, print_json, print_table, run_async, say
 from sandhost.errors import BadInput
 from sandhost.util.text import unknown
 
 if TYPE_CHECKING:
     from sandhost.config.entry import Entry
     from sandhost.home import Home
+    from sandhost.policies.here import Here
 
 
-def _installed() -> tuple["Home", dict[str, "Entry"]]:
-    from sandhost.config.finders import InstalledFinder
-    from sandhost.config.projects import project_rosters
-    from sandhost.config.schema import read_config
-    from sandhost.home import Home, hydra_policy_file
+_project_option = click.option(
+    "--project", "is_local", is_flag=True, help="Only for the project that you are in, and only for you."
+)
 
-    home = Home.locate()
-    config = read_config(home.config)
-    entries = InstalledFinder(home, hydra_policy_file()).entries(config)
-    for project in project_rosters(home, config):
-        entries |= project.entries() | {entry.name: entry for entry in project.active(config)}
-    return home, entries
+
+def _here() -> "Here":
+    from sandhost.home import Home
+    from sandhost.policies.here import Here
+
+    return Here(Home.locate())
+
+
+def _project(is_local: bool) -> str | None:
+    """The folder that stands for all worktrees."""
+    from sandhost.config.projects import main_folder
+
+    return main_folder(_here().root) if is_local else None
 
 
 def _find(name: str) -> tuple["Home", "Entry"]:
-    from sandhost.config.projects import ProjectFinder, is_project_name
-    from sandhost.config.schema import read_config
+    from sandhost.config.projects import is_project_name
+    from sandhost.policies.project import ProjectFinder
 
-    home, entries = _installed()
+    here = _here()
+    home, entries = here.home, here.entries()
     if is_project_name(name):
-        project = ProjectFinder("/" + name.partition("@/")[2], read_config(home.config))
+        project = ProjectFinder(home, "/" + name.partition("@/")[2], here.config)
         entries |= project.entries() | {project.whole().name: project.whole()}
     elif name not in entries:
         # The nearest project's comes last.
@@ -66,23 +73,25 @@ def list_policies(as_json: bool) -> None:
     expect_policies()
     import msgspec
 
-    from sandhost.cli.granting import tasks_here
-    from sandhost.config.finders import InstalledFinder
+    from sandhost.cli.in_force import print_settings, settings_json
     from sandhost.config.lock import read_lock
-    from sandhost.config.projects import project_rosters
-    from sandhost.config.schema import read_config
-    from sandhost.home import hydra_policy_file
     from sandhost.policies.inspection import inspect
-    from sandhost.policies.needs import Needs
+    from sandhost.policies.needs import Needs, task_names
     from sandhost.policies.policy import LoadedPolicy
 
-    home, entries = _installed()
-    policies = run_async(inspect(entries.values()))
-    config, pins = read_config(home.config), {}
-    finders = [InstalledFinder(home, hydra_policy_file()), *project_rosters(home, config)]
-    warnings = [warning for finder in finders for warning in finder.warnings(config)]
+    here = _here()
+    home, tasks, warnings = here.home, here.tasks, here.warnings()
+    policies = run_async(inspect(here.entries().values()))
+    in_force = {policy.name: list(here.in_force(policy.entry, policy.digest)) for policy in policies}
+    defined = dict(zip(sorted(tasks), here.tasks_in_force(), strict=True))
+    pins = {
+        f"{name}@{project.root}": pin
+        for project in here.projects
+        for pin in (project.trust.last.content.pins if project.trust.last else ())
+        for name in pin.names
+    }
     with contextlib.suppress(BadInput):  # it is among the warnings
-        pins = {name: pin for pin in read_lock(home.lock) for name in pin.names}
+        pins |= {name: pin for pin in read_lock(home.lock) for name in pin.names}
     described = [
         {
             "name": policy.name,
@@ -99,6 +108,9 @@ def list_policies(as_json: bool) -> None:
             "holds": sorted(policy.permissions.held),
             "lacks": policy.permissions.missing,
             "problem": policy.problem,
+            "in_force": settings_json(
+                in_force[policy.name] + [defined[name] for name in task_names(policy.permissions.held) if name in tasks]
+            ),
         }
         for policy in policies
     ]
@@ -109,15 +121,15 @@ def list_policies(as_json: bool) -> None:
         return
     rows = []
     for policy, fields in zip(policies, described, strict=True):
-        state = (
-            "off" if not policy.entry.enabled else "BROKEN" if policy.problem else "audit" if policy.audited else "on"
-        )
+        mode = policy.entry.settings.mode
+        state = "off" if not policy.entry.enabled else "BROKEN" if policy.problem else mode.replace("enforce", "on")
         holds = ", ".join(sorted(policy.permissions.held - (set() if policy.entry.is_foreign else {"explain"}))) or "-"
         origin = f"{fields['source']} {fields['version']}" if fields["source"] else policy.entry.origin
         rows.append((policy.name, state, origin, holds, str(fields["description"])))
     print_table(("POLICY", "STATE", "ORIGIN", "HOLDS", "DESCRIPTION"), rows)
     click.echo()
-    tasks = tasks_here(home)
+    active = [policy.name for policy in policies if policy.entry.enabled or policy.entry.tables]
+    print_settings([*(setting for name in active for setting in in_force[name]), *defined.values()])
     for policy in policies:
         if policy.problem:
             say(policy.problem)
@@ -133,40 +145,54 @@ def list_policies(as_json: bool) -> None:
 @click.command()
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
 @click.option("--grant", "grants", is_flag=True, help="Also grant each what it needs. Otherwise a terminal is asked.")
-def enable(names: tuple[str, ...], grants: bool) -> None:
+@_project_option
+def enable(names: tuple[str, ...], grants: bool, is_local: bool) -> None:
     """Switch policies on, and show what they still need."""
     expect_policies()
     from sandhost.cli.granting import settle_needs
-    from sandhost.config.edit import policy_table
 
     shown: set[str] = set()
     for home, entry in [_find(name) for name in names]:
-        with policy_table(home, entry.name) as table:
-            if entry.origin == "bundled":
-                table["enabled"] = True
-            elif table.get("enabled") is False:
-                # An own policy is on unless switched off. `enabled = true` would make deleting its file a fault.
-                del table["enabled"]
-        say(f"{entry.name} is on")
-        settle_needs(home, entry, grants, shown)
+        project = _switch(home, entry, True, is_local)
+        settle_needs(home, entry, grants, shown, project)
 
 
 @click.command()
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
-def disable(names: tuple[str, ...]) -> None:
+@_project_option
+def disable(names: tuple[str, ...], is_local: bool) -> None:
     """Switch policies off."""
-    from sandhost.config.edit import policy_table
-
     for home, entry in [_find(name) for name in names]:
-        with policy_table(home, entry.name) as table:
-            table["enabled"] = False
-        say(f"{entry.name} is off")
+        _switch(home, entry, False, is_local)
+
+
+def _switch(home: "Home", entry: "Entry", on: bool, is_local: bool) -> str | None:
+    """Returns the project that it was for."""
+    from sandhost.config.edit import policy_table
+    from sandhost.config.projects import is_project_name
+
+    is_projects = is_project_name(entry.name)
+    project = _project(is_local and not is_projects)
+    with policy_table(home, entry.name, project) as table:
+        if not on or project or is_projects or entry.origin == "bundled":
+            table["enabled"] = on
+        elif table.get("enabled") is False:
+            # An own policy is on unless switched off. `enabled = true` would make deleting its file a fault.
+            del table["enabled"]
+    say(f"{entry.name} is {'on' if on else 'off'}{only_in(project)}")
+    if (now := _find(entry.name)[1]).enabled != on:
+        source = next((each.source for each in reversed(now.tables) if "enabled" in each.keys), "config.toml")
+        command = f"sandhost {'enable' if on else 'disable'} --project {entry.name}"
+        way = "" if is_projects or project else f"; to change that, run: {command}"
+        say(f"In this project it stays {'off' if on else 'on'}, by {source}{way}")
+    return project
 
 
 @click.command()
 @click.argument("name")
 @click.argument("permissions", metavar="PERMISSION...", nargs=-1, required=True)
-def grant(name: str, permissions: tuple[str, ...]) -> None:
+@_project_option
+def grant(name: str, permissions: tuple[str, ...], is_local: bool) -> None:
     """Grant permissions to a policy.
 
     A policy holds only those that it also asks for. An added or a project policy holds them until its code changes.
@@ -179,7 +205,7 @@ def grant(name: str, permissions: tuple[str, ...]) -> None:
     for permission in permissions:
         check_permission(permission)
     home, entry = _find(name)
-    add_grants(home, entry, permissions)
+    add_grants(home, entry, permissions, _project(is_local))
     for note in task_notes(permissions, tasks_here(home)):
         say(note)
     (policy,) = run_async(inspect([entry]))
@@ -191,7 +217,8 @@ def grant(name: str, permissions: tuple[str, ...]) -> None:
 @click.command()
 @click.argument("name")
 @click.argument("permissions", metavar="[PERMISSION]...", nargs=-1)
-def revoke(name: str, permissions: tuple[str, ...]) -> None:
+@_project_option
+def revoke(name: str, permissions: tuple[str, ...], is_local: bool) -> None:
     """Take permissions from a policy.
 
     With none named, takes them all.
@@ -204,14 +231,18 @@ def revoke(name: str, permissions: tuple[str, ...]) -> None:
     home = Home.locate()
     if name not in read_config(home.config).policies:
         name = _find(name)[1].name
-    with policy_table(home, name) as table:
+    with policy_table(home, name, project := _project(is_local)) as table:
         grants = table.get("grants", [])
         for permission in permissions:
             if permission not in grants:
                 raise BadInput(f'{name} has no grant "{permission}"; it has: {", ".join(grants) or "none"}')
         for permission in [held for held in grants if not permissions or held in permissions]:
             grants.remove(permission)
-    say(f"{name} is granted: {', '.join(grants) or 'nothing'}")
+    say(f"{name} is granted{only_in(project)}: {', '.join(grants) or 'nothing'}")
+    entry = _here().listed().get(name)
+    for source, keys in entry.tables if entry else ():
+        if kept := [each for each in keys.get("grants", ()) if each not in grants and each in (permissions or [each])]:
+            say(f"In this project it is still granted {', '.join(kept)}, by {source}")
 
 
 COMMANDS = (hooks, list_policies, enable, disable, grant, revoke)

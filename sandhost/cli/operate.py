@@ -69,14 +69,16 @@ def check(as_json: bool, command: tuple[str, ...]) -> None:
     """
     import shlex
 
+    from sandhost.cli.in_force import print_settings, settings_here, settings_json
     from sandhost.home import Home
     from sandhost.relay import control
 
     found = control.ask(Home.locate(), "check", command[0] if len(command) == 1 else shlex.join(command))
     decision = found["decision"]
     verdict = decision["verdict"]
+    settings = settings_here(Home.locate())
     if as_json:
-        print_json(decision)
+        print_json(decision | ({"in_force": settings_json(settings)} if settings else {}))
     else:
         why = ": ".join(filter(None, (decision.get("policy"), decision.get("reason"))))
         why += f" [{decision['rule']}]" if "rule" in decision else ""
@@ -95,6 +97,7 @@ def check(as_json: bool, command: tuple[str, ...]) -> None:
         for note in dict.fromkeys(notes):
             if note != decision.get("reason"):
                 say(note)
+        print_settings(settings)
     sys.exit(0 if verdict in ("continue", "approve") else 1)
 
 

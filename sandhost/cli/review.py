@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,19 +13,18 @@ from sandhost.cli.author import run_tests, tests_in
 from sandhost.cli.common import run_async, say
 from sandhost.cli.granting import tasks_here
 from sandhost.config.entry import Entry
-from sandhost.config.lock import Pin, read_lock
+from sandhost.config.lock import Pin
 from sandhost.config.schema import Config, PolicySettings, read_config
 from sandhost.errors import BadInput
-from sandhost.home import Home
 from sandhost.model.catalogue import HOOKS
 from sandhost.model.host_calls import WILDCARDS
 from sandhost.model.permissions import Permissions, check_permission, covers, risk_of
 from sandhost.policies.inspection import inspect
 from sandhost.policies.needs import Needs, task_notes
 from sandhost.policies.policy import LoadedPolicy
-from sandhost.sharing.added import add_pack, check_names
 from sandhost.sharing.pack import Pack, read_folder
 from sandhost.sharing.source import Source
+from sandhost.sharing.targets import Target
 from sandhost.util.text import one_line, plain_lines
 
 _TEST_SECONDS = 120
@@ -40,29 +39,31 @@ class Consent(NamedTuple):
 
 
 class Installer:
-    def __init__(self, home: Home, consent: Consent) -> None:
+    def __init__(self, target: Target, consent: Consent) -> None:
         for permission in consent.allow:
             check_permission(permission)
-        self._home = home
+        self._target = target
         self._consent = consent
-        self._tasks = tasks_here(home)
+        self._tasks = tasks_here(target.home)
 
     def restore(self, pin: Pin) -> None:
         """Installs exactly what a lock file names."""
-        pack = Source(pin.source, pin.commit).fetch()
+        pack = self._target.fetch(Source(pin.source, pin.commit))
         if pack.digest != pin.sha256:
             raise BadInput(f"{pin.source}: its content differs from the pin in the lock file; see `sandhost update`")
+        pack.modes = pin.modes
         self._install(Source(pin.source, pin.ref), pack, pin.removed)
 
     def add(self, source: Source, removed: tuple[str, ...] = ()) -> None:
-        self._install(source, source.fetch(), removed)
+        source = self._target.recorded(source)
+        self._install(source, self._target.fetch(source), removed)
 
     def _install(self, source: Source, pack: Pack, removed: tuple[str, ...]) -> None:
-        home = self._home
-        config = read_config(home.config)
+        target = self._target
+        config = read_config(target.home.config)
         files = [file for file in pack.policies if file not in removed]
-        check_names(home, config, source.location, files)
-        earlier = next((pin for pin in read_lock(home.lock) if pin.source == source.location), None)
+        target.check_names(source.location, files)
+        earlier = next((pin for pin in target.pins() if pin.source == source.location), None)
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary).resolve()
             pack.write(folder)
@@ -75,11 +76,13 @@ class Installer:
                 sha256=pack.digest,
                 removed=removed,
                 policies=digests,
+                modes={each.name: pack.modes[each.name] for each in policies if each.name in pack.modes},
             )
+            settings = {policy.name: target.settings(policy.name) for policy in policies}
             say(f"{pin.source} {pin.version}")
             # The person has not yet agreed to these.
-            changed = [each for each in policies if config.settings(each.name).granted_to != each.digest]
-            if changed or earlier is None or earlier.policies != pin.policies:
+            changed = [each for each in policies if settings[each.name].granted_to != each.digest]
+            if changed or earlier is None or (earlier.policies, earlier.modes) != (pin.policies, pin.modes):
                 self._show(pack, earlier, pin, changed)
                 _check_tests(folder)
                 if not (self._consent.yes or click.confirm("Install?" if earlier is None else "Update?")):
@@ -89,11 +92,11 @@ class Installer:
         grants = {
             policy.entry.path.name: granted
             for policy in policies
-            if (granted := self._grants(policy, config.settings(policy.name))) is not None
+            if (granted := self._grants(policy, settings[policy.name])) is not None
         }
-        add_pack(home, pin, pack, grants)
+        target.add(pin, pack, grants)
         for policy in policies:
-            held = grants.get(policy.entry.path.name, config.settings(policy.name).grants)
+            held = grants.get(policy.entry.path.name, settings[policy.name].grants)
             say(f"{policy.name} is installed, and granted: {', '.join(held) or 'nothing'}")
             for note in task_notes(held, self._tasks):
                 say(f"  {note}")
@@ -102,9 +105,8 @@ class Installer:
 
     def _show(self, pack: Pack, earlier: Pin | None, pin: Pin, changed: list[LoadedPolicy]) -> None:
         asked_before: dict[str, set[str]] = {}
-        if earlier and (folder := self._home.added.resolve() / earlier.sha256).exists():
-            for line in pack.diff(read_folder(folder)):
-                click.secho(plain_lines(line), fg=_DIFF_COLOURS.get(line[:1]))
+        if earlier and (folder := self._target.folder_of(earlier)).exists():
+            print_diff(pack.diff(read_folder(folder)))
             old = run_async(inspect(_entry(folder / file, Config()) for file in earlier.policies))
             asked_before = {policy.name: policy.permissions.asked for policy in old}
             for name in sorted(set(earlier.names) - set(pin.names)):
@@ -119,6 +121,12 @@ class Installer:
                 say(f"  asks for {'the NEW permission ' if is_new else ''}{permission}: it could {risk_of(permission)}")
             for note in task_notes(policy.permissions.wanted, self._tasks):
                 say(f"  {note}")
+        for name in pin.names:
+            mode, before = (each.modes.get(name, "enforce") for each in (pin, earlier or pin))
+            if mode != before and earlier and name in earlier.names:
+                say(f'{name} moves from "{before}" to "{mode}" mode, unless you have set its mode yourself')
+            elif mode != "enforce":
+                say(f'{name} comes in "{mode}" mode, unless you have set its mode yourself')
         click.echo("\nWith no permission, a policy can only watch, notify you, ask and refuse.")
 
     def _grants(self, policy: LoadedPolicy, settings: PolicySettings) -> list[str] | None:
@@ -135,6 +143,11 @@ class Installer:
                 if not any(covers(each, permission) for each in held) and click.confirm(one_line(question)):
                     held.add(permission)
         return sorted(held)
+
+
+def print_diff(lines: Iterable[str]) -> None:
+    for line in lines:
+        click.secho(plain_lines(line), fg=_DIFF_COLOURS.get(line[:1]))
 
 
 def _check_tests(folder: Path) -> None:

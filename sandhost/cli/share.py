@@ -1,17 +1,38 @@
 """Commands for other people's policies."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from sandhost.cli.common import say
 from sandhost.errors import BadInput
 
+if TYPE_CHECKING:
+    from sandhost.sharing.targets import Target
+
 _yes = click.option("--yes", "-y", is_flag=True, help="Ask nothing. Only what --allow names is granted.")
 _allow = click.option(
     "--allow", metavar="PERMISSION", multiple=True, help="Grant this to each policy that asks for it."
 )
 _ref = click.option("--ref", help="The git branch, tag or full commit. SOURCE#REF does the same.")
+_project = click.option(
+    "--project", "is_shared", is_flag=True, help="In this repository's .sandhost/, for everyone who trusts it."
+)
+
+
+def _target(is_shared: bool) -> "Target":
+    from sandhost.home import Home
+    from sandhost.policies.here import Here
+    from sandhost.sharing.targets import ProjectTarget, UserTarget
+
+    home = Home.locate()
+    return ProjectTarget(home, Here(home).root) if is_shared else UserTarget(home)
+
+
+def _finish(target: "Target") -> None:
+    if step := target.next_step():
+        say(step)
 
 
 @click.command()
@@ -19,26 +40,28 @@ _ref = click.option("--ref", help="The git branch, tag or full commit. SOURCE#RE
 @_ref
 @_yes
 @_allow
-def add(source: str | None, ref: str | None, yes: bool, allow: tuple[str, ...]) -> None:
+@_project
+def add(source: str | None, ref: str | None, yes: bool, allow: tuple[str, ...], is_shared: bool) -> None:
     """Add policies from a file, a folder, an https URL or a git URL.
 
     With a lock file as SOURCE, or with no SOURCE your own, installs exactly what it pins.
     """
     from sandhost.cli.review import Consent, Installer
     from sandhost.config.lock import read_lock
-    from sandhost.home import Home
     from sandhost.sharing.source import Source
 
-    home = Home.locate()
-    installer = Installer(home, Consent(yes, allow))
+    target = _target(is_shared)
+    installer = Installer(target, Consent(yes, allow))
     if source and not source.endswith(".lock"):
         installer.add(Source.parse(source, ref))
-        return
-    lock = Path(source or home.lock)
-    if not (pins := read_lock(lock)):
+    elif is_shared and not source:
+        raise BadInput("name a SOURCE to add; `sandhost trust` fetches what the project already pins")
+    elif pins := read_lock(lock := Path(source or target.lock)):
+        for pin in pins:
+            installer.restore(pin)
+    else:
         raise BadInput(f"{lock}: does not exist, or pins nothing; name a SOURCE to add")
-    for pin in pins:
-        installer.restore(pin)
+    _finish(target)
 
 
 @click.command()
@@ -46,37 +69,38 @@ def add(source: str | None, ref: str | None, yes: bool, allow: tuple[str, ...]) 
 @_ref
 @_yes
 @_allow
-def update(names: tuple[str, ...], ref: str | None, yes: bool, allow: tuple[str, ...]) -> None:
+@_project
+def update(names: tuple[str, ...], ref: str | None, yes: bool, allow: tuple[str, ...], is_shared: bool) -> None:
     """Update added policies from their sources.
 
     Shows the changes first. A policy whose code changes keeps no grant that you do not give again.
     """
     from sandhost.cli.review import Consent, Installer
-    from sandhost.config.lock import read_lock
-    from sandhost.home import Home
     from sandhost.sharing.added import pin_with
     from sandhost.sharing.source import Source
 
-    home = Home.locate()
-    pins = read_lock(home.lock)
+    target = _target(is_shared)
+    pins = target.pins()
     chosen = {pin.source: pin for pin in [pin_with(pins, name) for name in names] or pins}
     if ref and len(chosen) != 1:
         raise BadInput("--ref is for one source; name one of its policies")
     if not chosen:
         say("No policy has been added.")
     for pin in chosen.values():
-        Installer(home, Consent(yes, allow)).add(Source(pin.source, ref or pin.ref), pin.removed)
+        Installer(target, Consent(yes, allow)).add(Source(pin.source, ref or pin.ref), pin.removed)
+    if chosen:
+        _finish(target)
 
 
 @click.command()
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
-def remove(names: tuple[str, ...]) -> None:
+@_project
+def remove(names: tuple[str, ...], is_shared: bool) -> None:
     """Remove added policies, with their grants, settings and state."""
-    from sandhost.home import Home
-    from sandhost.sharing.added import remove_added
-
-    remove_added(Home.locate(), names)
+    target = _target(is_shared)
+    target.remove(names)
     say(f"Removed {', '.join(names)}")
+    _finish(target)
 
 
 COMMANDS = (add, update, remove)

@@ -9,6 +9,7 @@ from typing import Any
 import tomlkit
 from tomlkit.items import InlineTable
 
+from sandhost.config.layers import real_folder
 from sandhost.config.schema import DEFAULT_GUARDS, parse_config, read_config
 from sandhost.home import Home
 from sandhost.util.files import read_text, replace_text
@@ -33,11 +34,15 @@ class ConfigEdit:
     def text(self) -> str:
         return tomlkit.dumps(self._document)
 
-    def table(self, policy: str) -> MutableMapping[str, Any]:
-        """`[policies.NAME]`, made if need be. It may be changed until the next call."""
-        if policy not in self._document.get("policies", {}):
-            self._document = _with_table(self.text, policy)
-        table: MutableMapping[str, Any] = self._document["policies"][policy]
+    def table(self, policy: str, project: str | None = None) -> MutableMapping[str, Any]:
+        """`[policies.NAME]`, or that of a project, made if need be. It may be changed until the next call."""
+        keys = ["policies", policy]
+        if project:
+            written = (path for path in self._document.get("projects", {}) if real_folder(path) == project)
+            keys[:0] = ["projects", next(written, project)]
+        if _find(self._document, keys) is None:
+            self._document = _with_table(self.text, keys)
+        table: MutableMapping[str, Any] = _find(self._document, keys)
         return table
 
     def drop(self, policy: str) -> None:
@@ -63,22 +68,30 @@ def save_config(home: Home, edit: ConfigEdit) -> None:
 
 
 @contextmanager
-def policy_table(home: Home, policy: str) -> Iterator[MutableMapping[str, Any]]:
+def policy_table(home: Home, policy: str, project: str | None = None) -> Iterator[MutableMapping[str, Any]]:
     """Lends the table `[policies.NAME]` for editing, and saves the file if it is valid before and after."""
     with settings_lock(home) as edit:
-        table = edit.table(policy)
+        table = edit.table(policy, project)
         unchanged = edit.text
         yield table
         if edit.text != unchanged:
             save_config(home, edit)
 
 
-def _with_table(text: str, policy: str) -> tomlkit.TOMLDocument:
+def _find(table: Any, keys: list[str]) -> Any:
+    for key in keys:
+        table = None if table is None else table.get(key)
+    return table
+
+
+def _with_table(text: str, keys: list[str]) -> tomlkit.TOMLDocument:
     document = tomlkit.parse(text)
-    if isinstance(policies := document.get("policies"), InlineTable):
-        policies[policy] = {}
-        return document
+    for length in reversed(range(1, len(keys))):
+        if isinstance(above := _find(document, keys[:length]), InlineTable):
+            for key in keys[length:]:
+                above = above.setdefault(key, tomlkit.inline_table())
+            return document
     # Appended as text, because tomlkit would put a new table in the middle of dotted keys and capture them.
     newline = "\r\n" if "\r\n" in text else "\n"
-    header = f"[policies.{tomlkit.key(policy).as_string()}]{newline}"
+    header = f"[{'.'.join(tomlkit.key(key).as_string() for key in keys)}]{newline}"
     return tomlkit.parse(text.rstrip() + 2 * newline + header if text.strip() else header)

@@ -1,14 +1,22 @@
 """A policy as it is found, before it is read."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sandhost.config.definitions import Transformer
 from sandhost.config.folder import ConfigWarning
 from sandhost.config.schema import Config, PolicySettings
 from sandhost.errors import BadInput
 from sandhost.model.permissions import BUNDLED
+
+
+class Table(NamedTuple):
+    """What one place says of one policy."""
+
+    source: str
+    keys: dict[str, Any]
 
 
 class Entry(NamedTuple):
@@ -27,6 +35,10 @@ class Entry(NamedTuple):
     pin: str | None = None
     # An operator's. Its faults block, or a tenant could turn a block into a question by making it fail.
     is_mandatory: bool = False
+    # What a project or a pack says of it, narrowest last. All but the grants is in `settings` too.
+    tables: tuple[Table, ...] = ()
+    # The `config` and `mode` that its own repository gives it, as text.
+    shipped: str = ""
 
     @property
     def suffix(self) -> str:
@@ -41,14 +53,29 @@ class Entry(NamedTuple):
         """Someone else wrote it."""
         return self.origin in ("added", "project")
 
+    @property
+    def granted(self) -> set[str]:
+        """For whichever code."""
+        return {*self.settings.grants, *(each for table in self.tables for each in table.keys.get("grants", ()))}
+
+    def binding(self, digest: str) -> str:
+        """What `granted_to` must be. A repository steers its policy by settings as well as by code."""
+        return hashlib.sha256(f"{digest}{self.shipped}".encode()).hexdigest() if self.shipped else digest
+
+    def accepts(self, granted_to: str | None, digest: str | None) -> bool:
+        """Whether grants with this `granted_to` hold for the code with this digest."""
+        return not self.is_foreign if granted_to is None else bool(digest and granted_to == self.binding(digest))
+
     def grants(self, digest: str | None = None) -> tuple[str, ...]:
         """Those that hold for the code with this digest."""
-        bound = self.settings.granted_to
+        given = [(self.settings.granted_to, self.settings.grants)]
+        given += ((table.keys.get("granted_to"), table.keys.get("grants", ())) for table in self.tables)
+        held = tuple(each for granted_to, grants in given if self.accepts(granted_to, digest) for each in grants)
         if self.is_foreign:
-            return self.settings.grants if bound and bound == digest else ()
+            return held
         # A tenant's own policies come as text.
         is_bundled = self.origin == "bundled" or (self.origin == "tenant" and self.source is None)
-        return ("explain", *(BUNDLED if is_bundled else ()), *(self.settings.grants if bound in (None, digest) else ()))
+        return ("explain", *(BUNDLED if is_bundled else ()), *held)
 
 
 class Incomplete(BadInput):
@@ -63,10 +90,16 @@ class PolicyFinder(ABC):
     """Where a host's policies come from."""
 
     config_file: Path | None = None
+    # Whether `enabled` decides what runs.
+    has_switches = True
 
     @abstractmethod
     def active(self, config: Config) -> list[Entry]:
         """In order. Raises `Incomplete`."""
+
+    def adjustable(self, config: Config) -> list[Entry]:
+        """Those that a project's settings can be for, enabled or not."""
+        return []
 
     def files(self) -> list[Path]:
         """Those whose change calls for a reload."""

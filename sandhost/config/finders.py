@@ -9,8 +9,9 @@ from pathlib import Path
 import msgspec
 
 from sandhost.config.definitions import Script, Transformer
-from sandhost.config.entry import Entry, Incomplete, PolicyFinder
+from sandhost.config.entry import Entry, Incomplete, PolicyFinder, Table
 from sandhost.config.folder import ConfigWarning, policy_files, strays, watched_files
+from sandhost.config.layers import private_warnings, with_tables
 from sandhost.config.lock import read_lock
 from sandhost.config.projects import is_project_name
 from sandhost.config.schema import DEFAULT_GUARDS, Config, PolicySettings, settings_from
@@ -44,16 +45,21 @@ class InstalledFinder(PolicyFinder):
         folders = sorted(self._added.glob("*/")) if os.path.isdir(self._added) else ()
         return [path for folder in folders for path in policy_files(folder)]
 
-    def _pinned(self, config: Config) -> list[tuple[Path, str, str]]:
-        """Each added policy's file, digest and source."""
+    def _pinned(self, config: Config) -> list[tuple[Path, str, str, str | None]]:
+        """Each added policy's file, digest and source, and the mode that it is shipped in."""
         added = self._added.resolve()
         try:
             pins = read_lock(self._lock)
         except BadInput:
             # `add` keeps only the pinned files, and writes each policy's digest into the config too.
             digests = {path: config.settings(path.stem).granted_to for path in self._added_files()}
-            return [(added / path.parent.name / path.name, pin, "a source") for path, pin in digests.items() if pin]
-        return [(added / pin.sha256 / file, each, pin.source) for pin in pins for file, each in pin.policies.items()]
+            files = {added / path.parent.name / path.name: pin for path, pin in digests.items() if pin}
+            return [(path, pin, "a source", None) for path, pin in files.items()]
+        return [
+            (added / pin.sha256 / file, digest, pin.source, pin.modes.get(Path(file).stem))
+            for pin in pins
+            for file, digest in pin.policies.items()
+        ]
 
     def entries(self, config: Config) -> dict[str, Entry]:
         """Enabled or not. The user's own file takes the place of a bundled policy of the same name."""
@@ -75,14 +81,16 @@ class InstalledFinder(PolicyFinder):
                 entries[path.stem] = twin._replace(problem=f"{path}: has the same name as {twin.path}; rename one")
             else:
                 entries[path.stem] = Entry(path.stem, path, "own", config.settings(path.stem))
-        for path, digest, source in pinned:
+        for path, digest, source, mode in pinned:
             twin = entries.get(path.stem)
             # A bundled policy may be newer than the one that was added under its name.
             if twin and (twin.origin != "bundled" or twin.name in DEFAULT_GUARDS):
                 clash = f"{twin.path}: has the same name as the policy added from {source}; remove one"
                 entries[path.stem] = twin._replace(origin="own", problem=clash)
             else:
-                entries[path.stem] = Entry(path.stem, path, "added", config.settings(path.stem), pin=digest)
+                entry = Entry(path.stem, path, "added", config.settings(path.stem), pin=digest)
+                is_shipped = mode and "mode" not in config.written.policies.get(entry.name, {})
+                entries[entry.name] = with_tables(entry, [Table(source, {"mode": mode})]) if is_shipped else entry
         if problem:
             raise Incomplete(problem, [entry for _, entry in sorted(entries.items()) if entry.enabled])
         for name, settings in config.policies.items():
@@ -94,8 +102,14 @@ class InstalledFinder(PolicyFinder):
     def active(self, config: Config) -> list[Entry]:
         return [entry for entry in self.entries(config).values() if entry.enabled]
 
+    def adjustable(self, config: Config) -> list[Entry]:
+        try:
+            return list(self.entries(config).values())
+        except Incomplete as error:
+            return error.entries
+
     def warnings(self, config: Config) -> list[ConfigWarning]:
-        found = strays(self._policies)
+        found = strays(self._policies) + private_warnings(config, self.home.config)
         try:
             read_lock(self._lock)
         except BadInput as error:
@@ -123,6 +137,8 @@ Given = str | os.PathLike[str] | Script | Transformer
 
 class GivenFinder(PolicyFinder):
     """Just the policies given, each granted `allow`. Only with a `home` do the user's config and policies count."""
+
+    has_switches = False
 
     def __init__(self, home: Home | None, policies: Iterable[Given], allow: Iterable[str] = ()) -> None:
         self._home = home
@@ -162,6 +178,13 @@ class GivenFinder(PolicyFinder):
         return [entry.path for entry in self._entries if entry.source is None and not entry.hooks]
 
     def active(self, config: Config) -> list[Entry]:
+        return [entry for entry, _ in self._configured(config)]
+
+    def adjustable(self, config: Config) -> list[Entry]:
+        return [entry for entry, takes_settings in self._configured(config) if takes_settings]
+
+    def _configured(self, config: Config) -> list[tuple[Entry, bool]]:
+        """Each, and whether the table with its name is for it."""
         installed: dict[str, Entry] = {}
         with suppress(BadInput):
             installed = InstalledFinder(self._home).entries(config) if self._home else {}
@@ -169,12 +192,13 @@ class GivenFinder(PolicyFinder):
         for entry in self._entries:
             settings = config.settings(entry.name) if entry.origin == "own" else entry.settings
             twin = installed.get(entry.name) if entry.origin == "own" else None
+            takes_settings = entry.origin == "own"
             if twin and not twin.problem and twin.path.resolve() != entry.path.resolve():
                 # A file must not get another policy's grants and config by taking its name.
-                settings = PolicySettings(limits=config.limits)
+                settings, takes_settings = PolicySettings(limits=config.limits), False
             elif twin and twin.origin == "added":
                 entry = twin
-                settings = msgspec.structs.replace(settings, grants=twin.grants(twin.pin), granted_to=twin.pin)
+                settings = msgspec.structs.replace(twin.settings, grants=twin.grants(twin.pin), granted_to=twin.pin)
             settings = msgspec.structs.replace(settings, grants=settings.grants + self._allow)
-            entries.append(entry._replace(settings=settings))
+            entries.append((entry._replace(settings=settings), takes_settings))
         return entries

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from sandhost.config.schema import Mode
 from sandhost.config.toml import line_of, parse_toml
 from sandhost.errors import BadInput
 from sandhost.util.files import read_text, replace_text
@@ -30,6 +31,8 @@ class Pin(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True,
     removed: tuple[_FileName, ...] = ()
     # By file: the digest of the policy with its modules.
     policies: dict[_FileName, _Digest]
+    # By policy: the mode that the source ships it in, unless that is "enforce".
+    modes: dict[str, Mode] = {}
 
     @property
     def names(self) -> list[str]:
@@ -46,9 +49,10 @@ class _Lock(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def read_lock(path: Path) -> list[Pin]:
-    if not os.path.lexists(path):
-        return []
-    text = read_text(path)
+    return parse_lock(read_text(path), path) if os.path.lexists(path) else []
+
+
+def parse_lock(text: str, path: Path) -> list[Pin]:
     try:
         return msgspec.convert(parse_toml(text, str(path)), _Lock).sources
     except msgspec.ValidationError as error:
@@ -65,7 +69,8 @@ def _line(text: str, error: msgspec.ValidationError) -> int:
     return start + line_of("\n".join(lines[start:]), keys)
 
 
-def write_lock(path: Path, pins: list[Pin]) -> None:
+def write_lock(path: Path, pins: list[Pin], new_mode: int = 0o600) -> None:
     import tomlkit
 
-    replace_text(path, tomlkit.dumps(msgspec.to_builtins(_Lock(1, sorted(pins, key=lambda pin: pin.source)))))
+    lock = _Lock(1, sorted(pins, key=lambda pin: pin.source))
+    replace_text(path, tomlkit.dumps(msgspec.to_builtins(lock)), new_mode)

@@ -1,27 +1,22 @@
-"""The policies that come with a repository, in `.sandhost/policies/`."""
+"""Finds projects: the folders that have a `.sandhost/`, and the clone that a worktree belongs to."""
 
 import os
-import shlex
 import stat
 from collections.abc import Iterable
 from pathlib import Path
 
-import msgspec
-
-from sandhost.config.entry import Entry, PolicyFinder
-from sandhost.config.folder import ConfigWarning, policy_files, strays
-from sandhost.config.schema import Config, PolicySettings
 from sandhost.errors import BadInput
 from sandhost.home import Home
-from sandhost.util.repository import up_to_root
+from sandhost.util.files import read_text
+from sandhost.util.repository import own_head, up_to_root
 
 MOST_POLICIES = 16
-WORKER_MEMORY_MIB = 32
 SANDHOST_FOLDER = ".sandhost"
 PROJECT_FOLDER = f"{SANDHOST_FOLDER}/policies"
+PROJECT_CONFIG = f"{SANDHOST_FOLDER}/config.toml"
+PROJECT_LOCK = f"{SANDHOST_FOLDER}/sandhost.lock"
 
-# Enabled or not: few enough to check on every call, whatever the repository holds.
-_MOST_FILES = 128
+_LONGEST_PATH = 8192
 
 
 def is_project_name(name: str) -> bool:
@@ -36,8 +31,12 @@ def find_projects(home: Home, folders: Iterable[str]) -> list[str]:
         if not (os.path.isabs(folder) and os.path.isdir(folder)):
             continue
         path = up_to_root(folder) or [os.path.realpath(folder)]
-        roots += (root for root in reversed(path) if os.path.lexists(f"{root}/{SANDHOST_FOLDER}"))
+        roots += (root for root in reversed(path) if has_sandhost_folder(root))
     return [root for root in dict.fromkeys(roots) if Path(root, PROJECT_FOLDER) != home.policies.resolve()]
+
+
+def has_sandhost_folder(root: str) -> bool:
+    return os.path.lexists(f"{root}/{SANDHOST_FOLDER}")
 
 
 def is_own_regular_file(path: Path) -> bool:
@@ -49,78 +48,19 @@ def is_own_regular_file(path: Path) -> bool:
     return stat.S_ISREG(found.st_mode) and found.st_uid == os.geteuid() and path.resolve() == path
 
 
-class ProjectFinder(PolicyFinder):
-    """One project's policies. All their settings come from the user's config."""
-
-    def __init__(self, root: str, config: Config) -> None:
-        self._root = root
-        self._config = config
-        self._folder = Path(root, PROJECT_FOLDER)
-        self._list()
-
-    def _list(self) -> None:
-        self._listing_problem: str | None = None
-        try:
-            self._files = policy_files(self._folder)[:_MOST_FILES]
-        except BadInput as error:
-            self._files = []
-            self._listing_problem = None if self._folder.parent.is_file() else str(error)
-
-    def files(self) -> list[Path]:
-        return [*self._files, self._folder, self._folder.parent]
-
-    def listed_by(self, policy: Path) -> Path | None:
-        return policy if policy.parent == self._folder else None
-
-    def whole(self, problem: str | None = None) -> Entry:
-        """Stands for all of the project, in a fault and in the config."""
-        name = f"*@{self._root}"
-        return Entry(name, self._folder, "project", self._config.settings(name), problem)
-
-    def crowded(self) -> Entry:
-        return self.whole(f"{self._folder}: a session can have at most {MOST_POLICIES} project policies")
-
-    def warnings(self, config: Config) -> list[ConfigWarning]:
-        if not self.whole().enabled:
-            return []
-        found = [
-            ConfigWarning(
-                f"{path} does not run: it is not a regular file of yours", shlex.join(["ls", "-l", str(path)]), False
-            )
-            for path in [path for path in self._files if not is_own_regular_file(path)][:MOST_POLICIES]
-        ]
-        if os.path.lexists(settings := self._folder.with_name("config.toml")):
-            text = f"{settings} is not read: a project's policies take their settings from your own config.toml"
-            found.append(ConfigWarning(text, "sandhost list", is_mistake=False))
-        return found + strays(self._folder, around=self._folder.parent)
-
-    def entries(self) -> dict[str, Entry]:
-        """Enabled or not."""
-        entries: dict[str, Entry] = {}
-        for path in filter(is_own_regular_file, self._files):
-            name = f"{path.stem}@{self._root}"
-            problem = f"{path}: has the same name as {entries[name].path}; rename one" if name in entries else None
-            entries[name] = Entry(name, path, "project", self._settings(name), problem)
-        return entries
-
-    def _settings(self, name: str) -> PolicySettings:
-        settings, shared = self._config.settings(name), self._config.limits
-        if not self.whole().enabled:
-            settings = msgspec.structs.replace(settings, enabled=False)
-        if settings.limits.worker_memory_mib != shared.worker_memory_mib:
-            return settings  # the user has set it for this policy
-        return settings.within(worker_memory_mib=WORKER_MEMORY_MIB)
-
-    def active(self, config: Config) -> list[Entry]:
-        if not self.whole().enabled:
-            return []
-        self._list()
-        if self._listing_problem:
-            return [self.whole(self._listing_problem)]
-        entries = [entry for entry in self.entries().values() if entry.enabled]
-        return entries if len(entries) <= MOST_POLICIES and len(self._files) < _MOST_FILES else [self.crowded()]
-
-
-def project_rosters(home: Home, config: Config) -> list[ProjectFinder]:
-    """For a command: those of the current folder."""
-    return [ProjectFinder(root, config) for root in find_projects(home, [os.getcwd()])]
+def main_folder(folder: str) -> str:
+    """The real path of `folder`; in a linked worktree, that of its twin in the clone's first."""
+    steps = up_to_root(folder)
+    if not (steps and (head := own_head(steps[-1]))):
+        return os.path.realpath(folder)
+    git = Path(os.path.realpath(os.path.dirname(head)))
+    # Any folder can claim to be a worktree. It is one only if the clone says so too.
+    try:
+        named = git / read_text(git / "gitdir", _LONGEST_PATH).strip()
+        is_linked = git.parent.name == "worktrees" and os.path.realpath(named.parent) == steps[-1]
+    except (BadInput, ValueError):
+        is_linked = False
+    if not is_linked:
+        return steps[0]
+    clone = git.parents[2] if git.parents[1].name == ".git" else git.parents[1]
+    return str(clone / Path(steps[0]).relative_to(steps[-1]))

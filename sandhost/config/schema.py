@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -13,7 +13,7 @@ from sandhost.config.toml import line_of, parse_toml, toml_value
 from sandhost.errors import BadInput
 from sandhost.model.permissions import check_permission
 from sandhost.util.files import check_no_broken_link, read_text
-from sandhost.util.text import unknown
+from sandhost.util.text import one_line, unknown
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -23,6 +23,8 @@ DEFAULT_GUARDS = ("shell-guard", "protect-files", "secrets")
 _Amount = Annotated[float, msgspec.Meta(gt=0, le=1e7)]
 _Count = Annotated[int, msgspec.Meta(ge=1)]
 _Table = TypeVar("_Table", bound=msgspec.Struct)
+_Parsed = TypeVar("_Parsed")
+Mode = Literal["enforce", "ask", "audit"]
 
 
 class Limits(msgspec.Struct, frozen=True):
@@ -60,7 +62,7 @@ class PolicySettings(msgspec.Struct, frozen=True):
     granted_to: str | None = None
     config: dict[str, Any] = {}
     on_fault: Literal["continue", "block"] | None = None
-    mode: Literal["enforce", "ask", "audit"] = "enforce"
+    mode: Mode = "enforce"
     limits: Limits = Limits()
 
     def within(self, **ceilings: float) -> "PolicySettings":
@@ -99,6 +101,19 @@ class Quotas(msgspec.Struct, frozen=True):
     requests_per_second: _Amount | None = None
 
 
+class Layer(msgspec.Struct, frozen=True):
+    """The settings of one place, checked, and with only the keys that are written there."""
+
+    policies: dict[str, dict[str, Any]] = {}
+    tasks: dict[str, Task] = {}
+    limits: dict[str, Any] = {}
+    # The place, as a person reads it.
+    source: str = "config.toml"
+
+
+_LAYER_KEYS = ("policies", "tasks", "limits")
+
+
 class Config(msgspec.Struct, frozen=True):
     limits: Limits = Limits()
     log: LogSettings = LogSettings()
@@ -108,13 +123,13 @@ class Config(msgspec.Struct, frozen=True):
     tasks: dict[str, Task] = {}
     quotas: Quotas = Quotas()
     tenants: dict[str, Quotas] = {}
+    # By folder, as it is written.
+    projects: dict[str, Layer] = {}
+    # Not a key of the file: what its top level says, with no defaults.
+    written: Layer = Layer()
 
     def settings(self, policy: str) -> PolicySettings:
         return self.policies.get(policy) or PolicySettings(limits=self.limits)
-
-    def tasks_of(self, project: str | None) -> Mapping[str, Task]:
-        """Those that may run in the project with this root. The person's own hold in every project."""
-        return self.tasks
 
 
 class _Mistake(Exception):
@@ -140,10 +155,21 @@ def read_config(path: Path) -> Config:
 
 
 def parse_config(text: str, file: str) -> Config:
+    return _parse(text, file, _config)
+
+
+def parse_layer(text: str, file: str) -> Layer:
+    """The `config.toml` of a repository or a pack."""
+    return _parse(text, file, lambda document: _layer(document, file))
+
+
+def _parse(text: str, file: str, read: Callable[[dict[str, Any]], _Parsed]) -> _Parsed:
     try:
-        return _config(parse_toml(text, file))
+        return read(parse_toml(text, file))
+    except RecursionError:
+        raise BadInput(f"{file}: nested too deeply") from None
     except _Mistake as mistake:
-        place = f" (in {'.'.join(mistake.keys)})" if len(mistake.keys) > 1 else ""
+        place = f" (in {'.'.join(one_line(key, 200) for key in mistake.keys)})" if len(mistake.keys) > 1 else ""
         raise BadInput(f"{file}:{line_of(text, mistake.keys)}: {mistake.message}{place}") from None
 
 
@@ -158,16 +184,14 @@ def settings_from(policy: str, table: object, shared: Limits = Limits()) -> Poli
 
 
 def _config(document: dict[str, Any]) -> Config:
-    shared = _table(document.get("limits", {}), "limits")
-    limits = _convert(shared, Limits, "limits")
-    policies = {}
-    for name, table in _table(document.get("policies", {}), "policies").items():
-        keys = ("policies", name)
-        own = _table(_table(table, *keys).get("limits", {}), *keys, "limits")
-        # TOML has dates and JSON has none: a policy sees them as text.
-        table = {**msgspec.to_builtins(table), "limits": _convert(shared | own, Limits, *keys, "limits")}
-        policies[name] = _convert(table, PolicySettings, *keys)
-        _check_permissions(policies[name].grants, *keys, "grants")
+    _check_keys(document, [key for key in Config.__struct_fields__ if key != "written"])
+    written = _layer({key: document[key] for key in _LAYER_KEYS if key in document}, "config.toml")
+    limits = _convert(written.limits, Limits)
+    policies = {
+        name: _convert(table | {"limits": written.limits | table.get("limits", {})}, PolicySettings)
+        for name, table in written.policies.items()
+    }
+    projects = {path: _project(path, table) for path, table in _table(document.get("projects", {}), "projects").items()}
     usual = _table(document.get("quotas", {}), "quotas")
     quotas = _quotas(usual, "quotas")
     tenants = {
@@ -176,14 +200,37 @@ def _config(document: dict[str, Any]) -> Config:
     }
     plain = {"log": LogSettings, "host": HostSettings, "undo": UndoSettings}
     tables = {name: _convert(_table(document.get(name, {}), name), kind, name) for name, kind in plain.items()}
-    tasks = {name: _task(name, table) for name, table in _table(document.get("tasks", {}), "tasks").items()}
-    built = {"limits": limits, "policies": policies, "tasks": tasks, "quotas": quotas, "tenants": tenants}
-    return _convert(document | tables | built, Config)
+    built = {"limits": limits, "policies": policies, "tasks": written.tasks, "quotas": quotas, "tenants": tenants}
+    return Config(**tables | built, projects=projects, written=written)  # type: ignore[arg-type]
 
 
-def _task(name: str, table: object) -> Task:
-    keys = ("tasks", name)
-    _check_permissions([f"run:{name}"], *keys)
+def _project(path: str, table: object) -> Layer:
+    keys = ("projects", path)
+    if not path.startswith(("/", "~")) or "\0" in path:
+        raise _Mistake('a project is named by its whole path, as in [projects."~/code/shop".policies.NAME]', *keys)
+    return _layer(_table(table, *keys), f"config.toml [projects.{toml_value(path)}]", *keys)
+
+
+def _layer(document: dict[str, Any], source: str, *above: str) -> Layer:
+    if personal := next((key for key in document if key in Config.__struct_fields__ and key not in _LAYER_KEYS), None):
+        raise _Mistake(
+            f'"{personal}" cannot be set for a project, which has {", ".join(_LAYER_KEYS)}', *above, personal
+        )
+    _check_keys(document, _LAYER_KEYS, *above)
+    tables, tasks, limits = (_table(document.get(key, {}), *above, key) for key in _LAYER_KEYS)
+    _convert(limits, Limits, *above, "limits")
+    policies = {}
+    for name, table in tables.items():
+        keys = (*above, "policies", name)
+        _convert(_table(_table(table, *keys).get("limits", {}), *keys, "limits"), Limits, *keys, "limits")
+        # TOML has dates and JSON has none: a policy sees them as text.
+        policies[name] = msgspec.to_builtins(table)
+        _check_permissions(_convert(policies[name], PolicySettings, *keys).grants, *keys, "grants")
+    return Layer(policies, {name: _task(table, *above, "tasks", name) for name, table in tasks.items()}, limits, source)
+
+
+def _task(table: object, *keys: str) -> Task:
+    _check_permissions([f"run:{keys[-1]}"], *keys)
     if isinstance(line := _table(table, *keys).get("command"), str):
         raise _Mistake(f"a task has no shell, so its command is a list of words{_as_words(line)}", *keys, "command")
     task = _convert(_table(table, *keys), Task, *keys)
@@ -220,10 +267,14 @@ def _table(value: object, *keys: str) -> dict[str, Any]:
     return value
 
 
-def _convert(table: dict[str, Any], kind: type[_Table], *keys: str) -> _Table:
+def _check_keys(table: dict[str, Any], known: Sequence[str], *keys: str) -> None:
     for key in table:
-        if key not in kind.__struct_fields__:
-            raise _Mistake(unknown("key", key, kind.__struct_fields__), *keys, key)
+        if key not in known:
+            raise _Mistake(unknown("key", key, known), *keys, key)
+
+
+def _convert(table: dict[str, Any], kind: type[_Table], *keys: str) -> _Table:
+    _check_keys(table, kind.__struct_fields__, *keys)
     try:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:

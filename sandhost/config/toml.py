@@ -9,19 +9,25 @@ from typing import Any
 from sandhost.errors import BadInput
 
 _CONFLICT = re.compile(r"^(?:<{7}|={7}|>{7})(?!\S)", re.MULTILINE)
+# `tomllib` takes time and memory by the square of a dotted key's parts.
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){100}""")
 
 
 def parse_toml(text: str, file: str) -> dict[str, Any]:
+    if long_key := _LONG_KEY.search(text):
+        raise BadInput(f"{file}:{_line_at(text, long_key.start())}: nested too deeply")
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         if conflict := _CONFLICT.search(text):
-            line = text.count("\n", 0, conflict.start()) + 1
+            line = _line_at(text, conflict.start())
             raise BadInput(f"{file}:{line}: a merge conflict; keep one side, and delete the markers") from None
         found = re.search(r"at line (\d+)", str(error))
         raise BadInput(f"{file}:{found[1] if found else len(text.splitlines())}: {error}") from None
     except RecursionError:
         raise BadInput(f"{file}: nested too deeply") from None
+    except ValueError:
+        raise BadInput(f"{file}: has a number with too many digits") from None
 
 
 def toml_value(value: Any) -> str:
@@ -43,4 +49,8 @@ def line_of(text: str, keys: Iterable[str]) -> int:
     for key in keys:
         if found := re.compile(rf"^[^#\n]*?(?<![\w-]){re.escape(key)}(?![\w-])", re.MULTILINE).search(text, position):
             position = found.start()
+    return _line_at(text, position)
+
+
+def _line_at(text: str, position: int) -> int:
     return text.count("\n", 0, position) + 1

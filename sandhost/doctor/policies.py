@@ -1,18 +1,18 @@
 """Checks the jail, the config and the policies."""
 
 import asyncio
+import os
 import shlex
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
-from sandhost.config.entry import Entry, Incomplete, PolicyFinder
-from sandhost.config.finders import InstalledFinder
-from sandhost.config.projects import project_rosters
+from sandhost.config.entry import Entry, Incomplete
+from sandhost.config.projects import is_project_name
 from sandhost.config.schema import Config, PolicySettings, read_config
-from sandhost.doctor.finding import Finding, fail, ok, warn
+from sandhost.doctor.finding import Finding, fail, note, ok, warn
 from sandhost.errors import BadInput
-from sandhost.home import Home, hydra_policy_file
-from sandhost.install.wiring import start_folders
+from sandhost.home import Home
+from sandhost.policies.here import Here
 from sandhost.policies.inspection import inspect
 from sandhost.policies.needs import Needs
 from sandhost.policies.policy import LoadedPolicy, Policy
@@ -22,31 +22,40 @@ from sandhost.util.text import edit_command
 
 def check_policies(home: Home) -> Generator[Finding, None, list[Policy]]:
     """Returns the active policies, with those that did not load."""
-    config, entries = Config(), []
+    config = Config()
     try:
         config = read_config(home.config)
     except BadInput as error:
         yield fail(str(error), _file_command(home.config))
-    finders: list[PolicyFinder] = [InstalledFinder(home, hydra_policy_file()), *project_rosters(home, config)]
-    for finder in finders:
-        try:
-            entries += finder.active(config)
-        except Incomplete as error:
-            entries += error.entries
-            yield fail(str(error), _file_command(home.policies))
-        for warning in finder.warnings(config):
-            yield fail(warning.text, warning.mend) if warning.is_mistake else warn(str(warning))
+    here = Here(home, config)
+    try:
+        here.entries()
+    except Incomplete as error:
+        yield fail(str(error), _file_command(home.policies))
+    entries = [entry for entry in here.listed().values() if entry.enabled]
+    for warning in here.warnings():
+        yield fail(warning.text, warning.mend) if warning.is_mistake else warn(str(warning))
+    yield from _trust(here)
     empty = Entry("empty", Path("empty.lua"), "own", PolicySettings(), source="return { hooks = {} }")
     jailed, *policies = asyncio.run(inspect([empty, *entries]))
     yield fail(jailed.problem, _jail_command(jailed.problem)) if jailed.problem else ok("the jail holds")
-    yield from _policies(home, config, policies) if not jailed.problem else ()
+    yield from _policies(here, policies) if not jailed.problem else ()
     return policies
 
 
-def _policies(home: Home, config: Config, policies: list[Policy]) -> Iterator[Finding]:
+def _trust(here: Here) -> Iterator[Finding]:
+    """Anything more that waits is among the warnings."""
+    for trust in (project.trust for project in here.projects if project.whole().enabled):
+        if trust.held and trust.is_complete:
+            yield ok(f"{trust.root} is trusted")
+        elif not (trust.is_complete or trust.warnings()):
+            yield note(f"the model does not get the reasons of the policies in {trust.root} until `sandhost trust`")
+
+
+def _policies(here: Here, policies: list[Policy]) -> Iterator[Finding]:
     if not policies:
         yield warn("no policy is active")
-    tasks = config.tasks_of(str(start_folders()[-1]))
+    home, tasks = here.home, here.tasks
     for policy in policies:
         if policy.problem:
             yield fail(policy.problem, _policy_command(home, policy.entry, policy.problem))
@@ -72,8 +81,12 @@ def _jail_command(problem: str) -> str:
 def _policy_command(home: Home, entry: Entry, problem: str) -> str:
     if problem.startswith((home.config.name, str(home.config))):
         return edit_command(home.config)
+    if files := [
+        table.source for table in entry.tables if os.path.isfile(table.source) and problem.startswith(table.source)
+    ]:
+        return edit_command(files[0])
     if entry.origin == "added":
-        return "sandhost add"
+        return "sandhost trust" if is_project_name(entry.name) else "sandhost add"
     if entry.origin == "own" and not entry.problem:
         return _file_command(entry.path)
     return shlex.join(["sandhost", "disable", entry.name])

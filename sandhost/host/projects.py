@@ -1,23 +1,22 @@
-"""Keeps the policies of the projects that sessions work in loaded, within bounds."""
+"""Gives each session the policies and settings of the projects that it works in, and bounds what is loaded."""
 
-import asyncio
-import time
+import os
 from collections import OrderedDict
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Mapping
 
 import msgspec
 
-from sandhost.config.projects import MOST_POLICIES, SANDHOST_FOLDER, ProjectFinder, find_projects
+from sandhost.config.layers import private_layers
+from sandhost.config.projects import MOST_POLICIES, find_projects, has_sandhost_folder
 from sandhost.config.schema import Config
+from sandhost.config.tasks import Task
 from sandhost.engine.sessions import Session
-from sandhost.home import Home
+from sandhost.host.running_project import ProjectContext, RunningProject
 from sandhost.model.decisions import HOST
 from sandhost.model.events import SHARED_SESSIONS, Event
-from sandhost.policies.changes import Snapshot, snapshot
 from sandhost.policies.policy import Policy
 from sandhost.policies.policy_set import PolicySet
-from sandhost.policies.running import RunningPolicies
+from sandhost.policies.project import ProjectFinder
 from sandhost.storage.storage import Storage
 from sandhost.util import jsonio
 
@@ -25,101 +24,114 @@ from sandhost.util import jsonio
 _MOST_LOADED = 4 * MOST_POLICIES
 _MOST_PROJECTS = 256
 _MOST_PER_SESSION = 32
-_RETRY_SECONDS = 5
-
-
-class _Project:
-    def __init__(self, root: str, running: RunningPolicies) -> None:
-        self.root = root
-        self.running = running
-        self.seen: tuple[Config, Snapshot] | None = None
-        self.generation = -1
-        self.retry_at = 0.0
-        self.loading = asyncio.Lock()
-        self.users = 0
 
 
 class _SessionProjects(msgspec.Struct):
+    # Those with a `.sandhost/`.
     roots: list[str]
     # When and where they were last sought.
-    searched: object = None
-    # The projects that it runs, and a fault for each that has too many policies. None until they have been loaded.
-    admitted: list[_Project] | None = None
-    crowded: list[Policy] = []
+    searched: object
+    # The projects whose policies it runs, and a fault for each that has too many.
+    admitted: list[RunningProject]
+    crowded: list[Policy]
+    # The project whose settings it has, if that has any; and what that was judged by.
+    main: RunningProject | None
+    root: str | None
+    config: Config
     # With the user's, and all that this was made from.
     policies: PolicySet | None = None
     parts: list[object] = []
 
 
 class Projects:
-    def __init__(
-        self, home: Home, storage: Storage, new_running: Callable[[], RunningPolicies], swapped: Callable[[], None]
-    ) -> None:
-        """`swapped` is called after each change."""
-        self._home = home
+    def __init__(self, context: ProjectContext, storage: Storage) -> None:
+        self._context = context
         self._storage = storage
-        self._new_running = new_running
-        self._swapped = swapped
-        self._known: OrderedDict[str, _Project] = OrderedDict()
+        self._known: OrderedDict[str, RunningProject] = OrderedDict()
         self._generation = 0
 
     @property
     def policies(self) -> list[Policy]:
-        return [policy for project in self._known.values() for policy in project.running.loaded.policies]
+        return [policy for project in self._known.values() for policy in project.policies]
+
+    def tasks(self, root: str | None) -> Mapping[str, Task]:
+        """Those that may run in the project with this root."""
+        config = self._context.users.loaded.config
+        project = self._known.get(os.path.realpath(root)) if root else None
+        if project and project.settings and project.settings.config == config and has_sandhost_folder(project.root):
+            return project.settings.tasks
+        return config.tasks | {name: task for each in private_layers(config, root) for name, task in each.tasks.items()}
 
     def expire(self) -> None:
         """Each session's next event looks at the disk again."""
         self._generation += 1
 
     def ready(self, session: Session, event: Event, own: PolicySet) -> PolicySet | None:
-        """`own` with the session's project policies. None if `load` must come first."""
+        """`own` as it is in the session's project, with the project policies. None if `load` must come first."""
         state: _SessionProjects | None = session.extra
-        if state is None:
+        root = session.workspace.project.root
+        if state is None or state.root != root:
             return None
         if state.searched != (place := (self._generation, event.cwd, event.roots)):
-            found = self._find(event)
-            if found or state.roots:
+            if state.roots or state.main or state.config is not self._context.users.loaded.config:
+                return None
+            if self._find(event, root):
                 return None
             state.searched = place
-        if not state.roots:
-            return own
-        if state.admitted is None or any(self._known.get(each.root) is not each for each in state.admitted):
+        return self._combined(state, own) if state.roots or state.main else own
+
+    def _combined(self, state: _SessionProjects, own: PolicySet) -> PolicySet | None:
+        main = [state.main] if state.main else []
+        if any(self._known.get(each.root) is not each for each in (*state.admitted, *main)):
             return None
-        loads = [project.running.loaded for project in state.admitted]
-        if state.policies is None or list(map(id, state.parts)) != list(map(id, (own, *loads))):
-            policies = [*own.policies, *state.crowded, *(policy for loaded in loads for policy in loaded.policies)]
-            notices = [*own.notices, *(notice for loaded in loads for notice in loaded.notices)]
-            state.policies, state.parts = PolicySet(policies, notices, own.stores_root), [own, *loads]
+        loads = [project.own.loaded for project in state.admitted]
+        adjusted = [project.adjusted.loaded for project in main]
+        if state.policies is None or list(map(id, state.parts)) != list(map(id, (own, *adjusted, *loads))):
+            users = state.main.adjust(list(own.policies)) if state.main else own.policies
+            policies = [*users, *state.crowded, *(policy for loaded in loads for policy in loaded.policies)]
+            notices = [*own.notices, *(notice for loaded in (*loads, *adjusted) for notice in loaded.notices)]
+            state.policies, state.parts = PolicySet(policies, notices, own.stores_root), [own, *adjusted, *loads]
         return state.policies
 
-    async def load(self, session: Session, event: Event, config: Config) -> None:
+    async def load(self, session: Session, event: Event) -> None:
+        home, config, root = self._context.home, self._context.users.loaded.config, session.workspace.project.root
         roots = await self._search(session, event)
-        projects = [self._use(root) for root in roots]
-        admitted, crowded, room = [], [], MOST_POLICIES
+        projects = [self._use(each) for each in roots]
+        admitted, crowded, room, main = [], [], MOST_POLICIES, None
         try:
             for project in projects:
-                if await self._freshen(project, config, room):
+                assert home
+                if await project.load_own(home, self._generation, room):
                     admitted.append(project)
-                    room -= len(project.running.loaded.policies)
-                elif (entry := ProjectFinder(project.root, config).crowded()).enabled:
+                    room -= len(project.own.loaded.policies)
+                elif (entry := ProjectFinder(home, project.root, config).crowded()).enabled:
                     crowded.append(Policy(entry, entry.problem))
+            real = os.path.realpath(root) if root and (roots or config.projects) and "\0" not in root else None
+            if real and (real in roots or private_layers(config, real)):
+                projects.append(main := self._use(real))
+                await main.load_settings(has_repository=real in roots and has_sandhost_folder(real))
             self._evict()
         finally:
             for project in projects:
                 project.users -= 1
         # As of now, or a session whose projects are slow to load would never catch up with the watcher.
         place, before = (self._generation, event.cwd, event.roots), session.extra
-        session.extra = _SessionProjects(roots, place, admitted, crowded)
-        if before and before.admitted == admitted and not (crowded or before.crowded):
+        session.extra = _SessionProjects(roots, place, admitted, crowded, main, root, config)
+        if before and (before.admitted, before.main) == (admitted, main) and not (crowded or before.crowded):
             session.extra.policies, session.extra.parts = before.policies, before.parts
 
-    def _find(self, event: Event) -> list[str]:
-        return find_projects(self._home, filter(None, [*event.roots[:_MOST_PER_SESSION], event.cwd]))
+    def _find(self, event: Event, root: str | None) -> list[str]:
+        if (home := self._context.home) is None:
+            return []
+        folders = [*event.roots[:_MOST_PER_SESSION], event.cwd]
+        if root and root not in folders and has_sandhost_folder(root):
+            folders.insert(0, root)
+        return find_projects(home, filter(None, folders))
 
     async def _search(self, session: Session, event: Event) -> list[str]:
         """A project stays with a session that leaves its folder, across restarts too."""
-        found = self._find(event)
-        if event.dry_run or session.id in SHARED_SESSIONS:
+        found = self._find(event, session.workspace.project.root)
+        if event.dry_run or session.id in SHARED_SESSIONS or self._context.home is None:
             return found
         roots: list[str] = session.extra.roots if session.extra else []
         if session.extra and set(found) <= set(roots):
@@ -128,40 +140,24 @@ class Projects:
         roots = jsonio.decode(checkout.rows[HOST].encode())["projects"] if HOST in checkout.rows else roots
         if new := [root for root in found if root not in roots]:
             # Those that are gone make room, and past that the middle ones: never the first, nor the current.
-            kept = [root for root in roots if Path(root, SANDHOST_FOLDER).exists()]
+            kept = [root for root in roots if has_sandhost_folder(root)]
             roots = kept[: max(1, _MOST_PER_SESSION - len(new))] + new
             if not checkout.error:
                 checkout.changes[HOST] = jsonio.encode({"projects": list(filter(str.isprintable, roots))}).decode()
         self._storage.check_in(checkout)
         return roots
 
-    def _use(self, root: str) -> _Project:
+    def _use(self, root: str) -> RunningProject:
         if root not in self._known:
-            self._known[root] = _Project(root, self._new_running())
+            self._known[root] = RunningProject(root, self._context)
         self._known.move_to_end(root)
         self._known[root].users += 1
         return self._known[root]
-
-    async def _freshen(self, project: _Project, config: Config, room: int) -> bool:
-        """False if it has more policies than `room`."""
-        async with project.loading:
-            if project.generation != self._generation:
-                generation, finder = self._generation, ProjectFinder(project.root, config)
-                seen = (config, snapshot(finder))
-                is_due = project.running.loaded.worth_retrying and time.monotonic() > project.retry_at
-                if seen != project.seen or is_due:
-                    if len(finder.active(config)) > room:
-                        return False
-                    await project.running.load(finder)
-                    project.seen, project.retry_at = seen, time.monotonic() + _RETRY_SECONDS
-                    self._swapped()
-                project.generation = generation
-            return len(project.running.loaded.policies) <= room
 
     def _evict(self) -> None:
         while len(self._known) > _MOST_PROJECTS or len(self.policies) > _MOST_LOADED:
             unused = next((project for project in self._known.values() if not project.users), None)
             if unused is None:
                 return
-            self._known.pop(unused.root).running.retire()
-            self._swapped()
+            self._known.pop(unused.root).retire()
+            self._context.swapped()

@@ -12,6 +12,7 @@ from sandhost.engine.sessions import Session
 from sandhost.home import Home
 from sandhost.host.notices import HostNotices
 from sandhost.host.projects import Projects
+from sandhost.host.running_project import ProjectContext
 from sandhost.jail.supervisor import Supervisor
 from sandhost.model.decisions import Message
 from sandhost.model.events import Event
@@ -39,17 +40,26 @@ class LocalPolicies:
         self._storage = storage
         self._watch = watch
         self._is_users = file is not None
+        self._has_projects = self._is_users
         self.disk = Disk(home)
         self._services = Services(
             Supervisor(Poller()),
-            network._replace(disk=self.disk, tasks=lambda root: self.running.loaded.config.tasks_of(root)),
+            network._replace(disk=self.disk, tasks=lambda root: self.projects.tasks(root)),
             self._commands_changed,
             (*home.folders, *moved_settings(home)),
         )
         self._retirement, last_good = Retirement(), LastGood(file)
         self.running = RunningPolicies(last_good, self._services, self._retirement)
-        self.projects = Projects(
-            home, storage, lambda: RunningPolicies(last_good, self._services, self._retirement), self._swapped
+        self.projects: Projects = Projects(
+            ProjectContext(
+                home if self._is_users else None,
+                finder,
+                self.running,
+                last_good,
+                lambda versions: RunningPolicies(versions, self._services, self._retirement),
+                self._swapped,
+            ),
+            storage,
         )
         self._notices = file and HostNotices(file, last_good, "hydra" if network.daemon else "")
         # Those of a session with no project, and those of any session.
@@ -62,11 +72,11 @@ class LocalPolicies:
         self._reload_wanted = False
 
     def ready(self, session: Session, event: Event) -> PolicySet | None:
-        return self.projects.ready(session, event, self._own) if self._is_users else self._own
+        return self.projects.ready(session, event, self._own) if self._has_projects else self._own
 
     async def load(self, session: Session, event: Event) -> PolicySet:
         while (policies := self.ready(session, event)) is None:
-            await self.projects.load(session, event, self.running.loaded.config)
+            await self.projects.load(session, event)
         return policies
 
     def loaded(self) -> list[LoadedPolicy]:
@@ -99,6 +109,7 @@ class LocalPolicies:
         await self.running.load(self._finder, again)
         loaded = self.running.loaded
         self.disk.settings = loaded.config.undo
+        self._has_projects = self._is_users or bool(loaded.config.projects)
         if self._is_users:
             self._storage.backend.state.keep_days = loaded.config.log.keep_days
         if self._notices and self._watch:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from sandhost.config.entry import PolicyFinder
+from sandhost.config.folder import is_policy_file
 from sandhost.errors import BadInput
 from sandhost.model.languages import LANGUAGES
 from sandhost.util.files import stamp
@@ -38,7 +39,7 @@ def snapshot(finder: PolicyFinder) -> Snapshot:
         files = finder.files()
     except BadInput as error:
         return [(str(error), None), *((path, stamp(path)) for path in config)]
-    folders = dict.fromkeys(f"{os.path.dirname(file) or '.'}/lib" for file in files)
+    folders = dict.fromkeys(f"{os.path.dirname(file) or '.'}/lib" for file in files if is_policy_file(file.name or "."))
     walked = (step for folder in filter(os.path.isdir, folders) for step in islice(os.walk(folder), _MOST_MODULES))
     names = islice((f"{top}/{name}" for top, _, names in walked for name in sorted(names)), _MOST_MODULES)
     modules = (name for name in names if name.endswith(_SUFFIXES))

@@ -151,8 +151,9 @@ class LoadedPolicy(Policy, ABC):
         self.broker = Broker(self.name, self.permissions, self.limits, self.services.network, self.services.log)
 
     def _misconfigured(self, message: str) -> PolicyFault:
-        in_file = self.entry.origin not in ("embedded", "tenant")
-        return ConfigFault("load", f"{'config.toml: ' * in_file}policies.{self.name}.config: {message}")
+        places = " or ".join(table.source for table in self.entry.tables if "config" in table.keys) or "config.toml"
+        place = "" if self.entry.origin in ("embedded", "tenant") else f"{places}: "
+        return ConfigFault("load", f"{place}policies.{self.name}.config: {message}")
 
     def register(self, command: CommandSpec) -> None:
         if self.commands.get(command.verb) != command:

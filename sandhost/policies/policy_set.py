@@ -19,7 +19,7 @@ def hides_on_fault(policy: Policy) -> bool:
         return "redact" in policy.permissions
     # Of one that did not load, only the grants are known. All the bundled policies have this one, and one asks for it.
     is_the_guard = policy.name == "secrets" and "redact" in policy.entry.grants()
-    return is_the_guard or policy.name == HOST or "redact" in policy.entry.settings.grants
+    return is_the_guard or policy.name == HOST or "redact" in policy.entry.granted
 
 
 def changes_output(policy: Policy) -> bool:

@@ -43,10 +43,11 @@ class RunningPolicies:
         self._services = services
         self._retirement = retirement
 
-    async def load(self, finder: PolicyFinder, again: bool = False) -> None:
-        """With `again`, even unchanged policies are loaded anew."""
+    async def load(self, finder: PolicyFinder, again: bool = False, afresh: bool = False) -> None:
+        """With `again`, even unchanged policies are loaded anew. With `afresh`, none falls back on what runs now."""
         before, log = self.loaded, self._services.log
-        loaded = self.loaded = await Loader(finder, self._last_good, self._services, before, again).load()
+        kept = before._replace(policies=[]) if afresh else before
+        loaded = self.loaded = await Loader(finder, self._last_good, self._services, kept, again).load()
         for problem in loaded.problems:
             if again or problem not in before.problems:
                 log.error("%s", next((notice for notice in loaded.notices if problem in notice), problem))

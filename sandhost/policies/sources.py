@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from sandhost.config.entry import Entry
-from sandhost.config.projects import is_own_regular_file
+from sandhost.config.projects import is_own_regular_file, is_project_name
 from sandhost.config.schema import KIB
 from sandhost.errors import BadInput
 from sandhost.model.decisions import HOST
@@ -31,12 +31,13 @@ def read_version(entry: Entry) -> Version:
         if len(entry.source.encode()) > limit:
             raise BadInput(f"{entry.path}: larger than the limit of {byte_size(limit)}")
         return Version(entry.source, entry.settings.config, _read_modules(entry, entry.source, limit))
+    restore = "`sandhost trust`" if is_project_name(entry.name) else "`sandhost add`"
     if entry.pin and not entry.path.exists():
-        raise BadInput(f"{entry.path.name} is in the lock file, but not on this machine; run `sandhost add`")
+        raise BadInput(f"{entry.path.name} is in the lock file, but not on this machine; run {restore}")
     source = _read(entry, entry.path, limit)
     version = Version(source, entry.settings.config, _read_modules(entry, source, limit))
     if entry.pin not in (None, version.digest):
-        raise BadInput(f"{entry.path}: differs from its pin in the lock file; `sandhost add` restores it")
+        raise BadInput(f"{entry.path}: differs from its pin in the lock file; {restore} restores it")
     return version
 
 

@@ -32,9 +32,13 @@ def pin_with(pins: list[Pin], name: str) -> Pin:
 def check_names(home: Home, config: Config, source: str, files: Iterable[str]) -> None:
     """Grants, config and state go by name, so a policy may not take one that is in use."""
     own = [name for pin in read_lock(home.lock) if pin.source == source for name in pin.names]
-    taken = {name.casefold(): f"config.toml has a table for {name}" for name in config.policies}
-    # A table that `add` wrote holds grants for one digest only.
-    taken = {name: why for name, why in taken.items() if not config.settings(name).granted_to}
+    # A table that `add` wrote holds grants for one digest only. One with just a mode waits for its policy.
+    taken = {
+        name.casefold(): f"config.toml has grants or config for {name}"
+        for layer in (config.written, *config.projects.values())
+        for name, keys in layer.policies.items()
+        if (keys.get("grants") or keys.get("config")) and not keys.get("granted_to")
+    }
     for name, entry in InstalledFinder(home, hydra_policy_file()).entries(Config()).items():
         taken[name.casefold()] = f"it belongs to {entry.path}"
     for name in own:
@@ -56,7 +60,7 @@ def add_pack(home: Home, pin: Pin, pack: Pack, grants: Mapping[str, list[str]]) 
             edit.drop(name)
         for file, granted in grants.items():
             name, digest = Path(file).stem, pin.policies[file]
-            if name not in earlier and edit.before.settings(name).granted_to != digest:
+            if name not in earlier and edit.before.settings(name).granted_to not in (None, digest):
                 edit.drop(name)
             edit.table(name).update(grants=granted, granted_to=digest)
         pack.write(home.added / pin.sha256)
@@ -65,15 +69,21 @@ def add_pack(home: Home, pin: Pin, pack: Pack, grants: Mapping[str, list[str]]) 
         _forget_state(home, earlier - set(pin.names))
 
 
+def without(pins: list[Pin], names: Iterable[str]) -> list[Pin]:
+    gone = {name: pin_with(pins, name) for name in names}
+    kept = []
+    for pin in pins:
+        policies = {file: digest for file, digest in pin.policies.items() if Path(file).stem not in gone}
+        removed = (*pin.removed, *sorted(pin.policies.keys() - policies))
+        modes = {name: mode for name, mode in pin.modes.items() if name not in gone}
+        kept += [msgspec.structs.replace(pin, policies=policies, removed=removed, modes=modes)] if policies else []
+    return kept
+
+
 def remove_added(home: Home, names: Iterable[str]) -> None:
     with settings_lock(home) as edit:
-        pins = read_lock(home.lock)
-        gone = {name: pin_with(pins, name) for name in names}
-        kept = []
-        for pin in pins:
-            policies = {file: digest for file, digest in pin.policies.items() if Path(file).stem not in gone}
-            removed = (*pin.removed, *sorted(pin.policies.keys() - policies))
-            kept += [msgspec.structs.replace(pin, policies=policies, removed=removed)] if policies else []
+        pins, gone = read_lock(home.lock), list(names)
+        kept = without(pins, gone)
         for name in gone:
             edit.drop(name)
         _commit(home, edit, pins, kept)
@@ -82,7 +92,7 @@ def remove_added(home: Home, names: Iterable[str]) -> None:
 
 def _commit(home: Home, edit: ConfigEdit, before: list[Pin], after: list[Pin]) -> None:
     """The lock file decides. If the power fails before the config follows, the new set runs with no grants."""
-    with _uninterrupted():
+    with uninterrupted():
         write_lock(home.lock, after)
         try:
             save_config(home, edit)
@@ -95,7 +105,7 @@ def _commit(home: Home, edit: ConfigEdit, before: list[Pin], after: list[Pin]) -
 
 
 @contextlib.contextmanager
-def _uninterrupted() -> Iterator[None]:
+def uninterrupted() -> Iterator[None]:
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
     try:
         yield

@@ -4,13 +4,15 @@ import difflib
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sandhost.config.entry import Entry
 from sandhost.config.folder import is_policy_file
 from sandhost.config.lock import FILE_NAME
-from sandhost.config.schema import MIB, PolicySettings
+from sandhost.config.repository import MOST_BYTES as MOST_CONFIG_BYTES
+from sandhost.config.schema import MIB, Mode, PolicySettings, settings_from
+from sandhost.config.toml import parse_toml
 from sandhost.errors import BadInput
 from sandhost.policies.sources import MODULE_FILE, module_files, read_version
 from sandhost.util import jsonio
@@ -21,22 +23,27 @@ MOST_BYTES = 8 * MIB
 MOST_FILES = 256
 MOST_POLICIES = 32
 
+_CONFIG = "config.toml"
+
 
 class Pack:
     def __init__(self, commit: str | None = None) -> None:
         self.commit = commit
         # By path from the root.
         self.files: dict[str, str] = {}
+        # By policy, from its `config.toml`. They are not in the digest, as the lock file has them whole.
+        self.modes: dict[str, Mode] = {}
         self._size = 0
 
     def wants(self, path: str, size: int, is_link: bool) -> bool:
         """Whether the file is part of a pack. Raises `BadInput` for one that a pack may not have."""
         is_part = bool(MODULE_FILE.fullmatch(path) or re.fullmatch(r"[^./][^/]*\.(?i:lua|star)", path))
+        is_part |= path == _CONFIG and not is_link and size <= MOST_CONFIG_BYTES
         if is_link and (is_part or path.partition("/")[0] == "lib"):
             raise BadInput(f"{quoted(path)}: a shared policy cannot use symbolic links")
         if not is_part:
             return False
-        if "/" not in path and not re.match(FILE_NAME, path):
+        if "/" not in path and path != _CONFIG and not re.match(FILE_NAME, path):
             raise BadInput(f"{quoted(path)}: a shared policy's name may have only letters, digits, - _ and .")
         if len(self.files) >= MOST_FILES or self._size + size > MOST_BYTES:
             raise BadInput(f"a source may have at most {MOST_FILES} files and {byte_size(MOST_BYTES)} of code")
@@ -44,7 +51,10 @@ class Pack:
         return True
 
     def put(self, path: str, data: bytes) -> None:
-        self.files[path] = decode_text(data, path)
+        if path == _CONFIG:
+            self.modes = _modes(decode_text(data, path))
+        else:
+            self.files[path] = decode_text(data, path)
 
     @property
     def policies(self) -> list[str]:
@@ -53,6 +63,15 @@ class Pack:
     @property
     def digest(self) -> str:
         return hashlib.sha256(jsonio.encode(sorted(self.files.items()))).hexdigest()
+
+    def digests(self, policies: Iterable[str]) -> dict[str, str]:
+        """Of each of these that it has, with its modules."""
+        entries = (
+            Entry(Path(file).stem, Path(file), "added", PolicySettings(), source=self.files[file], modules=self.files)
+            for file in policies
+            if file in self.files
+        )
+        return {entry.path.name: read_version(entry).digest for entry in entries}
 
     def write(self, folder: Path) -> None:
         """Leaves the folder with exactly these files."""
@@ -68,6 +87,16 @@ class Pack:
             yield from difflib.unified_diff(old, new, f"old/{path}", f"new/{path}", lineterm="")
 
 
+def _modes(text: str) -> dict[str, Mode]:
+    """All else in the file is for other uses, such as `sandhost push`, and is not read."""
+    tables = parse_toml(text, _CONFIG).get("policies")
+    written = (
+        {name: keys for name, keys in tables.items() if isinstance(keys, dict)} if isinstance(tables, dict) else {}
+    )
+    modes = {name: settings_from(name, {"mode": keys.get("mode", "enforce")}).mode for name, keys in written.items()}
+    return {name: mode for name, mode in modes.items() if mode != "enforce"}
+
+
 def read_folder(folder: Path) -> Pack:
     pack = Pack()
     paths = sorted(folder.iterdir())
@@ -76,7 +105,7 @@ def read_folder(folder: Path) -> Pack:
     for path in paths:
         name = path.relative_to(folder).as_posix()
         if pack.wants(name, path.lstat().st_size, path.is_symlink()):
-            pack.files[name] = read_text(path, MOST_BYTES)
+            pack.put(name, read_text(path, MOST_BYTES).encode())
     return pack
 
 

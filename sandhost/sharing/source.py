@@ -31,6 +31,14 @@ class Source(NamedTuple):
         location, _, fragment = text.partition("#")
         return cls(location.removeprefix("git+"), ref or fragment or None)
 
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.location and not _SCP_STYLE.fullmatch(self.location)
+
+    def seen_from(self, root: str) -> "Source":
+        """A project's lock file names a folder by the way from the project's root."""
+        return self._replace(location=os.path.join(root, self.location)) if self.is_local else self
+
     def fetch(self) -> Pack:
         """Raises `BadInput`."""
         pack = self._read()
