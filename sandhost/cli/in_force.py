@@ -31,8 +31,8 @@ def settings_json(settings: Iterable[InForce]) -> list[dict[str, Any]]:
 
 
 def print_settings(settings: Iterable[InForce]) -> None:
-    # That a policy is on everywhere goes without saying.
-    shown = [each for each in settings if (each.key, each.value, each.source) != ("enabled", True, "config.toml")]
+    # What the person has switched on and granted everywhere is in the table of `list`.
+    shown = [each for each in settings if each.source != "config.toml" or each.key not in ("enabled", "grants")]
     if shown:
         say("Settings in force here:")
     for policy, key, value, source in shown:
