@@ -3,6 +3,7 @@
 local discards = require "lib.guard.discards"
 local rules = require "lib.guard.rules"
 local shell = require "sandhost.shell"
+local suggest = require "lib.guard.unless"
 
 local GROUPS = require "lib.guard.groups"
 
@@ -42,6 +43,7 @@ local function by_rules(commands, line, skipped, ctx)
     local judged = command.is_allowed and redirects_of(command) or command
     for _, group in ipairs(GROUPS) do
       local answer = group.command and not skipped[group.name] and group.command(judged, ctx, command.line or line)
+      if answer and not command.is_allowed then suggest(answer, command, nil, ctx) end
       if answer and answer.block then
         answer.reason = (command.origin and "in " .. command.origin .. ", " or "") .. answer.reason
         return answer
@@ -80,6 +82,7 @@ local function prepare(commands, ctx)
 end
 
 local function judge(event, ctx)
+  rules.begin(ctx)
   local skipped = rules.set(table.concat(ctx.config.skip or {}, " "))
   local line = event.tool.command and shell.of(event, ctx)
   local commands = line and line.commands or { require("lib.guard.tool_files")(event, ctx) }

@@ -63,6 +63,7 @@ class Activity:
         self._running.discard(call)
         if (turn_has_calls or call in self._abandoned) and not self._running:
             self.spans[-1][1] = now + _AFTERMATH_SECONDS
+        self._abandoned.discard(call)
 
     def _open(self, start: float) -> bool:
         """True if that takes a new span."""

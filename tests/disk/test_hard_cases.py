@@ -12,6 +12,7 @@ from sandhost.home import Home
 from tests.disk.project import GUARDS, Project
 from tests.disk.test_verdicts import outcome, write, wrong
 from tests.support.events import eventually
+from tests.support.home import sandhost
 
 
 def readers():
@@ -144,6 +145,7 @@ async def test_submodules_and_worktrees(project):
     await made.send("turn:end")
     await made.tick()
     made.write("sub/a.txt ~/tree/a.txt", "edited")
+    await made.tick()
     stops = ["git reset --hard --recurse-submodules", "git submodule foreach git reset --hard", "git -C sub restore ."]
     cases = {"": ["git reset --hard"], "git.discard": stops + removals[1:], "files.delete": removals[:1]}
     assert await wrong(made, cases) == ""
@@ -190,3 +192,15 @@ async def test_a_damaged_or_deleted_store_is_started_anew(project):
     for file in store.parent.glob("undo.db*"):
         file.unlink()
     assert await outcome(made, write("a.txt")) == "a.txt"
+
+
+async def test_what_the_person_allows_is_kept_where_that_is_cheap(home, open_host, tmp_path):
+    home.configure(policies=GUARDS, undo={"call_mib": 40})
+    made = Project(await open_host(), tmp_path, "a.py", before="a.py notes.md big.bin")
+    os.truncate(made.path("big.bin"), 50 << 20)
+    for line, rule in (("rm notes.md", "files.delete"), ("echo a > big.bin; echo a > a.py", "files.no-copy")):
+        stop = await made.judge(line)
+        assert (stop.rule, sandhost("allow", stop.id, "--session").returncode) == (rule, 0)
+        (told,) = (await made.judge(line)).messages
+        assert "1 uncommitted file" in told.text and "big.bin" not in told.text and "sandhost undo" in told.text
+    assert (await made.judge("rm notes.md; git checkout a.py")).rule == "git.discard"

@@ -13,6 +13,7 @@ def no_aftermath(monkeypatch):
 async def write_later(made, name):
     await made.tick()
     made.write(name, "")
+    await made.tick()
 
 
 async def test_a_call_that_the_person_refused_does_not_run_until_their_next_prompt(project):
@@ -28,7 +29,6 @@ async def test_a_call_may_outlast_a_prompt(project):
     await made.judge("generate")
     await made.send("prompt:pre", {"prompt": []})
     await write_later(made, "ours.txt")
-    await made.tick()
     await made.send("tool:post", {"toolCallId": "c"})
     assert (await made.judge("rm ours.txt")).verdict == "continue"
 
@@ -40,7 +40,6 @@ async def test_parallel_calls_need_no_ids(project):
     await made.judge(call)
     await made.send("tool:post", {"toolCallId": ""})
     await write_later(made, "ours.txt")
-    await made.tick()
     await made.send("tool:post", {"toolCallId": ""})
     assert (await made.judge("rm ours.txt")).verdict == "continue"
 
@@ -49,7 +48,6 @@ async def test_the_end_of_a_call_that_was_never_seen_claims_no_earlier_file(proj
     made = project()
     await made.during()
     await write_later(made, "theirs.txt")
-    await made.tick()
     await made.send("prompt:pre", {"prompt": []})
     await made.send("tool:post", {"toolCallId": "other"})
     assert (await made.judge("rm theirs.txt")).rule == "files.delete"

@@ -63,7 +63,6 @@ async def test_each_guard_judges_on_past_a_lifted_rule(guarded):
     assert [(await guarded.run(line)).rule for line in lines] == [None, "data.drop", "protect.guards"]
 
 
-@pytest.mark.xfail
 async def test_a_copy_is_kept_of_what_is_deleted_under_an_allowance(guarded):
     (guarded.root / "notes.md").write_text("the person's")
     (guarded.root / "out").mkdir()
@@ -75,7 +74,6 @@ async def test_a_copy_is_kept_of_what_is_deleted_under_an_allowance(guarded):
     assert json.loads(sandhost("undo", "--list", "--json").stdout)[0]["files"] == [f"{guarded.root}/notes.md"]
 
 
-@pytest.mark.xfail
 async def test_the_suggested_settings_work(guarded, home):
     lines = ["git push --force origin main", "cat config/.env"]
     stops = [await guarded.run(line) for line in lines]

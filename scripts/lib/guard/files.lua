@@ -4,6 +4,7 @@ local path = require "sandhost.path"
 local places = require "lib.guard.places"
 local re = require "sandhost.re"
 local rules = require "lib.guard.rules"
+local suggest = require "lib.guard.unless"
 
 local block, ask = rules.block, rules.ask
 local checks = {}
@@ -112,6 +113,7 @@ return function(command, ctx)
   for _, file in ipairs(command.files) do
     local is_judged = not file.settled and (not file.by_tool or file.access == "delete")
     local answer = is_judged and checks[file.access] and checks[file.access](file, ctx, command)
+    if answer then suggest(answer, nil, file.path, ctx) end
     if answer and answer.block then return answer end
     question = question or answer
   end

@@ -3,6 +3,7 @@
 local places = require "lib.guard.places"
 local risks_of = require "lib.guard.risks"
 local rules = require "lib.guard.rules"
+local suggest = require "lib.guard.unless"
 
 -- A copy that is not needed is made only if it is this small.
 local CHEAP_BYTES, CHEAP_FILES = 32 * 1024 * 1024, 2000
@@ -70,8 +71,9 @@ end
 
 local function refusal(lost, ctx)
   local total, names = summary(lost, "before", ctx)
-  local is_cut, meanwhile = false, 0
+  local is_cut, meanwhile, only_path = false, 0, lost[1].path
   for _, risk in ipairs(lost) do
+    only_path = risk.path == only_path and only_path or nil
     is_cut, meanwhile = is_cut or risk.facts.error, meanwhile + count(risk.facts, "meanwhile")
   end
   local reason = ("%sthis %s %s %s%s, %s: %s. Nothing could bring %s back, so ask the user."):format(
@@ -84,7 +86,7 @@ local function refusal(lost, ctx)
     names,
     total == 1 and "it" or "them"
   )
-  return rules.block(reason, lost[1].rule)
+  return suggest(rules.block(reason, lost[1].rule), lost[1].command, only_path, ctx)
 end
 
 -- Marks what the facts have settled, so that it is not judged by its name as well.
@@ -102,15 +104,24 @@ local function settle(risk, ctx)
   end
 end
 
+local function is_cheap(facts)
+  return not facts.error and count(facts, UNCOMMITTED) <= CHEAP_FILES and count(facts, "uncommittedSize") <= CHEAP_BYTES
+end
+
+-- The person has said yes to losing these, so a copy is only a kindness.
+local function waive(risk)
+  risk.effect, risk.is_waived = "touch", true
+  for _, file in ipairs(risk.files or {}) do
+    file.settled = true
+  end
+end
+
 -- "lost", "unseen" or "kept"; or nothing, if nothing needs doing.
 local function outcome(risk)
   local facts = risk.facts
   if risk.may_be_commit and facts.isCommit or risk.may_be_new and not facts.exists then return nil end
   local at_risk = count(facts, risk.only_if_persons and "before" or UNCOMMITTED)
-  if risk.effect == "touch" then
-    local is_cheap = at_risk <= CHEAP_FILES and count(facts, "uncommittedSize") <= CHEAP_BYTES
-    return at_risk > 0 and is_cheap and not facts.error and "kept" or nil
-  end
+  if risk.effect == "touch" then return at_risk > 0 and is_cheap(facts) and "kept" or nil end
   if risk.effect == "delete" and facts.before then return "lost" end
   return facts.error and "unseen" or at_risk > 0 and "kept" or nil
 end
@@ -135,6 +146,7 @@ function loss.survey(commands, skipped, ctx)
     if is_temporary(risk, ctx) then
       risk.effect, risk.verb = "touch", nil
     end
+    if outcome(risk) == "lost" and rules.is_lifted(risk.rule) then waive(risk) end
     local list = found[outcome(risk)]
     if list then list[#list + 1] = risk end
   end
@@ -146,8 +158,8 @@ end
 -- Deleting scratch files, or writing over the session's own work, is not worth a word.
 local function is_news(risk, ctx)
   local facts = risk.facts
-  if not risk.verb or risk.effect == "touch" then return false end
-  if risk.effect == "replace" then return facts.before ~= nil end
+  if not risk.verb or risk.effect == "touch" and not risk.is_waived then return false end
+  if risk.effect ~= "delete" then return facts.before ~= nil end
   if facts.changed or risk.is_git and facts.new then return true end
   for _, file in ipairs(facts.examples or {}) do
     if not places.is_scratch(file, ctx) then return true end
@@ -167,23 +179,40 @@ local function tell(kept, id, ctx)
   ctx.notify("info", ("This %s %s (%s). %s"):format(verb, files_text(total, "uncommitted "), names, way_back))
 end
 
+local function no_copy(needed, why, ctx)
+  local total, names = summary(needed, UNCOMMITTED, ctx)
+  local what = files_text(total, "uncommitted ") .. (names == "" and "" or " (" .. names .. ")")
+  return rules.ask(
+    ("this would lose %s, and no copy can be kept: %s. Ask the user."):format(what, why),
+    "files.no-copy"
+  )
+end
+
+local function keep_all(risks, ctx)
+  local selections = {}
+  for index, risk in ipairs(risks) do
+    selections[index] = risk.selection
+  end
+  return risks[1] and ctx.keep(selections) or { ok = true }
+end
+
 -- Has the copies made. Gives a stop if one that is needed cannot be.
 function loss.keep(kept, ctx)
   local needed, wanted = {}, {}
   for _, risk in ipairs(kept) do
-    table.insert(risk.effect == "touch" and wanted or needed, risk.selection)
+    table.insert(risk.effect == "touch" and wanted or needed, risk)
   end
-  local result = needed[1] and ctx.keep(needed)
-  if result and not result.ok then
-    local total, names = summary(kept, UNCOMMITTED, ctx)
-    local what = files_text(total, "uncommitted ") .. (names == "" and "" or " (" .. names .. ")")
-    return rules.ask(
-      ("this would lose %s, and no copy can be kept: %s. Ask the user."):format(what, result.error),
-      "files.no-copy"
-    )
+  local first = keep_all(needed, ctx)
+  local stop = not first.ok and no_copy(needed, first.error, ctx)
+  if stop then return stop end
+  -- If the person will do without a whole copy, what is cheap is still kept.
+  for _, risk in ipairs(first.ok and {} or needed) do
+    wanted[#wanted + 1] = is_cheap(risk.facts) and risk or nil
   end
-  if wanted[1] then ctx.keep(wanted) end
-  if result then tell(kept, result.id, ctx) end
+  local second = keep_all(wanted, ctx)
+  local made = first.ok and needed or {}
+  if second.ok then table.move(wanted, 1, #wanted, #made + 1, made) end
+  tell(made, first.id or second.id, ctx)
 end
 
 return loss

@@ -172,6 +172,14 @@ function places.is_landmark(file, ctx)
   return places.is_vital(file, ctx) and not file:find("/%.git$") or path.glob("~/" .. OWN_FOLDERS, file, ctx.home)
 end
 
+function places.is_indispensable(file, ctx)
+  local is_all = file:match("^(.*)/%*$") == ctx.project.root or file:match("^(.*)/%*%*/%*$") == ctx.project.root
+  return is_all
+    or places.holds_project_or_home(file, ctx)
+    or places.is_vital(file, ctx)
+    or places.is_landmark(file, ctx)
+end
+
 -- By project: whether it lies among the system's own files.
 local is_system = {}
 

@@ -78,9 +78,10 @@ local function judge(command)
     )
   elseif stored then
     if not rules.mentions(rules.phrase(command), stored) or has(command, "-n") then return end
-    return BACKUPS[name]
-        and block(name .. " would delete backups for good. Ask the user to do it.", "system.delete-backup")
-      or block(name .. " would destroy a volume's data for good. Ask the user to do it.", "system.destroy-volume")
+    if BACKUPS[name] then
+      return block(name .. " would delete backups for good. Ask the user to do it.", "system.delete-backup")
+    end
+    return block(name .. " would destroy a volume's data for good. Ask the user to do it.", "system.destroy-volume")
   elseif name == "wsl" and has(command, "--unregister") then
     return block("this deletes a Linux system with all its files. Ask the user to do it.", "system.destroy-volume")
   elseif name == "gpg" and has(command, "--delete-secret-keys --delete-secret-key --delete-secret-and-public-key") then
