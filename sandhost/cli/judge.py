@@ -7,11 +7,14 @@ from typing import BinaryIO
 
 import click
 
+from sandhost.cli import completion
 from sandhost.cli.common import expect_policies, run_async, say
 
 
 @click.command()
-@click.argument("policies", metavar="POLICY...", nargs=-1, required=True)
+@click.argument(
+    "policies", metavar="POLICY...", nargs=-1, required=True, shell_complete=completion.policy_names_or_files
+)
 @click.option("--allow", metavar="PERMISSION", multiple=True, help="Grant this to each policy, for this run.")
 @click.option("--events", type=click.File("rb"), default="-", metavar="FILE", help="Read events here, not from stdin.")
 def run(policies: tuple[str, ...], allow: tuple[str, ...], events: BinaryIO) -> None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sandhost.cli import completion
 from sandhost.cli.common import expect_policies, json_option, only_in, print_json, print_table, run_async, say
 from sandhost.errors import BadInput
 from sandhost.util.text import unknown
@@ -143,7 +144,7 @@ def list_policies(as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@click.argument("names", metavar="NAME...", nargs=-1, required=True, shell_complete=completion.policy_names)
 @click.option("--grant", "grants", is_flag=True, help="Also grant each what it needs. Otherwise a terminal is asked.")
 @_project_option
 def enable(names: tuple[str, ...], grants: bool, is_local: bool) -> None:
@@ -158,7 +159,7 @@ def enable(names: tuple[str, ...], grants: bool, is_local: bool) -> None:
 
 
 @click.command()
-@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@click.argument("names", metavar="NAME...", nargs=-1, required=True, shell_complete=completion.policy_names)
 @_project_option
 def disable(names: tuple[str, ...], is_local: bool) -> None:
     """Switch policies off."""
@@ -189,8 +190,10 @@ def _switch(home: "Home", entry: "Entry", on: bool, is_local: bool) -> str | Non
 
 
 @click.command()
-@click.argument("name")
-@click.argument("permissions", metavar="PERMISSION...", nargs=-1, required=True)
+@click.argument("name", shell_complete=completion.policy_names)
+@click.argument(
+    "permissions", metavar="PERMISSION...", nargs=-1, required=True, shell_complete=completion.permission_names
+)
 @_project_option
 def grant(name: str, permissions: tuple[str, ...], is_local: bool) -> None:
     """Grant permissions to a policy.
@@ -215,8 +218,8 @@ def grant(name: str, permissions: tuple[str, ...], is_local: bool) -> None:
 
 
 @click.command()
-@click.argument("name")
-@click.argument("permissions", metavar="[PERMISSION]...", nargs=-1)
+@click.argument("name", shell_complete=completion.policy_names)
+@click.argument("permissions", metavar="[PERMISSION]...", nargs=-1, shell_complete=completion.permission_names)
 @_project_option
 def revoke(name: str, permissions: tuple[str, ...], is_local: bool) -> None:
     """Take permissions from a policy.

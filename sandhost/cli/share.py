@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sandhost.cli import completion
 from sandhost.cli.common import say
 from sandhost.errors import BadInput
 
@@ -65,7 +66,7 @@ def add(source: str | None, ref: str | None, yes: bool, allow: tuple[str, ...], 
 
 
 @click.command()
-@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.argument("names", metavar="[NAME]...", nargs=-1, shell_complete=completion.added_names)
 @_ref
 @_yes
 @_allow
@@ -93,7 +94,7 @@ def update(names: tuple[str, ...], ref: str | None, yes: bool, allow: tuple[str,
 
 
 @click.command()
-@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@click.argument("names", metavar="NAME...", nargs=-1, required=True, shell_complete=completion.added_names)
 @_project
 def remove(names: tuple[str, ...], is_shared: bool) -> None:
     """Remove added policies, with their grants, settings and state."""

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sandhost.cli import completion
 from sandhost.cli.common import json_option, print_json, print_table, say
 from sandhost.cli.log import record_json, since_option
 
@@ -29,7 +30,7 @@ def _stop(store: "UserFile", number: str | None) -> "Record":
 
 
 @click.command()
-@click.argument("number", metavar="[ID]", required=False)
+@click.argument("number", metavar="[ID]", required=False, shell_complete=completion.stop_ids)
 @json_option
 def why(number: str | None, as_json: bool) -> None:
     """Explain a stop, and each way to allow it.
@@ -47,7 +48,7 @@ def why(number: str | None, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("number", metavar="[ID]", required=False)
+@click.argument("number", metavar="[ID]", required=False, shell_complete=completion.stop_ids)
 @click.option("--session", is_flag=True, help="Lift that policy's rule for the rest of that session.")
 @click.option("--project", is_flag=True, help="Lift it in that project.")
 @click.option("--always", is_flag=True, help="Lift it everywhere.")

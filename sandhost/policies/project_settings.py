@@ -13,6 +13,8 @@ from sandhost.util.text import unknown
 
 # By bundled policy: the lists that only add to what it stops.
 _STRICTER_LISTS = {"protect-files": ("protect", "read_only")}
+# Laxest first.
+_MODES = ("audit", "ask", "enforce")
 _MOST_WARNINGS = 4
 
 
@@ -72,8 +74,8 @@ def _stricter_part(keys: dict[str, Any], entry: Entry) -> dict[str, Any]:
         # Whatever its settings, a policy with no grant can only ask and refuse.
         return keys if keys.get("enabled") and not (keys.get("grants") or entry.granted) else {}
     kept: dict[str, Any] = {"on_fault": "block"} if keys.get("on_fault") == "block" else {}
-    if keys.get("mode") == "enforce" and not entry.granted:
-        kept["mode"] = "enforce"
+    if _MODES.index(keys.get("mode", "audit")) > _MODES.index(entry.settings.mode) and not entry.granted:
+        kept["mode"] = keys["mode"]
     config = keys.get("config", {})
     lists = _STRICTER_LISTS.get(entry.name, ()) if entry.origin == "bundled" else ()
     stricter = {

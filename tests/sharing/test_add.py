@@ -296,3 +296,23 @@ def test_an_interrupted_update_leaves_one_whole_set(home, repository, tmp_path, 
     old, new = (["v1", "v1"], ["approve"]), (["v2", "v2"], ["approve"])
     # The last two steps are the lock file and the config, between which only SIGKILL can come.
     assert seen == [old, old, *{"SIGKILL": [old, (new[0], [])], "SIGINT": [new, new], "full": [old, old]}[how]]
+
+
+def test_a_rule_is_rolled_out_in_audit_mode(home, repository):
+    def outcome():
+        decision = check()
+        return decision["verdict"], [each["policy"] for each in decision.get("audit", ())]
+
+    no = lua_policy("return { block = true }")
+    shipped = '[policies.first]\nmode = "audit"\ngrants = ["approve"]\n[quotas]\npolicies = 3'
+    repository.commit({"first.lua": no, "config.toml": shipped})
+    assert 'first comes in "audit" mode' in sandhost("add", "--yes", repository.url).stdout
+    assert (outcome(), listed()["first"]["holds"]) == (("continue", ["first"]), [])
+    with (home.root / "config.toml").open("a") as config:
+        config.write('\n[policies.second]\nmode = "audit"\n')
+    repository.commit({"second.lua": no})
+    assert sandhost("update", "--yes").returncode == 0
+    assert outcome() == ("continue", ["first", "second"])
+    repository.commit({"config.toml": None})
+    assert 'first moves from "audit" to "enforce" mode' in sandhost("update", stdin="y\n").stdout
+    assert outcome() == ("block", ["second"])
