@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sandhost.cli import completion
 from sandhost.cli.common import json_option, print_json, print_table, say
 from sandhost.errors import BadInput, CallFailed
 from sandhost.util.text import byte_size, one_line, quoted
@@ -27,7 +28,7 @@ _ACTIONS = {
 
 
 @click.command()
-@click.argument("number", metavar="[ID]", required=False)
+@click.argument("number", metavar="[ID]", required=False, shell_complete=completion.copy_ids)
 @click.option("--list", "lists", is_flag=True, help="Show what can be put back.")
 @click.option("--to", "folder", type=Path, metavar="FOLDER", help="Put the files there, not where they were.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")

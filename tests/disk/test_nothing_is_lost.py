@@ -61,7 +61,7 @@ def contents(project, folder):
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SANDHOST_TEST_SEEDS", 3))))
 async def test_git_or_undo_has_every_file_that_the_person_had(project, seed):
-    dice, ran = random.Random(seed), 0
+    dice, rounds = random.Random(seed), []
     for _ in range(4):
         made = project(dice.sample(FILES, 8), "data/ build/", links={"link": "~/outside"})
         made.write(dice.sample(FILES, 4), "on the other branch")
@@ -76,13 +76,16 @@ async def test_git_or_undo_has_every_file_that_the_person_had(project, seed):
             if (await made.judge(line := random_line(dice))).verdict == "continue":
                 made.shell(line, check=False)
                 lines.append(line)
+        rounds.append((made, had, lines))
 
-        copies = Copies(Home.locate().undo)
+    # Until then, the copy for a call that was blocked may be on its way out.
+    await made.host.close()
+    copies = Copies(Home.locate().undo)
+    for made, had, lines in rounds:
         for copy in (copy for copy in copies.newest_first() if copy.session == made.session):
             steps = restore.plan(copies, copy, os.fsencode(made.path(f"~/rescued/{copy.id}")))
             assert list(restore.restore(copies, copy, steps)) == []
         # What is only staged or was once stashed is not counted on.
         in_git = made.shell("git log -p --all --diff-merges=first-parent --text").encode()
         assert [each for each in had - contents(made, "~/") if each not in in_git] == [], "\n".join(lines)
-        ran += len(lines)
-    assert ran > 10
+    assert sum(len(lines) for _, _, lines in rounds) > 10
