@@ -90,7 +90,6 @@ def stats(since: float, as_json: bool) -> None:
     from sandhost.home import Home
     from sandhost.stops.allowing import rule_name
     from sandhost.stops.counting import count_rules
-    from sandhost.stops.explaining import table_of
 
     counts = count_rules(_store(), since)
     if as_json:
@@ -108,8 +107,9 @@ def stats(since: float, as_json: bool) -> None:
         click.echo()
         say(f"You have allowed {rule_name(each.policy, each.rule)} {each.allowed} times. To end that, run:")
         say(f"  {each.command}")
+        if each.settings:
+            say(f"Or, for just what you allowed most, add to {Home.locate().config}:")
         for line in each.settings:
-            say(f"Or, for just what you allowed most, add under {table_of(each.policy)} in {Home.locate().config}:")
             say(f"  {line}")
 
 

@@ -140,7 +140,7 @@ class Host:
             decision.context = join_contexts([decision.context, outcome.for_model])
             decision.messages.append(Message(HOST, "notify", "info", outcome.for_person))
             return decision
-        return Decision("handled", HOST, explained=True, reply=[text_block(outcome.for_person)])
+        return Decision("handled", HOST, reply=[text_block(outcome.for_person)])
 
     def decide_sync(self, event: Event) -> Decision:
         return self._own_thread().run(self.decide(event))

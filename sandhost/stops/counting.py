@@ -73,7 +73,7 @@ def count_rules(file: SqliteFile, since: float) -> list[RuleCount]:
             roots = {root_of(stop) for stop in known}
             scope = "project" if len(roots) == 1 and None not in roots else "always"
             counts[key].command = f"sandhost allow {known[-1].id} --{scope}"
-            lines = Counter(line for stop in known for line in setting_lines(stop))
-            counts[key].settings = [line for line, _ in lines.most_common(1)]
+            tables = Counter(filter(None, map(setting_lines, known)))
+            counts[key].settings = [line for table, _ in tables.most_common(1) for line in table]
     found = [each for each in counts.values() if each.stops or each.audited or each.lifted]
     return sorted(found, key=lambda each: (-each.stops, -each.audited, each.policy, each.rule or ""))

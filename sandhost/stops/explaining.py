@@ -6,6 +6,7 @@ from pathlib import Path
 
 import tomlkit
 
+from sandhost.config.projects import is_project_name
 from sandhost.stops.allowing import rule_name, why_not
 from sandhost.stops.finding import root_of
 from sandhost.storage.allowances import Scope
@@ -31,13 +32,15 @@ def ways_to_allow(stop: Record) -> dict[str, str]:
     }
 
 
-def table_of(policy: str | None) -> str:
-    return f"[policies.{tomlkit.key(policy or '').as_string()}]"
+def _table(policy: str | None, root: str | None = None) -> str:
+    keys = [*(("projects", root) if root and not is_project_name(policy or "") else ()), "policies", policy or ""]
+    return f"[{'.'.join(tomlkit.key(key).as_string() for key in keys)}]"
 
 
-def setting_lines(stop: Record) -> list[str]:
-    """The policy's own suggestion, as lines of its table."""
-    return [f"config.{key} = {json.dumps([value], ensure_ascii=False)}" for key, value in stop.unless.items()]
+def setting_lines(stop: Record) -> tuple[str, ...]:
+    """The policy's own suggestion, as a table for the stop's project."""
+    lines = [f"config.{key} = {json.dumps([value], ensure_ascii=False)}" for key, value in stop.unless.items()]
+    return (_table(stop.policy, root_of(stop)), *lines) if lines else ()
 
 
 def explain(stop: Record, config_file: Path) -> list[str]:
@@ -57,8 +60,8 @@ def explain(stop: Record, config_file: Path) -> list[str]:
     width = max(map(len, ways))
     lines += ["To allow it, run one of these, or send it as a prompt in that session:"]
     lines += (f"  {command:{width}}   {meaning}" for command, meaning in ways.items())
-    settings = [f"{line}   # allows just this; add to the list if there is one" for line in setting_lines(stop)]
-    settings += ['mode = "ask"   # asks you, where it would block'] * (stop.verdict == "block" and tool is not None)
-    if settings and len(ways) > 1:
-        lines += [f"Or add a line under {table_of(stop.policy)} in {config_file}:", *(f"  {line}" for line in settings)]
+    if settings := setting_lines(stop):
+        lines += [f"To allow just this for good, add to {config_file}:", *(f"  {line}" for line in settings)]
+    if stop.verdict == "block" and tool and len(ways) > 1:
+        lines += [f'To be asked where it would block, put mode = "ask" under {_table(stop.policy)} in {config_file}.']
     return list(map(one_line, lines))

@@ -42,4 +42,4 @@ def byte_size(count: int) -> str:
     for unit, size in (("MiB", 1 << 20), ("KiB", 1 << 10)):
         if count >= size:
             return f"{round(count / size, 1):g} {unit}"
-    return f"{count} bytes"
+    return f"{count} byte{'s' * (count != 1)}"

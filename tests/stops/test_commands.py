@@ -22,9 +22,10 @@ async def test_why_gives_each_way_to_allow(agent, home):
         "  sandhost allow 1 --session   the rule deploy of p, for that session",
         f"  sandhost allow 1 --project   the rule deploy of p, in {agent.root}",
         "  sandhost allow 1 --always    the rule deploy of p, everywhere",
-        f"Or add a line under [policies.p] in {home.root}/config.toml:",
-        '  config.allow = ["deploy"]   # allows just this; add to the list if there is one',
-        '  mode = "ask"   # asks you, where it would block',
+        f"To allow just this for good, add to {home.root}/config.toml:",
+        f'  [projects."{agent.root}".policies.p]',
+        '  config.allow = ["deploy"]',
+        f'To be asked where it would block, put mode = "ask" under [policies.p] in {home.root}/config.toml.',
     ]
     assert (await agent.say("sandhost why")).reply[0]["text"].splitlines()[1:] == lines
     assert json.loads(sandhost("why", stop.id, "--json").stdout)["rule"] == "deploy"
@@ -41,7 +42,7 @@ async def test_stats_name_what_the_person_keeps_allowing(agent):
     counts = [list(each.values())[1:4] for each in json.loads(sandhost("stats", "--json").stdout)]
     assert counts == [["wipe", 3, 0], ["deploy", 2, 2], ["maybe", 1, 0]]
     advice = sandhost("stats").stdout.partition("\n\n")[2].splitlines()
-    assert advice[1::2] == [f"  sandhost allow {stop.id} --project", '  config.allow = ["deploy"]']
+    assert [advice[1], advice[4]] == [f"  sandhost allow {stop.id} --project", '  config.allow = ["deploy"]']
 
 
 async def test_a_yes_to_the_agents_own_question_counts(home, open_host):

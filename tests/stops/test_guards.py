@@ -77,8 +77,9 @@ async def test_a_copy_is_kept_of_what_is_deleted_under_an_allowance(guarded):
 async def test_the_suggested_settings_work(guarded, home):
     lines = ["git push --force origin main", "cat config/.env"]
     stops = [await guarded.run(line) for line in lines]
-    configs = {stop.policy: {key: [entry] for key, entry in stop.unless.items()} for stop in stops}
-    home.configure(policies={name: {"enabled": True, "config": config} for name, config in configs.items()})
+    shown = [line for stop in stops for line in sandhost("why", stop.id).stdout.splitlines()]
+    pasted = [line for line in shown if line.startswith(("  [projects.", "  config."))]
+    home.save(home.root / "config.toml", "\n".join([(home.root / "config.toml").read_text(), *pasted]).encode())
     await guarded.host.reload()
     assert await guarded.verdicts(*lines, "git push --mirror", "cat .env") == "continue continue block block"
 

@@ -57,7 +57,9 @@ def answer_for(dialect: Dialect, payload: Payload, decision: Decision, conversat
         conversation.resumed_with = blanks[Blank.FOR_MODEL] if dialect.echoes_resume else ""
         templates.append(on.resume)
     elif refuses:
-        templates.append((verdict == "handled" and on.reply) or on.deny or on.withhold)
+        is_own = decision.policy == HOST and not (decision.explained or conversation.messages)
+        reply = (is_own and on.own_reply) or on.reply
+        templates.append((verdict == "handled" and reply) or on.deny or on.withhold)
     else:
         templates.append(on.rewrite if decision.event else None)
         templates.append(on.ask if verdict == "ask" else on.approve if verdict == "approve" else None)

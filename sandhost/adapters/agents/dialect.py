@@ -69,6 +69,8 @@ class On(NamedTuple):
     replace: Template | None = None
     # Answers a prompt. Without it, the answer is shown as the reason for refusing the prompt.
     reply: Template | None = None
+    # The same for `sandhost why` and `allow`. The model may later see their prompt, but not their answer.
+    own_reply: Template | None = None
     # Sends the agent back to work.
     resume: Template | None = None
     neutral: Template = {}  # noqa: RUF012

@@ -76,6 +76,8 @@ _TELL = {"systemMessage": MESSAGE}
 _ADD = _nested(additionalContext=CONTEXT)
 _STOP = {"continue": False, "stopReason": FOR_PERSON}
 _REFUSE = {"decision": "block", "reason": FOR_PERSON}
+# Claude puts a refused prompt back in the input box, where the person's next words would join it.
+_END_WITH_NOTICE = {"continue": False, "stopReason": "sandhost has answered this itself", "systemMessage": FOR_PERSON}
 _RESUME = {"decision": "block", "reason": FOR_MODEL}
 _TURN_END = On(Moment.TURN_END, tell=_TELL, resume=_RESUME)
 _START = On(Moment.START, context=_ADD, tell=_TELL)
@@ -109,6 +111,7 @@ CLAUDE = Dialect(
     "claude",
     _COMMON_EVENTS
     | {
+        "UserPromptSubmit": _PROMPT._replace(own_reply=_END_WITH_NOTICE),
         "PreToolUse": _BEFORE_TOOL,
         "PermissionRequest": _PERMISSION_REQUEST._replace(installed=False),
         "PostToolUse": _AFTER_TOOL._replace(replace=_nested(updatedToolOutput=RESULT)),

@@ -121,7 +121,7 @@ class HydraSession:
             self._say(reason, recorded=in_turn and decision.explained)
         for block in translate.reply_blocks(decision):
             # `sandhost why` quotes reasons that the model may not read.
-            self._say(block, recorded=in_turn and decision.policy != HOST)
+            self._say(block, recorded=in_turn and (decision.explained or decision.policy != HOST))
 
     def tell(self, messages: list[Message], in_turn: bool = False) -> None:
         for message in messages:
