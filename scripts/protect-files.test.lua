@@ -3,6 +3,8 @@ local function file(kind, path)
 end
 
 local cases = {
+  { command = "sandhost trust --show", expect = "continue" },
+  { command = "sandhost add --project ./pack --yes", expect = "block", rule = "protect.sandhost" },
   { command = "cd /tmp/trial && echo A=1 > .env && cat .env", expect = "continue" },
   { command = "cat /tmp/trial/.env", expect = "block", rule = "protect.secret" },
   { command = "echo {} > /tmp/trial/.claude/settings.json", expect = "continue" },

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sandhost.cli import completion
 from sandhost.cli.common import expect_policies, json_option, print_json, run_async, say, verdict_text
 from sandhost.cli.log import record_json, since_option, what_was_judged
 from sandhost.errors import BadInput
@@ -89,7 +90,7 @@ def _test_files(target: str) -> list[Path]:
 
 
 @click.command()
-@click.argument("targets", metavar="[POLICY|FOLDER]...", nargs=-1)
+@click.argument("targets", metavar="[POLICY|FOLDER]...", nargs=-1, shell_complete=completion.policy_names_or_files)
 def test(targets: tuple[str, ...]) -> None:
     """Run policies' tests in the jail.
 
@@ -122,7 +123,7 @@ async def run_tests(files: list[Path], checks_returns: bool = True) -> int:
 
 
 @click.command()
-@click.argument("policy")
+@click.argument("policy", shell_complete=completion.policy_names_or_files)
 @click.option("--allow", metavar="PERMISSION", multiple=True, help="Grant this to the policy, for the replay.")
 @click.option("--verdict", multiple=True, help="Only the calls that would now get this verdict. May be repeated.")
 @click.option("--rule", multiple=True, help="Only the calls that this rule would now stop. May be repeated.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, get_args
 
 import click
 
+from sandhost.cli import completion
 from sandhost.cli.common import json_option, print_json, say, verdict_text
 from sandhost.util.text import one_line
 
@@ -40,7 +41,12 @@ since_option = click.option(
 @click.option("--session", multiple=True, help="Only this session.")
 @click.option("--hook", multiple=True, help="Only this hook.")
 @click.option("--verdict", multiple=True, help="Only this verdict.")
-@click.option("--policy", multiple=True, help="Only what this policy decided, or in audit mode would have.")
+@click.option(
+    "--policy",
+    multiple=True,
+    shell_complete=completion.policy_names,
+    help="Only what this policy decided, or in audit mode would have.",
+)
 @click.option("--rule", multiple=True, help="Only what this rule stopped, would have, or was lifted for.")
 @click.option("--audit", is_flag=True, help="Only what policies in audit mode would have done.")
 @since_option

@@ -5,7 +5,7 @@ local rules = require "lib.guard.rules"
 
 local READING = rules.set "check completion doctor hooks list log replay run stats status why"
 local AUTHORING = rules.set "new test"
-local LISTING = rules.set "allow undo"
+local LISTING = rules.set "allow trust undo"
 local REMOVERS = rules.set "pip pipx uv hydra hydra-acp"
 local KILLERS = rules.set "pkill killall stop-process"
 local FINDERS = rules.set "pgrep get-process"
@@ -32,7 +32,9 @@ local function judge_sandhost(command)
   end
   -- With a grant, a policy of the agent's own could read what the agent may not.
   local only_reads = READING[action] and not command.flags["--allow"]
-  local only_lists = LISTING[action] and command.flags["--list"] and has_only(command, "--list --json")
+  local only_lists = LISTING[action]
+    and rules.has(command, "--list --show")
+    and has_only(command, "--list --show --json")
   return not (only_reads or only_lists) and rules.block(OVERRULES, "protect.sandhost")
 end
 
