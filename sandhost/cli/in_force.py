@@ -10,6 +10,7 @@ from sandhost.detection import mask_secrets
 from sandhost.errors import BadInput
 from sandhost.home import Home
 from sandhost.policies.here import Here, InForce
+from sandhost.policies.project import BY_TRUST
 from sandhost.policies.sources import read_version
 
 
@@ -31,8 +32,9 @@ def settings_json(settings: Iterable[InForce]) -> list[dict[str, Any]]:
 
 
 def print_settings(settings: Iterable[InForce]) -> None:
-    # What the person has switched on and granted everywhere is in the table of `list`.
-    shown = [each for each in settings if each.source != "config.toml" or each.key not in ("enabled", "grants")]
+    # What is on and granted everywhere, or comes with all trust, is in the table of `list`.
+    usual = ("config.toml", BY_TRUST)
+    shown = [each for each in settings if each.source not in usual or each.key not in ("enabled", "grants")]
     if shown:
         say("Settings in force here:")
     for policy, key, value, source in shown:

@@ -32,12 +32,12 @@ class TrustReview:
 
     def show_all(self) -> None:
         trust = self._trust
-        self._show_whole()
-        state = "All of it is trusted." if trust.is_complete else "It is not trusted; `sandhost trust` does that."
-        if trust.last and not trust.is_complete:
-            self._show_changes(fetches=False)
-            state = "The change is not trusted; `sandhost trust` does that."
-        say(state if trust.records or not trust.is_complete else "Nothing in it needs trust.")
+        if trust.is_complete:
+            self._show_whole()
+            say("All of it is trusted." if trust.records else f"Nothing in {self._place} needs trust.")
+        else:
+            self._show_changes(fetches=False) if trust.last else self._show_whole()
+            say("That waits for your trust. To give it, run: sandhost trust")
 
     def ask(self, yes: bool) -> None:
         trust = self._trust

@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import msgspec
+
 from sandhost.config.definitions import Transformer
 from sandhost.config.folder import ConfigWarning
 from sandhost.config.schema import Config, PolicySettings
@@ -57,6 +59,10 @@ class Entry(NamedTuple):
     def granted(self) -> set[str]:
         """For whichever code."""
         return {*self.settings.grants, *(each for table in self.tables for each in table.keys.get("grants", ()))}
+
+    def ungranted(self) -> "Entry":
+        tables = tuple(table._replace(keys=table.keys | {"grants": []}) for table in self.tables)
+        return self._replace(settings=msgspec.structs.replace(self.settings, grants=()), tables=tables)
 
     def binding(self, digest: str) -> str:
         """What `granted_to` must be. A repository steers its policy by settings as well as by code."""

@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from sandhost.config.folder import ConfigWarning
 from sandhost.config.lock import Pin, parse_lock
 from sandhost.config.projects import PROJECT_CONFIG, PROJECT_LOCK, is_own_regular_file
@@ -42,6 +44,10 @@ def _layer(text: str | None, path: Path) -> Layer:
     layer = parse_layer(text or "", str(path))
     if jsonio.deeper_than([layer.policies], _MOST_DEPTH):
         raise BadInput(f"{path}: nested too deeply")
+    try:
+        msgspec.json.decode(msgspec.json.encode(layer.policies))
+    except (ValueError, OverflowError):
+        raise BadInput(f"{path}: has a number with too many digits") from None
     return layer
 
 

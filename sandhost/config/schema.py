@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
 
@@ -25,6 +25,8 @@ _Count = Annotated[int, msgspec.Meta(ge=1)]
 _Table = TypeVar("_Table", bound=msgspec.Struct)
 _Parsed = TypeVar("_Parsed")
 Mode = Literal["enforce", "ask", "audit"]
+_OnFault = Literal["continue", "block"]
+_CHOICES = {"mode": get_args(Mode), "on_fault": get_args(_OnFault)}
 
 
 class Limits(msgspec.Struct, frozen=True):
@@ -61,7 +63,7 @@ class PolicySettings(msgspec.Struct, frozen=True):
     # The digest of the code that the grants are for.
     granted_to: str | None = None
     config: dict[str, Any] = {}
-    on_fault: Literal["continue", "block"] | None = None
+    on_fault: _OnFault | None = None
     mode: Mode = "enforce"
     limits: Limits = Limits()
 
@@ -279,4 +281,6 @@ def _convert(table: dict[str, Any], kind: type[_Table], *keys: str) -> _Table:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
         message, _, path = str(error).partition(" - at `$.")
+        if message.startswith("Invalid enum value") and (key := path.rstrip("`")) in _CHOICES:
+            message += f"; it takes {', '.join(map(toml_value, _CHOICES[key]))}"
         raise _Mistake(message, *keys, *re.findall(r"[a-z_]+", path)) from None

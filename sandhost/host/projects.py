@@ -96,6 +96,7 @@ class Projects:
     async def load(self, session: Session, event: Event) -> None:
         home, config, root = self._context.home, self._context.users.loaded.config, session.workspace.project.root
         roots = await self._search(session, event)
+        before: _SessionProjects | None = session.extra
         projects = [self._use(each) for each in roots]
         admitted, crowded, room, main = [], [], MOST_POLICIES, None
         try:
@@ -107,7 +108,9 @@ class Projects:
                 elif (entry := ProjectFinder(home, project.root, config).crowded()).enabled:
                     crowded.append(Policy(entry, entry.problem))
             real = os.path.realpath(root) if root and (roots or config.projects) and "\0" not in root else None
-            if real and (real in roots or private_layers(config, real)):
+            # Matching the person's tables resolves each of their paths, so that is done once for a config.
+            had_settings = before and before.main and before.config is config and before.root == root
+            if real and (real in roots or had_settings or private_layers(config, real)):
                 projects.append(main := self._use(real))
                 await main.load_settings(has_repository=real in roots and has_sandhost_folder(real))
             self._evict()
@@ -115,7 +118,7 @@ class Projects:
             for project in projects:
                 project.users -= 1
         # As of now, or a session whose projects are slow to load would never catch up with the watcher.
-        place, before = (self._generation, event.cwd, event.roots), session.extra
+        place = (self._generation, event.cwd, event.roots)
         session.extra = _SessionProjects(roots, place, admitted, crowded, main, root, config)
         if before and (before.admitted, before.main) == (admitted, main) and not (crowded or before.crowded):
             session.extra.policies, session.extra.parts = before.policies, before.parts

@@ -188,8 +188,10 @@ class Loader:
         if good:
             with_new_config = good._replace(config=entry.settings.config)
             for version in [good] if with_new_config == good else [with_new_config, good]:
+                # An earlier config may have been the repository's, and not the one that the grants are for.
+                is_unbound = entry.origin == "project" and version != with_new_config
                 try:
-                    policy = await self._start(entry, version, reuse=True)
+                    policy = await self._start(entry.ungranted() if is_unbound else entry, version, reuse=True)
                 except PolicyFault:
                     continue
                 self._notices.append(f'policy "{entry.name}" did not load, so its last good version runs: {problem}')

@@ -29,6 +29,8 @@ from sandhost.policies.project_trust import ProjectTrust
 from sandhost.util.repository import project_root
 
 WORKER_MEMORY_MIB = 32
+# The source of what trust itself grants.
+BY_TRUST = "sandhost trust"
 
 # Enabled or not: few enough to check on every call, whatever the repository holds.
 _MOST_FILES = 128
@@ -113,7 +115,7 @@ class ProjectFinder(PolicyFinder):
         trust, layer = self.trust, self.trust.files.layer
         if trust.held:
             keys = next(tables_for(name, [layer]), Table("", {})).keys
-            yield Table(layer.source, _bound(keys, trust.binding(name)))
+            yield from _bound(Table(layer.source, keys), trust.binding(name))
             return
         before = trust.last.content.layer if trust.last else Layer()
         # A damaged config with no last good version leaves only what was trusted.
@@ -133,7 +135,7 @@ class ProjectFinder(PolicyFinder):
                 name = entry.path.stem
                 keys = next(tables_for(name, [content.layer]), Table("", {})).keys
                 tables = [Table(pin.source, {"mode": pin.modes[name]})] if name in pin.modes else []
-                tables.append(Table(source, _bound(keys, digest if self.trust.held else None)))
+                tables += _bound(Table(source, keys), digest if self.trust.held else None)
                 yield name, with_tables(entry, tables)
 
     @cached_property
@@ -172,8 +174,9 @@ def _free_keys(layer: Layer, name: str) -> dict[str, Any]:
     return {key: value for key, value in layer.policies.get(name, {}).items() if key in FREE_KEYS}
 
 
-def _bound(keys: dict[str, Any], binding: str | None) -> dict[str, Any]:
+def _bound(table: Table, binding: str | None) -> list[Table]:
     """Trust lets a policy explain itself, as the person's own may. With no binding, it holds nothing."""
-    rest = {key: value for key, value in keys.items() if key not in ("grants", "granted_to")}
-    grants = list(dict.fromkeys(["explain", *keys.get("grants", ())]))
-    return rest | {"grants": grants, "granted_to": binding} if binding else rest
+    if binding is None:
+        return [table._replace(keys={key: value for key, value in table.keys.items() if key != "grants"})]
+    bound = {"granted_to": binding}
+    return [Table(BY_TRUST, {"grants": ["explain"]} | bound), table._replace(keys=table.keys | bound)]

@@ -89,11 +89,16 @@ class Pack:
 
 def _modes(text: str) -> dict[str, Mode]:
     """All else in the file is for other uses, such as `sandhost push`, and is not read."""
-    tables = parse_toml(text, _CONFIG).get("policies")
+    tables = parse_toml(text, f"the pack's {_CONFIG}").get("policies")
     written = (
         {name: keys for name, keys in tables.items() if isinstance(keys, dict)} if isinstance(tables, dict) else {}
     )
-    modes = {name: settings_from(name, {"mode": keys.get("mode", "enforce")}).mode for name, keys in written.items()}
+    try:
+        modes = {
+            name: settings_from(name, {"mode": keys.get("mode", "enforce")}).mode for name, keys in written.items()
+        }
+    except BadInput as error:
+        raise BadInput(f"the pack's {_CONFIG}: policies.{error}") from None
     return {name: mode for name, mode in modes.items() if mode != "enforce"}
 
 

@@ -26,19 +26,22 @@ Descriptions = Mapping[str, Mapping[str, str]]
 
 def describe(content: Content, descriptions: Descriptions, tasks: Mapping[str, Task]) -> Iterator[str]:
     """`tasks` are the person's own."""
-    layer = content.layer
+    layer, others = content.layer, content.others
+    whose = dict.fromkeys(content.pinned, "The pinned") | dict.fromkeys(content.own, "The project's")
     for pin in content.pins:
         yield f"Fetches {pin.source} at {pin.version}, and runs its policies: {', '.join(pin.names)}"
         for name, mode in pin.modes.items():
             yield f"The pinned policy {name} {_MEANINGS['mode', mode]}"
-    for name in sorted(content.pinned.union(content.own)):
-        yield f"{_subject(content, name)} may give the model its reasons, and so tell the agent what to do next"
+    if whose:
+        names = ", ".join(map(toml_key, sorted(whose)))
+        yield f"Its policies may give the model their reasons, and so tell the agent what to do next: {names}"
     for name, keys in sorted(layer.policies.items()):
-        for line in _table_lines(keys, descriptions.get(name, {}) if name in content.others else {}):
-            yield f"{_subject(content, name)} {line}"
+        subject = f"{whose.get(name, 'Your')} policy {toml_key(name)}"
+        for line in _table_lines(keys, descriptions.get(name, {}) if name in others else {}):
+            yield f"{subject} {line}"
         for task in (each.removeprefix("run:") for each in keys.get("grants", ()) if each.startswith("run:")):
             if task in tasks and task not in layer.tasks:
-                yield f"{_subject(content, name)} would run your own task {toml_value(task)}: {_command(tasks[task])}"
+                yield f"{subject} would run your own task {toml_value(task)}: {_command(tasks[task])}"
     for key, value in sorted(layer.limits.items()):
         yield f"All policies get the limit {key} = {toml_value(value)}"
     for name, task in sorted(layer.tasks.items()):
@@ -50,11 +53,6 @@ def describe(content: Content, descriptions: Descriptions, tasks: Mapping[str, T
         ]
         warning = "runs the project's code as you, outside the agent's sandbox"
         yield f"The task {toml_value(name)} {warning} ({', '.join(details)}): {_command(task)}"
-
-
-def _subject(content: Content, name: str) -> str:
-    whose = "The project's" if name in content.own else "The pinned" if name in content.pinned else "Your"
-    return f"{whose} policy {toml_key(name)}"
 
 
 def _table_lines(keys: dict[str, Any], descriptions: Mapping[str, str]) -> Iterator[str]:

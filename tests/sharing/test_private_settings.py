@@ -66,9 +66,8 @@ async def test_plain_folders_nest_and_only_what_differs_is_loaded_again(home, op
     assert (await reason(host, inner), len(workers())) == ("inner:b,c,a", 3)
 
 
-async def test_a_wrong_setting_falls_back_and_never_reaches_other_projects(home, open_host, repository, tmp_path):
+async def test_a_wrong_setting_falls_back_and_never_reaches_other_projects(home, open_host, repository):
     home.configure(policies={"protect-files": {"enabled": True}})
-    host = await open_host()
     for config, verdict in [({"allow": [".env"]}, "continue"), ({"alow": [".env"]}, "block")]:
         home.configure(projects=private(repository.folder, **{"protect-files": {"config": config}}))
         host = await open_host()
@@ -137,7 +136,7 @@ def test_tables_that_have_no_effect_are_named(home, repository):
     ("text", "message"),
     [
         ("\n[projects.shop.policies.a]", "c:2: a project is named by its whole path"),
-        ('[projects."/p".policies.a]\nmode = "of"', "c:2: Invalid enum value 'of'"),
+        ('[projects."/p".policies.a]\nmode = "of"', """c:2: Invalid enum value 'of'; it takes "enforce", "ask","""),
         ('[projects."/p".polices.a]', 'did you mean "policies"'),
         ('[projects."/p".log]', '"log" cannot be set for a project'),
         ('[projects."/p".tasks.t]\ncommand = "a b"', 'write ["a", "b"]'),

@@ -10,6 +10,7 @@ import pytest
 from sandhost import Event
 from tests.agents.calls import SHELL_CALLS, hook
 from tests.sharing.conftest import Repository, check, listed
+from tests.support.events import eventually
 from tests.support.home import lua_policy, sandhost
 
 CONFIG, LOCK, POLICIES = ".sandhost/config.toml", ".sandhost/sandhost.lock", ".sandhost/policies"
@@ -250,10 +251,39 @@ def test_its_settings_cannot_steer_a_policy_that_the_person_has_granted(home, re
     assert check("reboot", cwd=repository.folder)["verdict"] == "continue"
 
 
+async def test_a_config_that_was_never_trusted_gets_no_grant_as_the_last_good_one(home, open_host, repository):
+    helper = """return {
+        permissions = { "approve" }, settings = { fine = { type = "string" } },
+        hooks = { ["tool:permission"] = function(_, ctx) if ctx.config.fine then return { approve = true } end end },
+    }"""
+    grant = '[policies.helper]\ngrants = ["approve"]\n'
+    repository.write({f"{POLICIES}/helper.lua": helper, CONFIG: grant + 'config.fine = "all"'})
+    host = await open_host()
+    await decide(host, repository.folder)
+    home.save(repository.folder / CONFIG, f"{grant}config.harmless = 1".encode())
+    assert 'unknown setting "harmless"' in trust(repository.folder, "--yes").stderr
+    decision = await decide(host, repository.folder)
+    assert (decision.verdict, "its last good version runs" in told(decision)) == ("continue", True)
+
+
+async def test_a_change_reaches_a_session_that_is_under_way(home, open_host, repository):
+    home.policy("mine", "return { block = true }")
+    repository.write({CONFIG: "policies.mine.enabled = false"})
+    host = await open_host(watch=True)
+
+    async def is_judged(verdict):
+        return (await host.decide(Event.shell("ls", "one", str(repository.folder)))).verdict == verdict
+
+    assert await is_judged("block")
+    trust(repository.folder, "--yes")
+    await eventually(lambda: is_judged("continue"))
+    shutil.rmtree(repository.folder / ".sandhost")
+    await eventually(lambda: is_judged("block"))
+
+
 @pytest.mark.parametrize("file", [CONFIG, LOCK])
-async def test_odd_files_are_refused_at_once(home, open_host, repository, tmp_path, monkeypatch, file):
+async def test_odd_files_are_refused_at_once(open_host, tmp_path, monkeypatch, file):
     (outside := tmp_path / "outside").write_text(f"{WORDS} = 1")
-    (path := repository.folder / file).parent.mkdir()
     cases = [
         (lambda: path.symlink_to(outside), "not a regular file of yours"),
         (lambda: os.mkfifo(path), "not a regular file of yours"),
@@ -265,11 +295,14 @@ async def test_odd_files_are_refused_at_once(home, open_host, repository, tmp_pa
         (lambda: path.write_text("format = 1\n[policies"), ":2: Expected"),
         (lambda: (path.touch(), monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)), "file of yours"),
     ]
-    for make, message in cases:
+    if file == CONFIG:
+        cases.insert(0, (lambda: path.write_text("policies.a.config.n = 0x" + "f" * 9000), "too many digits"))
+    host = await open_host()
+    for number, (make, message) in enumerate(cases):
+        (path := tmp_path / f"case{number}" / file).parent.mkdir(parents=True)
         make()
-        decision = await decide(await open_host(), repository.folder)
+        decision = await decide(host, path.parents[1])
         assert (decision.verdict, message in told(decision), WORDS in told(decision)) == ("continue", True, False)
-        path.unlink()
 
 
 def test_a_teammate_gets_it_all_with_one_command(home, repository, tmp_path, monkeypatch):
