@@ -135,9 +135,10 @@ class Config(msgspec.Struct, frozen=True):
 
 
 class _Mistake(Exception):
-    def __init__(self, message: str, *keys: str) -> None:
+    def __init__(self, message: str, *keys: str, hint: str = "") -> None:
         self.message = message
         self.keys = keys
+        self.hint = hint
 
 
 def config_text(path: Path) -> str | None:
@@ -172,7 +173,7 @@ def _parse(text: str, file: str, read: Callable[[dict[str, Any]], _Parsed]) -> _
         raise BadInput(f"{file}: nested too deeply") from None
     except _Mistake as mistake:
         place = f" (in {'.'.join(one_line(key, 200) for key in mistake.keys)})" if len(mistake.keys) > 1 else ""
-        raise BadInput(f"{file}:{line_of(text, mistake.keys)}: {mistake.message}{place}") from None
+        raise BadInput(f"{file}:{line_of(text, mistake.keys)}: {mistake.message}{place}{mistake.hint}") from None
 
 
 def settings_from(policy: str, table: object, shared: Limits = Limits()) -> PolicySettings:  # noqa: B008 (immutable)
@@ -180,7 +181,7 @@ def settings_from(policy: str, table: object, shared: Limits = Limits()) -> Poli
     try:
         return _config({"limits": msgspec.structs.asdict(shared), "policies": {policy: table}}).policies[policy]
     except _Mistake as mistake:
-        raise BadInput(f"{'.'.join(mistake.keys[1:])}: {mistake.message}") from None
+        raise BadInput(f"{'.'.join(mistake.keys[1:])}: {mistake.message}{mistake.hint}") from None
     except TypeError as error:
         raise BadInput(f"{policy}: {error}") from None
 
@@ -281,6 +282,6 @@ def _convert(table: dict[str, Any], kind: type[_Table], *keys: str) -> _Table:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
         message, _, path = str(error).partition(" - at `$.")
-        if message.startswith("Invalid enum value") and (key := path.rstrip("`")) in _CHOICES:
-            message += f"; it takes {', '.join(map(toml_value, _CHOICES[key]))}"
-        raise _Mistake(message, *keys, *re.findall(r"[a-z_]+", path)) from None
+        choices = _CHOICES.get(path.rstrip("`"), ())
+        hint = f"; it takes {', '.join(map(toml_value, choices))}" if choices else ""
+        raise _Mistake(message, *keys, *re.findall(r"[a-z_]+", path), hint=hint) from None

@@ -136,7 +136,10 @@ def test_tables_that_have_no_effect_are_named(home, repository):
     ("text", "message"),
     [
         ("\n[projects.shop.policies.a]", "c:2: a project is named by its whole path"),
-        ('[projects."/p".policies.a]\nmode = "of"', """c:2: Invalid enum value 'of'; it takes "enforce", "ask","""),
+        (
+            '[projects."/p".policies.a]\nmode = "of"',
+            """c:2: Invalid enum value 'of' (in projects./p.policies.a.mode); it takes """,
+        ),
         ('[projects."/p".polices.a]', 'did you mean "policies"'),
         ('[projects."/p".log]', '"log" cannot be set for a project'),
         ('[projects."/p".tasks.t]\ncommand = "a b"', 'write ["a", "b"]'),
