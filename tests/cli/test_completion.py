@@ -8,6 +8,7 @@ from click.shell_completion import ShellComplete
 
 from sandhost import Event
 from sandhost.cli.group import cli
+from tests.disk.conftest import project  # noqa: F401
 from tests.support.home import SANDHOST, lua_policy
 
 
@@ -26,7 +27,7 @@ def test_names_come_from_the_files_alone(home, monkeypatch):
     assert offers("disable secrets sh") == {"shell-guard": "bundled", "shop": "project", "shy": "own"}
     assert list(offers("grant shy app")) == ["approve"]
     assert list(offers("tru")) == ["trust"]
-    assert offers("remove ") == offers("why ") == {}
+    assert offers("remove ") == offers("why ") == offers("undo ") == {}
     assert sorted(os.listdir(home.root)) == ["config.toml", "policies"]
 
 
@@ -37,6 +38,11 @@ async def test_ids_are_those_of_the_stops_newest_first(home, open_host):
         await host.decide(Event.shell(command))
     await host.close()
     assert list(offers("allow ").items()) == list(offers("why ").items()) == [("3", "no: reboot"), ("1", "no: make")]
+
+
+async def test_ids_of_undo_are_those_of_the_copies(project):  # noqa: F811
+    assert (await project(before={"notes.md": "first"}).judge("printf second > notes.md")).verdict == "continue"
+    assert offers("undo ") == {"1": "printf second > notes.md"}
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="bash is not installed")

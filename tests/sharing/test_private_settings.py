@@ -11,6 +11,7 @@ from sandhost.config.schema import parse_config
 from sandhost.errors import BadInput
 from tests.acp.conftest import start_editor  # noqa: F401
 from tests.agents.calls import SHELL_CALLS, hook
+from tests.hydra.conftest import standin  # noqa: F401
 from tests.hydra.steps import run
 from tests.sharing.conftest import Repository, check
 from tests.support.events import workers
@@ -168,3 +169,10 @@ def test_a_table_is_added_to_any_layout(text):
     edit.table("a", "/p")["enabled"] = False
     before = edit.before.projects["/p"].policies if "/p" in text else {}
     assert parse_config(edit.text, "c").projects["/p"].policies == before | {"a": {"enabled": False}}
+
+
+async def test_they_hold_under_hydra(home, standin):  # noqa: F811
+    home.policy("no", "return { block = true }", enabled=False)
+    home.configure(projects=private(standin.project, no={"enabled": True}))
+    await standin.start()
+    assert (await (await standin.chat()).play(run("ls")))["outcomes"] == ["no-once"]
