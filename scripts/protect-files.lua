@@ -36,8 +36,6 @@ end
 local BUILT_IN = joined(keys.patterns, OWN_SETTINGS)
 -- Fetched when a glob is first changed.
 local settings
-local MOST_LOOKS = 12
-local looks_left
 
 -- Each file, and those that it is aimed at if it is a glob. `named` is what the call says.
 local function with_candidates(files, ctx)
@@ -54,7 +52,7 @@ local function with_candidates(files, ctx)
       end
     end
     for _, candidate in ipairs(paths) do
-      found[#found + 1] = { path = candidate, access = file.access, named = file.named or file.path }
+      found[#found + 1] = { path = candidate, access = file.access, named = file.named or file.path, glob = file.path }
     end
   end
   return found
@@ -97,21 +95,6 @@ end
 -- It has copies of whatever was overwritten.
 local function is_undo_store(file, ctx) return file:find("/undo%.db[^/]*$") and is_hosts_own(file, "read", ctx) end
 
--- A key that the project has committed for its tests may be read. One that the session has made may be changed.
-local function is_no_secret(file, access, ctx)
-  local only_reads = access == "read" or access == "use"
-  if only_reads and not keys.may_be_fixture(file, ctx) or access == "move" or not ctx.granted("inspect") then
-    return false
-  end
-  -- Each look is a call to the host, of which a policy has few.
-  looks_left = looks_left - 1
-  local seen = looks_left >= 0 and ctx.inspect({ { path = file, follow = true, recursive = false } })
-  local facts = seen and seen.ok and seen.paths[1]
-  if not facts or facts.before or facts.changed or facts.leftover then return false end
-  if only_reads then return facts.committed and not facts.new end
-  return facts.new and not facts.committed and places.in_project(file, ctx)
-end
-
 -- An agent may set up a trial project of its own in a temporary folder, and read back the `.env` that it has written.
 local function is_in_a_trial(file, access, written, ctx)
   local folder = file:match("^(.-)/%.[^/]+")
@@ -132,12 +115,12 @@ local function judge_files(named, ctx)
   local suspects = set_of(path.covered(BUILT_IN, paths, { home = ctx.home }))
   local roles = changed[1] and agents.roles(changed) or {}
 
-  local written = {}
+  local written, is_harmless = {}, require "lib.guard.harmless"(ctx)
 
   -- Gives the rule that it breaks.
   local function objection(file, name, access)
     local is_known = (suspects[name] or roles[name]) and not is_in_a_trial(name, access, written, ctx)
-    local is_secret = is_known and keys.is_secret(name, access, ctx) and not is_no_secret(name, access, ctx)
+    local is_secret = is_known and keys.is_secret(name, access, ctx) and not is_harmless(file)
     local is_hidden = is_protected(file) or is_secret or is_undo_store(name, ctx)
     if is_hidden and not rules.is_lifted("protect.secret") then return "protect.secret" end
     if access == "read" then return nil end
@@ -206,7 +189,6 @@ local function judge(event, ctx)
     if file.sets_up and file.is_absent == nil then file.access = "use" end
     if not (file.sets_up and file.is_absent) then judged[#judged + 1] = file end
   end
-  looks_left = MOST_LOOKS
   local answer, gap = judged[1] and judge_files(judged, ctx), line.unresolved[1]
   return answer
     or question

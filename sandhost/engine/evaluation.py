@@ -5,10 +5,9 @@ event takes no task and no future of its own.
 """
 
 import asyncio
-import contextlib
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
-from time import perf_counter, time
+from time import perf_counter
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
@@ -20,13 +19,14 @@ from sandhost.engine.lifting import Lifting
 from sandhost.engine.merge import Vote, merge, unjudged, unlogged, unreadable_call
 from sandhost.engine.ordering import Turn
 from sandhost.engine.policy_call import PolicyCall
+from sandhost.engine.recording import record_of
 from sandhost.engine.sessions import Session
 from sandhost.errors import NO_DATABASE, PolicyFault, SandhostError, StoreError
 from sandhost.model.catalogue import TOOL_PERMISSION, Hook
 from sandhost.model.decisions import HOST, STOPS, Decision
 from sandhost.model.events import Event
 from sandhost.policies.policy_set import NO_POLICIES, HookPolicies, PolicySet, Selection
-from sandhost.storage.records import LoggedTool, Record
+from sandhost.storage.records import Record
 from sandhost.util.jsonio import Json
 from sandhost.util.text import one_line
 from sandhost.views.history import draws_on_history
@@ -149,7 +149,7 @@ class Evaluation(Turn):
                 yield from self._withdraw(result)
             is_logged = hook is TOOL_PERMISSION or self._is_worth_logging(hooking, result)
             if is_logged and storage.has_log and not event.dry_run:
-                record = self._record(result, calls)
+                record = record_of(self, result, calls)
                 if result.verdict == "continue" or not can_commit:
                     storage.backend.log.add(storage.tables, record)
                 else:
@@ -292,37 +292,6 @@ class Evaluation(Turn):
             return True
         # An answer has thousands of chunks, and most only pass by.
         return bool(decision.faults or decision.audit if self.hook.update else hooking.all.policies)
-
-    def _record(self, decision: Decision, calls: list[PolicyCall]) -> Record:
-        event, hook = self.event, self.hook
-        if self.original is None and hook.view == "tool":
-            with contextlib.suppress(Exception):  # the decision stands, even if the call cannot be described
-                self.subject_within(Limits())
-        logged = None
-        if self.original and (tool := self.original.tool):
-            view = tool.view
-            logged = LoggedTool(view["name"], view["kind"], tool.commands, view["paths"], view["urls"], view.get("cwd"))
-        # `round` takes a way through text, and several times as long.
-        milliseconds = (perf_counter() - self.arrived) * 1e6 // 1 / 1000
-        record = Record(
-            time(), event.agent, event.session, hook.name, decision.verdict, milliseconds, event.cwd, event.home, logged
-        )
-        if (root := self.session.workspace.project.root) != event.cwd:
-            record.project = root
-        if self._lifting:
-            record.lifted, record.unless = decision.lifted, decision.unless
-            record.call = self._lifting.digest if decision.can_allow else None
-        if self.done:
-            record.tasks = self.done.get("run", [])
-        for call in calls:
-            if call.milliseconds is not None:
-                record.policy_ms[call.policy.name] = call.milliseconds
-        if decision.verdict != "continue" or decision.faults or decision.audit or decision.event:
-            record.redacted = decision.redacted
-            record.policy, record.reason, record.rewritten = decision.policy, decision.reason, bool(decision.event)
-            record.rule, record.faults, record.audit = decision.rule, decision.faults, decision.audit
-            record.policy_hash = next((each.policy.digest for each in calls if each.policy.name == record.policy), None)
-        return record
 
     def _commit(self, record: Record, decision: Decision) -> Iterator[None]:
         storage = self.evaluator.storage

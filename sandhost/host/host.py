@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Self
 
 from sandhost.broker.call import Network
@@ -14,19 +15,18 @@ from sandhost.config.finders import Given, GivenFinder, InstalledFinder
 from sandhost.config.schema import MIB, Config
 from sandhost.engine.evaluation import OnDecision, Review
 from sandhost.engine.evaluator import Evaluator
-from sandhost.engine.merge import join_contexts
 from sandhost.engine.ordering import OrderRules
 from sandhost.engine.slash_command import CommandResult
 from sandhost.errors import BadInput, SandhostError, StoreError
 from sandhost.home import Home, hydra_policy_file
+from sandhost.host.overruling import obey
 from sandhost.host.provider import LocalPolicies
 from sandhost.model.catalogue import PROMPT_PRE, find_hook
-from sandhost.model.decisions import HOST, Decision, Message
+from sandhost.model.decisions import Decision
 from sandhost.model.events import Event
 from sandhost.policies.policy import CommandSpec, Policy
 from sandhost.stops import chat
 from sandhost.storage.allowances import Allowances
-from sandhost.storage.database import PATIENCE_SECONDS
 from sandhost.storage.schema import USER_MIGRATIONS
 from sandhost.storage.sqlite import Sqlite
 from sandhost.storage.sqlite_file import SqliteFile
@@ -34,7 +34,6 @@ from sandhost.storage.storage import EXPIRY_SECONDS, Backend, Storage
 from sandhost.storage.tables import UserTables
 from sandhost.storage.user_file import UserFile
 from sandhost.util.text import unknown
-from sandhost.views.message_text import text_block
 
 _Path = str | os.PathLike[str]
 
@@ -125,22 +124,9 @@ class Host:
         """A failing policy never raises: it is a fault in the decision. An unknown hook raises `BadInput`."""
         self._check_event(event)
         if event.hook == PROMPT_PRE.name and self._user_file and (words := chat.words_of(event)):
-            return await self._obey(words, event, review, self._user_file)
+            judge = partial(self._evaluator.decide, event, review)
+            return await obey(words, event, self._user_file, self.home.config, judge)
         return await self._evaluator.decide(event, review)
-
-    async def _obey(self, words: list[str], event: Event, review: Review | None, file: UserFile) -> Decision:
-        """The person's `sandhost allow` or `why`. It comes before the policies, so that none can stop it."""
-
-        def carry_out() -> chat.Outcome:
-            with contextlib.closing(file.another(PATIENCE_SECONDS)) as own:
-                return chat.carry_out(words, event, own, self.home.config)
-
-        outcome = await asyncio.to_thread(carry_out)
-        if outcome.for_model and (decision := await self._evaluator.decide(event, review)).verdict == "continue":
-            decision.context = join_contexts([decision.context, outcome.for_model])
-            decision.messages.append(Message(HOST, "notify", "info", outcome.for_person))
-            return decision
-        return Decision("handled", HOST, reply=[text_block(outcome.for_person)])
 
     def decide_sync(self, event: Event) -> Decision:
         return self._own_thread().run(self.decide(event))
