@@ -1,16 +1,13 @@
 -- Keeps the agent away from keys and .env files, and from the settings that would switch its guards off.
 
 local agents = require "sandhost.agents"
+local candidates = require "lib.guard.candidates"
 local control = require "lib.guard.control"
 local keys = require "lib.guard.keys"
 local path = require "sandhost.path"
 local places = require "lib.guard.places"
 local rules = require "lib.guard.rules"
 local shell = require "sandhost.shell"
-
-local PROJECT_SETTINGS = ".sandhost/**"
-local USER_SETTINGS = "~/{.config,.local/state}/sandhost/**"
-local OWN_SETTINGS = { PROJECT_SETTINGS, USER_SETTINGS }
 
 local COPIERS = { cp = true, ["copy-item"] = true, cat = true, sed = true }
 local ACCESS_OF_KIND = { read = "read", search = "read", edit = "write", delete = "delete", move = "move" }
@@ -22,41 +19,6 @@ local REASONS = {
   ["protect.policies"] = " is one of this project's policies or settings, so changing it needs the user's yes.",
   ["protect.read-only"] = " is read-only here. Ask the user to change it.",
 }
-
-local function joined(...)
-  local all = {}
-  for _, list in ipairs({ ... }) do
-    for _, item in ipairs(list) do
-      all[#all + 1] = item
-    end
-  end
-  return all
-end
-
-local BUILT_IN = joined(keys.patterns, OWN_SETTINGS)
--- Fetched when a glob is first changed.
-local settings
-
--- Each file, and those that it is aimed at if it is a glob. `named` is what the call says.
-local function with_candidates(files, ctx)
-  local found = {}
-  for _, file in ipairs(files) do
-    local paths = { file.path }
-    if file.path:find("[*?[{]") then
-      local changes = file.access ~= "read"
-      local guarded = joined(keys.patterns, ctx.config.protect or {}, changes and ctx.config.read_only or {})
-      paths = path.candidates(file.path, guarded, { root = ctx.project.root, home = ctx.home })
-      if changes then
-        settings = settings or joined(agents.settings_files(), agents.settings_folders(), OWN_SETTINGS)
-        paths = joined(paths, path.candidates(file.path, settings, { home = ctx.home }))
-      end
-    end
-    for _, candidate in ipairs(paths) do
-      found[#found + 1] = { path = candidate, access = file.access, named = file.named or file.path, glob = file.path }
-    end
-  end
-  return found
-end
 
 local function set_of(list)
   local set = {}
@@ -105,14 +67,14 @@ local function is_in_a_trial(file, access, written, ctx)
 end
 
 local function judge_files(named, ctx)
-  local files, paths, changed = with_candidates(named, ctx), {}, {}
+  local files, paths, changed = candidates.of(named, ctx), {}, {}
   for index, file in ipairs(files) do
     paths[index] = file.path
     if file.access ~= "read" then changed[#changed + 1] = file.path end
   end
   local is_allowed, is_protected = setting("allow", paths, ctx), setting("protect", paths, ctx)
   local is_read_only = setting("read_only", paths, ctx)
-  local suspects = set_of(path.covered(BUILT_IN, paths, { home = ctx.home }))
+  local suspects = set_of(path.covered(candidates.BUILT_IN, paths, { home = ctx.home }))
   local roles = changed[1] and agents.roles(changed) or {}
 
   local written, is_harmless = {}, require "lib.guard.harmless"(ctx)
@@ -125,11 +87,15 @@ local function judge_files(named, ctx)
     if is_hidden and not rules.is_lifted("protect.secret") then return "protect.secret" end
     if access == "read" then return nil end
     local is_agents = is_known and (roles[name] == "file" or roles[name] and TAKES_AWAY[access])
-    if is_agents or is_known and path.glob(USER_SETTINGS, name, ctx.home) or is_hosts_own(name, access, ctx) then
+    if
+      is_agents
+      or is_known and path.glob(candidates.USER_SETTINGS, name, ctx.home)
+      or is_hosts_own(name, access, ctx)
+    then
       return "protect.guards"
     end
     if access ~= "use" and is_read_only(file) then return "protect.read-only" end
-    if is_known and path.glob(PROJECT_SETTINGS, name) then
+    if is_known and path.glob(candidates.PROJECT_SETTINGS, name) then
       return TAKES_AWAY[access] and "protect.guards" or "protect.policies"
     end
   end

@@ -11,3 +11,5 @@ async def test_a_file_that_is_only_named_like_a_secret_may_be_changed_but_not_re
         "protect.secret": ["cat .env.local", "mv .env.local a", "echo A=1 >> .env", "echo A=1 > .env.prod", "rm .e*"],
     }
     assert await wrong(made, cases) == ""
+    await made.during("work/.claude/settings.json")
+    assert await wrong(made, {"protect.guards": ["rm -rf work/.[!.]*"]}) == ""
