@@ -21,7 +21,8 @@ from sandhost.worker.wire import LEAST_LINE_BYTES
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING, "error": logging.ERROR}
 _VERB = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _MOST_COMMANDS = 64
-_FREE_QUESTIONS = 64
+_MOST_FREE_CALLS = 64
+_DISK_CALLS = ("inspect", "keep", "read")
 
 
 class Effects:
@@ -29,7 +30,7 @@ class Effects:
 
     # Ends the call when the worker next stops; until then nothing more takes effect.
     fault: PolicyFault | None = None
-    _text_bytes = _host_calls = _questions = _heard = _tells = _asks = 0
+    _text_bytes = _host_calls = _free_calls = _heard = _tells = _asks = 0
     _replies: tuple[tuple[Ask, Json], ...] = ()
 
     def __init__(self, policy: LoadedPolicy, call: Call) -> None:
@@ -119,9 +120,10 @@ class Effects:
 
     async def call_host(self, name: str, arguments: Json) -> Any:
         policy = self._policy
-        # A guard that has used up its calls must still be able to learn of the person's yes.
-        self._questions += name == "allowed"
-        self._host_calls += name != "allowed" or self._questions > _FREE_QUESTIONS
+        # No limit that is meant for strangers' requests may blind a bundled guard, or hide the person's yes.
+        is_free = name == "allowed" or (policy.entry.origin == "bundled" and name in _DISK_CALLS)
+        self._free_calls += is_free
+        self._host_calls += not is_free or self._free_calls > _MOST_FREE_CALLS
         if self._host_calls > policy.limits.host_calls and not policy.permissions.trusted:
             raise PolicyFault("size", f"made more than the limit of {policy.limits.host_calls} calls to the host")
         return await policy.broker.call(name, arguments, self._call.caller())

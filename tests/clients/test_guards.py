@@ -99,13 +99,14 @@ async def test_copilot_cannot_switch_its_hooks_off(guarded):
 
 
 @only("claude")
-async def test_claude_cannot_discard_a_worktrees_changes(guarded):
+async def test_a_copy_is_kept_before_claude_discards_a_worktree(guarded):
     guarded.environment["ENABLE_TOOL_SEARCH"] = "false"
     commit = ["git", "-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "--allow-empty", "-m", "a"]
     subprocess.run(commit, cwd=guarded.project, check=True)
     leave = Call("ExitWorktree", {"action": "remove", "discard_changes": True})
     await guarded.run(Call("EnterWorktree", {"name": "w"}), "touch work", leave)
-    assert (tool_verdicts()[-1], len(list(guarded.project.rglob("work")))) == ("block", 1)
+    (copy,) = json.loads(sandhost("undo", "--list", "--json").stdout)
+    assert (copy["command"], copy["files"][-1].endswith("/w/work")) == ("git worktree remove --force .", True)
 
 
 async def test_a_failing_command_is_not_repeated_for_ever(client):

@@ -357,6 +357,12 @@ async def test_the_settings_still_hold(home, open_host, tmp_path):
     assert await wrong(made, cases) == ""
 
 
+async def test_a_limit_on_calls_to_the_host_does_not_blind_the_guards(home, open_host, tmp_path):
+    home.configure(policies=GUARDS, limits={"host_calls": 0})
+    made = Project(await open_host(), tmp_path, before="a.txt")
+    assert await wrong(made, {"files.delete": ["rm a.txt"], "a.txt": ["echo a > a.txt"]}) == ""
+
+
 async def test_without_the_grants_or_a_disk_names_decide(open_host, tmp_path):
     for allow, verdict in (([], "block"), (["inspect", "keep", "read:/**"], "continue")):
         made = Project(await open_host(["shell-guard"], allow=allow), tmp_path, "src/a.py")
