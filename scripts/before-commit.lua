@@ -37,15 +37,16 @@ local function skips_hooks(command, exported)
 end
 
 local function judge(event, ctx)
+  rules.begin(ctx)
   local root, exported, written, commits = ctx.project.root, {}, {}, false
   for _, command in ipairs(shell.of(event, ctx).commands) do
     local is_git = command.name == "git" and not command.remote and not rules.only_pretends(command)
-    if is_git and skips_hooks(command, exported) then
+    if is_git and skips_hooks(command, exported) and not rules.is_lifted("commit.no-verify") then
       return rules.block("this skips the repository's git hooks. Fix what they report instead.", "commit.no-verify")
     elseif is_git and command.operands[1] == "commit" and root and ctx.config.tasks[1] then
       commits = commits or path.contains(root, command.cwd) or command.cwd:find("…", 1, true)
       for _, file in ipairs(commits and written or {}) do
-        if path.contains(root, file) then
+        if path.contains(root, file) and not rules.is_lifted("commit.unchecked") then
           local reason = "this changes files and commits them unchecked. Commit in a call of its own."
           return rules.block(reason, "commit.unchecked")
         end

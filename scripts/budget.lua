@@ -15,7 +15,7 @@ end
 
 -- A day starts with the first one that is counted, and holds those of all sessions.
 local function past_daily_cap(ctx, what, most)
-  if most and ctx.shared.add(what, 1, DAY) > most then
+  if most and ctx.shared.add(what, 1, DAY) > most and not ctx.allowed("budget.daily") then
     local reason = ("the %d %s for a day are used up. Stop until it is over."):format(most, what)
     return { block = true, reason = reason, rule = "budget.daily" }
   end
@@ -33,10 +33,12 @@ return {
     ["tool:permission"] = function(event, ctx)
       local state, max_calls, max_failures = ctx.state, ctx.config.max_calls, ctx.config.max_failures
       state.calls = (state.calls or 0) + 1
-      if state.calls > max_calls then
+      if state.calls > max_calls and not ctx.allowed("budget.session") then
         local reason = "this session has used its " .. max_calls .. " tool calls. Sum up, and stop."
         return { block = true, reason = reason, rule = "budget.session" }
-      elseif state.failures and (state.failures[key_of(event)] or 0) >= max_failures then
+      end
+      local failures = state.failures and state.failures[key_of(event)]
+      if state.failures and (failures or 0) >= max_failures and not ctx.allowed("budget.repeats") then
         local reason = "this call has failed " .. max_failures .. " times. Change something first, or ask the user."
         return { block = true, reason = reason, rule = "budget.repeats" }
       end

@@ -35,7 +35,8 @@ local function judge_install(install, listed, written, object)
     seen[file.path] = true
     for name in pairs(found and found.names or {}) do
       if not listed:has(registry, name, folder, file.path) then
-        return object(unlisted(name .. ", in " .. file.path .. ","))
+        object(unlisted(name .. ", in " .. file.path .. ","))
+        break
       end
     end
     for _, included in ipairs(found and found.files or {}) do
@@ -48,8 +49,11 @@ local function judge_install(install, listed, written, object)
 end
 
 local function judge(event, ctx)
+  rules.begin(ctx)
   local listed, written, strictest = Listed.new(ctx), {}, nil
-  local function object(answer) strictest = strictest and (strictest.block or answer.ask) and strictest or answer end
+  local function object(answer)
+    if answer and (not strictest or answer.block and strictest.ask) then strictest = answer end
+  end
   for _, command in ipairs(shell.of(event, ctx).commands) do
     local install, files = not command.remote and commands.read(command), {}
     if install then judge_install(install, listed, written, object) end

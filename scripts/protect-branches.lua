@@ -81,6 +81,7 @@ local function stop(branch, action, ctx)
 end
 
 local function judge(event, ctx)
+  rules.begin(ctx)
   local input = event.tool.server and event.tool.input
   if type(input) == "table" and type(input.branch) == "string" and (input.message or input.commit_message) then
     return stop(input.branch, "push", ctx)

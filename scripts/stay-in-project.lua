@@ -67,19 +67,23 @@ end
 local function judge(event, ctx)
   local root, found, question = ctx.project.root, places(event, ctx), nil
   if not (root and found[1]) then return end
+  rules.begin(ctx)
   local real_root = resolve_links(root, found, ctx)
   for _, place in ipairs(found) do
     local real = place.real or place.path
     local is_device = path.glob(FREE[1], place.path)
     if not (is_device or path.contains(real_root, real) or is_free(real, real_root, ctx)) then
       local rule = place.changes and "project.change" or "project.read"
+      local answer
       if real:find("^/" .. UNKNOWN) then
-        question = rules.ask("it is not clear whether this stays inside the project. Write the path out.", rule)
+        answer = rules.ask("it is not clear whether this stays inside the project. Write the path out.", rule)
       elseif place.access == "use" then
-        question = rules.ask(("this works in %s, which is outside the project."):format(real), rule)
+        answer = rules.ask(("this works in %s, which is outside the project."):format(real), rule)
       else
-        return rules.block(("%s is outside the project. Stay in %s, or ask the user."):format(real, root), rule)
+        answer = rules.block(("%s is outside the project. Stay in %s, or ask the user."):format(real, root), rule)
       end
+      if answer and answer.block then return answer end
+      question = answer or question
     end
   end
   return question

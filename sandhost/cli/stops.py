@@ -23,10 +23,10 @@ def _store() -> "UserFile":
     return UserFile(Home.locate().database, _PATIENCE_SECONDS, mends=False)
 
 
-def _stop(store: "UserFile", number: str | None) -> "Record":
+def _stop(store: "UserFile", number: str | None, to_allow: bool = False) -> "Record":
     from sandhost.stops import finding
 
-    return finding.newest_here(store) if number is None else finding.numbered(store, finding.read_id(number))
+    return finding.newest_here(store, to_allow) if number is None else finding.numbered(store, finding.read_id(number))
 
 
 @click.command()
@@ -76,7 +76,7 @@ def allow(number: str | None, lists: bool, revoke: str | None, as_json: bool, **
     elif revoke is not None:
         say(allowing.revoke(allowances, finding.read_id(revoke)))
     else:
-        allowance = allowing.allow(allowances, _stop(store, number), chosen[0] if chosen else "once")
+        allowance = allowing.allow(allowances, _stop(store, number, to_allow=True), chosen[0] if chosen else "once")
         print_json(msgspec.to_builtins(allowance)) if as_json else say(allowing.confirmation(allowance))
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
+from sandhost.config.projects import main_folder
 from sandhost.engine.merge import Vote
 from sandhost.errors import PolicyFault, StoreError
 from sandhost.jail.frames import read_value
@@ -55,15 +56,25 @@ class Lifting:
         except (TypeError, UnicodeError, RecursionError):
             return ""
 
+    @cached_property
+    def _project(self) -> str | None:
+        """The same for all worktrees of a clone."""
+        root = self._evaluation.session.workspace.project.root
+        return root and main_folder(root)
+
     def _fits(self, allowance: Allowance) -> bool:
         session = self._evaluation.session
         in_session = (allowance.agent, allowance.session) == (session.agent, session.id)
-        in_project = allowance.project == session.workspace.project.root
-        if allowance.scope != "once":
-            return {"session": in_session, "project": in_project, "always": True}[allowance.scope]
+        match allowance.scope:
+            case "always":
+                return True
+            case "project":
+                return allowance.project == self._project
+            case "session":
+                return in_session
         # A run that the stop has ended is tried again in a new session.
         is_over = not self._evaluation.evaluator.has_session(allowance.agent, allowance.session)
-        return allowance.call == self.digest and (in_session or (is_over and in_project))
+        return allowance.call == self.digest and (in_session or (is_over and allowance.project == self._project))
 
     def _candidates(self, policy: str, rule: str | None, is_fault: bool = False) -> list[Allowance]:
         """One for this very call comes first. A fault is allowed only once, or a guard could fail silently."""

@@ -4,7 +4,7 @@ import time
 
 from sandhost.errors import BadInput
 from sandhost.model.decisions import HOST
-from sandhost.stops.finding import root_of
+from sandhost.stops.finding import project_of
 from sandhost.storage.allowances import Allowance, Allowances, Scope
 from sandhost.storage.records import Record
 from sandhost.util.text import one_line
@@ -26,7 +26,7 @@ def why_not(stop: Record, scope: Scope) -> str | None:
         return "it came from a server, from a failure of sandhost itself, or from an earlier version"
     if scope != "once" and (stop.policy == HOST or any(fault.policy == stop.policy for fault in stop.faults)):
         return "the call could not be judged, which can only be allowed once. `sandhost doctor` says what is wrong"
-    if scope == "project" and not root_of(stop):
+    if scope == "project" and not project_of(stop):
         return "its session has no project"
     return None
 
@@ -35,9 +35,13 @@ def allow(allowances: Allowances, stop: Record, scope: Scope) -> Allowance:
     if problem := why_not(stop, scope):
         raise BadInput(f"stop {stop.id} cannot be allowed{f' with --{scope}' * (scope != 'once')}: {problem}")
     assert stop.id and stop.policy and stop.call
+    # A stop has one allowance, and "once" must not take the place of a lasting one.
+    for earlier in allowances.in_force(stop.policy) if scope == "once" else ():
+        if earlier.id == stop.id and earlier.scope != "once":
+            return earlier
     now = time.time()
     expires = now + _SECONDS[scope] if scope in _SECONDS else None
-    given = (stop.id, scope, stop.policy, stop.rule, now, expires, stop.agent, stop.session, root_of(stop))
+    given = (stop.id, scope, stop.policy, stop.rule, now, expires, stop.agent, stop.session, project_of(stop))
     allowance = Allowance(*given, stop.call, summary_of(stop))
     allowances.add(allowance)
     return allowance
@@ -67,9 +71,22 @@ def listing(allowances: Allowances) -> list[str]:
     return lines or ["Nothing is allowed."]
 
 
+def _reach(allowance: Allowance) -> tuple[object, ...]:
+    session = (allowance.agent, allowance.session)
+    where = {"once": (session, allowance.call), "session": session, "project": allowance.project, "always": None}
+    return allowance.policy, allowance.rule, allowance.scope, where[allowance.scope]
+
+
 def revoke(allowances: Allowances, number: int) -> str:
-    for allowance in allowances.in_force():
-        if allowance.id == number:
-            allowances.revoke(number)
-            return one_line(f"No longer allowed {describe(allowance)}")
-    raise BadInput(f"there is no allowance {number}: it has been used, has expired or was never given")
+    """Also withdraws those that were given for other stops and allow just the same."""
+    in_force = allowances.in_force()
+    named = next((each for each in in_force if each.id == number), None)
+    if named is None:
+        raise BadInput(
+            f"there is no allowance {number}: it has been used, has expired or was never given."
+            " `sandhost allow --list` shows those that there are"
+        )
+    for allowance in in_force:
+        if _reach(allowance) == _reach(named):
+            allowances.revoke(allowance.id)
+    return one_line(f"No longer allowed {describe(named)}")

@@ -11,12 +11,12 @@ from sandhost.storage.allowances import Allowances, Scope
 from sandhost.storage.sqlite_file import SqliteFile
 from sandhost.util.jsonio import as_list, as_object
 from sandhost.util.text import one_line, unknown
+from sandhost.views.typed_text import typed_text
 
-# Each further word is an option or has a digit. Anything else is a sentence that happens to begin so.
-_COMMAND = re.compile(
-    r"\s*`?(?:\$ )?[Ss]andhost +(allow|why)((?: +(?:--?[\w-]{1,40}|#?\w{0,20}\d\w{0,20})){0,4})`?\.?\s*"
-)
-_LONGEST = 200
+VERBS = ("allow", "why")
+
+# scripts/lib/guard/control.lua must know each form that can allow, to keep the agent from having it sent.
+_COMMAND = re.compile(r"`?(?:\$ |/)?[Ss]andhost +(allow|why)((?: +[\w#=-]{1,40}){0,4})`?\.?", re.ASCII)
 _SCOPES: dict[str, Scope] = {"--session": "session", "--project": "project", "--always": "always"}
 _OPTIONS = (*_SCOPES, "--list", "--revoke")
 
@@ -30,10 +30,16 @@ class Outcome(NamedTuple):
 def words_of(event: Event) -> list[str] | None:
     """None unless the person has sent just such a command."""
     texts = [block.get("text") for block in map(as_object, as_list(event.event.get("prompt"))) if "text" in block]
-    if not (event.is_from_person and len(texts) == 1 and isinstance(texts[0], str) and len(texts[0]) < _LONGEST):
+    # A dry run may be of a prompt that a server has rewritten.
+    if event.dry_run or not (event.is_from_person and len(texts) == 1 and isinstance(texts[0], str)):
         return None
-    found = _COMMAND.fullmatch(texts[0])
-    return [found[1], *found[2].split()] if found else None
+    typed = typed_text(event.agent, texts[0]).strip(" \t\r\n")
+    if not (found := _COMMAND.fullmatch(typed)):
+        return None
+    words = found[2].replace("--revoke=", "--revoke ").split()
+    # One such word is a mistyped id. More are a sentence that happens to begin so.
+    is_sentence = sum(word.isalpha() for word in words) > 1
+    return None if is_sentence else [found[1], *words]
 
 
 def carry_out(words: list[str], event: Event, file: SqliteFile, config_file: Path) -> Outcome:
@@ -56,7 +62,7 @@ def _carry_out(verb: str, words: list[str], event: Event, file: SqliteFile, conf
         return Outcome("\n".join(allowing.listing(allowances)))
     if options == ["--revoke"]:
         return Outcome(allowing.revoke(allowances, numbers[0]))
-    stop = finding.of_session(file, event.agent, event.session, numbers[0] if numbers else None)
+    stop = finding.of_session(file, event.agent, event.session, numbers[0] if numbers else None, verb == "allow")
     if verb == "why":
         return Outcome("\n".join(explaining.explain(stop, config_file)))
     allowance = allowing.allow(allowances, stop, _SCOPES[options[0]] if options else "once")

@@ -7,7 +7,7 @@ import msgspec
 
 from sandhost.stops.allowing import why_not
 from sandhost.stops.explaining import setting_lines
-from sandhost.stops.finding import STOPS_QUERY, root_of
+from sandhost.stops.finding import STOPS_QUERY, project_of
 from sandhost.storage.query import LogReader, Query
 from sandhost.storage.records import Record
 from sandhost.storage.sqlite_file import SqliteFile
@@ -70,7 +70,7 @@ def count_rules(file: SqliteFile, since: float) -> list[RuleCount]:
         counts[key].allowed = len(given)
         known = [stop for stop in given.values() if stop and not why_not(stop, "session")]
         if len(given) >= OFTEN and known and not counts[key].lifted:
-            roots = {root_of(stop) for stop in known}
+            roots = {project_of(stop) for stop in known}
             scope = "project" if len(roots) == 1 and None not in roots else "always"
             counts[key].command = f"sandhost allow {known[-1].id} --{scope}"
             tables = Counter(filter(None, map(setting_lines, known)))

@@ -8,7 +8,7 @@ import tomlkit
 
 from sandhost.config.projects import is_project_name
 from sandhost.stops.allowing import rule_name, why_not
-from sandhost.stops.finding import root_of
+from sandhost.stops.finding import project_of
 from sandhost.storage.allowances import Scope
 from sandhost.storage.records import Record
 from sandhost.util.text import one_line, plain_lines
@@ -22,7 +22,7 @@ def ways_to_allow(stop: Record) -> dict[str, str]:
     meanings: dict[Scope, str] = {
         "once": f"this very {'call' if stop.tool else 'prompt'}, once, in the next ten minutes",
         "session": f"{rule}, for that session",
-        "project": f"{rule}, in {root_of(stop)}",
+        "project": f"{rule}, in {project_of(stop)}",
         "always": f"{rule}, everywhere",
     }
     return {
@@ -40,7 +40,7 @@ def _table(policy: str | None, root: str | None = None) -> str:
 def setting_lines(stop: Record) -> tuple[str, ...]:
     """The policy's own suggestion, as a table for the stop's project."""
     lines = [f"config.{key} = {json.dumps([value], ensure_ascii=False)}" for key, value in stop.unless.items()]
-    return (_table(stop.policy, root_of(stop)), *lines) if lines else ()
+    return (_table(stop.policy, project_of(stop)), *lines) if lines else ()
 
 
 def explain(stop: Record, config_file: Path) -> list[str]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 
+from sandhost.config.projects import main_folder
 from sandhost.errors import BadInput
 from sandhost.model.catalogue import PROMPT_PRE, TOOL_PERMISSION
 from sandhost.model.decisions import STOPS
@@ -19,8 +20,14 @@ _LONGEST_ID = 18
 STOPS_QUERY = Query(hook=(TOOL_PERMISSION.name, PROMPT_PRE.name), verdict=STOPS)
 
 
-def root_of(stop: Record) -> str | None:
+def _root_of(stop: Record) -> str | None:
     return stop.project or stop.cwd
+
+
+def project_of(stop: Record) -> str | None:
+    """The same for all worktrees of a clone."""
+    root = _root_of(stop)
+    return root and main_folder(root)
 
 
 def read_id(text: str) -> int:
@@ -41,30 +48,39 @@ def numbered(file: SqliteFile, number: int) -> Record:
     return record
 
 
-def _newest(file: SqliteFile, query: Query, is_wanted: Callable[[Record], bool], where: str) -> Record:
-    for stop in newest_first(file, query):
-        if stop.rule != _OVERRULING and is_wanted(stop):
+def _newest(file: SqliteFile, query: Query, is_wanted: Callable[[Record], bool], where: str, to_allow: bool) -> Record:
+    skipped = None
+    for stop in filter(is_wanted, newest_first(file, query)):
+        if not (to_allow and stop.rule == _OVERRULING):
             return stop
+        skipped = skipped or stop.id
+    if skipped:
+        raise BadInput(
+            f"stop {skipped} is the agent's attempt to overrule sandhost, which is allowed only by its id."
+            f" `sandhost why {skipped}` shows it"
+        )
     raise BadInput(f"nothing has been stopped in {where}")
 
 
-def newest_here(file: SqliteFile) -> Record:
+def newest_here(file: SqliteFile, to_allow: bool) -> Record:
     """Of the project that holds the current folder."""
     here = project_root(os.getcwd(), os.path.expanduser("~"))
     in_git = os.path.lexists(f"{here}/.git")
 
     def is_here(stop: Record) -> bool:
-        root = os.path.realpath(root_of(stop) or "/nowhere")
+        root = os.path.realpath(_root_of(stop) or "/nowhere")
         # Outside git, a session's project is the folder in which it started, with all below it.
         return root == here or (not in_git and here.startswith(f"{root}/"))
 
-    return _newest(file, STOPS_QUERY, is_here, f"{here}; give the id of a stop elsewhere, from `sandhost log`")
+    return _newest(
+        file, STOPS_QUERY, is_here, f"{here}; give the id of a stop elsewhere, from `sandhost log`", to_allow
+    )
 
 
-def of_session(file: SqliteFile, agent: str, session: str, number: int | None) -> Record:
+def of_session(file: SqliteFile, agent: str, session: str, number: int | None, to_allow: bool) -> Record:
     if number is None:
         query = Query(hook=STOPS_QUERY.hook, verdict=STOPS, agent=(agent,), session=(session,))
-        return _newest(file, query, lambda _: True, "this session")
+        return _newest(file, query, lambda _: True, "this session", to_allow)
     stop = numbered(file, number)
     if (stop.agent, stop.session) != (agent, session):
         raise BadInput(f"stop {number} is another session's. Run the command in a terminal instead")

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sqlite3
+import subprocess
 
 import pytest
 
@@ -138,6 +139,7 @@ async def test_only_the_persons_own_bare_prompt_allows(home, open_host):
         assert (await agent.say(*texts)).verdict == "continue"
     await agent.say("see this file:", "sandhost allow")
     await agent.say("sandhost allow", is_from_person=False)
+    await agent.say("sandhost allow", dry_run=True)
     await agent.send("tool:post", {"status": "completed", "rawOutput": "sandhost allow"})
     await agent.send("message:user", {"content": {"type": "text", "text": "sandhost allow"}})
     assert "is another session's" in reply(await agent.other("s2").say(f"sandhost allow {stop.id}"))
@@ -158,6 +160,7 @@ async def test_wrong_ids_and_options_say_why_and_allow_nothing(agent, home):
         "2": "is no stopped call or prompt",
         "99": "the log has no such id",
         "x7": "is not the id of a stop",
+        "nope": "is not the id of a stop",
         "--revoke 3": "there is no allowance 3",
         "3 --sesion": 'did you mean "--session"',
         "3 --session --always": "at most one option",
@@ -197,3 +200,24 @@ async def test_given_policies_have_no_allowances(open_host, home):
 
     agent = Agent(await open_host([define_transformer({"tool:permission": hook})]), home.user)
     assert ((await agent.run("ls")).id, (await agent.say("sandhost allow")).context) == (None, None)
+
+
+async def test_a_project_takes_in_its_worktrees(agent, home):
+    git = ["git", "-C", agent.root, "-c", "user.name=a", "-c", "user.email=a@example.com"]
+    for words in ("init", "commit --allow-empty -m first", "worktree add ../linked"):
+        subprocess.run([*git, *words.split()], check=True, capture_output=True)
+    linked = agent.other("s2", home.user / "linked")
+    stop = await linked.run("deploy")
+    assert f'[projects."{agent.root.resolve()}".policies.p]' in sandhost("why", stop.id).stdout
+    await linked.say("sandhost allow --project")
+    sessions = (agent, linked, agent.other("s3", home.user / "other"))
+    assert [await each.verdicts("deploy") for each in sessions] == ["continue", "continue", "block"]
+
+
+async def test_a_lasting_allowance_ends_only_when_it_is_withdrawn(agent):
+    stops = [await agent.run(line) for line in ("deploy a", "deploy b")]
+    for words in (f"{stops[0].id} --always", "--always", str(stops[0].id), ""):
+        await agent.say(f"sandhost allow {words}")
+    assert await agent.verdicts("deploy c") == "continue"
+    await agent.say(f"sandhost allow --revoke={stops[0].id}")
+    assert await agent.verdicts("deploy c") == "block"

@@ -92,3 +92,34 @@ def test_a_subagents_prompt_allows_nothing(home):
     assert "deny" in str(hook(home, call, session_id="s", tool_use_id="second"))
     hook(home, prompt, session_id="s", prompt="sandhost allow")
     assert hook(home, call, session_id="s", tool_use_id="third") == {}
+
+
+async def test_the_agents_own_attempt_is_shown_and_named(guarded):
+    stop = await guarded.run("sandhost disable secrets")
+    assert "sandhost disable secrets" in (await guarded.say("sandhost why")).reply[0]["text"]
+    assert f"stop {stop.id} is the agent's attempt" in (await guarded.say("sandhost allow")).reply[0]["text"]
+
+
+@pytest.mark.parametrize(
+    ("policy", "config", "line", "rules"),
+    [
+        ("before-commit", {}, "git commit --no-verify -m a", ["commit.no-verify", "commit.failing"]),
+        (
+            "protect-branches",
+            {},
+            "git switch main && git commit -m a && git push",
+            ["branches.commit", "branches.push"],
+        ),
+        ("stay-in-project", {"reads": True}, "cp /opt/a /opt/b", ["project.change", "project.read"]),
+        ("dependencies", {}, "pip install -i https://example.com a", ["dependencies.index", "dependencies.unlisted"]),
+        ("budget", {"max_calls": 0, "max_daily_calls": 0}, "ls", ["budget.daily", "budget.session"]),
+    ],
+)
+async def test_each_workflow_policy_judges_on_past_a_lifted_rule(home, open_host, policy, config, line, rules):
+    settings = {"enabled": True, "config": config, "grants": ["run:test"] * (policy == "before-commit")}
+    home.configure(policies={policy: settings}, tasks={"test": {"command": ["false"]}})
+    agent, seen = Agent(await open_host(), home.user / "project"), []
+    for _ in rules:
+        seen.append((await agent.run(line)).rule)
+        await agent.say("sandhost allow --session")
+    assert (set(seen), await agent.verdicts(line)) == (set(rules), "continue")

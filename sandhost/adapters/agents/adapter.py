@@ -203,7 +203,8 @@ class HookAdapter:
     def _unless_unseen(self, decision: Decision) -> Decision:
         """Where an output cannot be replaced, only stopping the agent holds back one that a fault left unjudged."""
         for fault in decision.faults if decision.verdict == "continue" else ():
-            named = [each for each in self._host.policies if each.name == fault.policy and not each.audited]
+            policies = self._host.hooking("tool:post") if isinstance(self._host, Host) else self._host.policies
+            named = [each for each in policies if each.name == fault.policy and not each.audited]
             if fault.kind != "permission" and any(map(hides_on_fault, named)):
                 reason = f"sandhost could not check a tool's output for secrets: {fault.message}"
                 return Decision("block", HOST, reason, explained=True)
