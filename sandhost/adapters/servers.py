@@ -18,9 +18,9 @@ from sandhost.home import Home
 from sandhost.host.host import Host
 from sandhost.model.catalogue import find_hook
 from sandhost.model.decisions import HOST, Decision
-from sandhost.model.events import Event
+from sandhost.model.events import Event, Project
 from sandhost.model.urls import LOOPBACK
-from sandhost.util import jsonio
+from sandhost.util import jsonio, repository
 from sandhost.util.files import read_text, replace_text
 from sandhost.util.logs import log
 from sandhost.util.text import one_line, quoted
@@ -72,9 +72,22 @@ class ServerLink(msgspec.Struct, frozen=True):
             raise SandhostError(f"{self.url} answered {response.status}: {problem}")
         return answer, UNEXPLAINED not in response.headers
 
-    async def decide(self, client: "ClientSession", event: Event) -> Decision:
+    async def _send(self, client: "ClientSession", event: Event) -> tuple[Any, bool]:
         line = {name: getattr(event, name) for name in ("hook", "event", "session", "cwd", "home", "agent")}
-        answer, explained = await self.request(client, "POST", "/v1/events", jsonio.encode(line))
+        if event.project:
+            # The server cannot see this disk.
+            head = repository.own_head(event.project)
+            project = Project(event.project, head and repository.branch(head))
+            try:
+                return await self.request(client, "POST", "/v1/events", jsonio.encode(line | {"project": project}))
+            except SandhostError as error:
+                # A server may be upgraded later than its developers, and must not block all their calls meanwhile.
+                if 'unknown key "project"' not in str(error):
+                    raise
+        return await self.request(client, "POST", "/v1/events", jsonio.encode(line))
+
+    async def decide(self, client: "ClientSession", event: Event) -> Decision:
+        answer, explained = await self._send(client, event)
         try:
             decision = msgspec.convert(answer, Decision)
         except msgspec.ValidationError as error:
