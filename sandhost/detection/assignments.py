@@ -11,6 +11,8 @@ from sandhost.detection.values import BARE, basic_login, grade_password, grade_t
 
 _NAME_CHARACTERS = (string.ascii_letters + string.digits + "_-").encode()
 _NAMES_A_SECRET = r"(?i)\D*(?:secret|passw|token|key)\D*|[\d.^~]+\.\d+"
+# The long id of a GPG key, and the key of an object in a bucket.
+_NAMES_A_KEY_OR_FILE = r"0x[0-9A-F]{16}|[\w.-]+(?:/[\w.-]+)+\.[a-z][a-z\d]{1,4}"
 # How `grep` starts a line of such a file.
 _FOUND_IN_ENV_FILE = r"\.(?:env(?:\.(?:local|prod\w*|dev\w*|stag\w*))?|dev\.vars)[:-](?:\d+[:-])?(?:export )?$"
 # A value is judged by its beginning.
@@ -38,9 +40,15 @@ class _Assignment:
         if is_path or left.lower().endswith(b"page "):
             return False
         if assigns := self._assigns:
+            # On the line after `if name == "password":` or `name = (` stands code, unless it is in quotes.
+            if found["bare"] and compiled(r"[:(]\r?\n").search(assigns):
+                return False
             return not ((assigns == b":" and left.endswith(b":")) or (name == b"PASS" and assigns.startswith(b":")))
-        if self._pair and self._pair.startswith(b">"):
-            return left.endswith(b"<") and b"</" in (found["bare"] or b"")
+        if self._pair and self._pair.startswith((b">", b'">')):
+            is_tag = left.endswith((b"<", b'name="', b'key="'))
+            return is_tag and compiled(r"[^\s<]++\s*+</").match(self._data, found.end("pair")) is not None
+        if self._pair and self._pair.endswith(b"\n"):
+            return left.endswith(b'form-data; name="')
         if self._pair:
             return compiled(r"""(?:["'>./]|(?i:name|key): )$""").search(left) is not None
         if self._passes:
@@ -87,9 +95,13 @@ class _Assignment:
         return (start, end) if is_closed and not ends_a_text else None
 
     def grade(self, role: Role, value: bytes) -> int:
+        if compiled("(?i)key$").search(self._name) and compiled(_NAMES_A_KEY_OR_FILE).fullmatch(value):
+            return NO
         if role in ("key", "url"):
             is_parameter = self._is_in_url and len(value) >= 8 and self._name not in (b"code", b"appid")
             return LIKELY if self._is_key(role, value) else min(WEAK, grade_token(value)) if is_parameter else NO
+        if self._name.lower() == b"signingkey" and compiled("[0-9A-F]{16}|[0-9A-F]{40}").fullmatch(value):
+            return NO  # git's setting, which has the id of a GPG key
         is_header = self._has_scheme or self._name[:2] in (b"X-", b"x-")
         is_explicit = self._is_setting or self._is_option or self._is_in_url or is_header
         if role == "password":

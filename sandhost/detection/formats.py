@@ -36,6 +36,7 @@ FORMATS = (
     Format("ClickHouse secret", "4b1d", rf"(?![0-9a-f]{{38}}){_A}{{38}}\b", LIKELY),
     Format("Clojars token", "CLOJARS_", f"{_A}{{60}}"),
     Format("Cloudflare key", r"v1\.0-", f"{_HEX}{{24}}-{_HEX}{{100,}}"),
+    Format("Cloudflare tunnel token", "eyJhIjoi", rf"{_B64}{{100,}}=*"),
     Format("crates.io token", "cio", rf"{_A}{{32}}\b", LIKELY),
     Format("Databricks token", "dapi", rf"{_HEX}{{32}}(?:-\d)?"),
     Format("Defined Networking key", "dnkey-", r"[\w=-]{70,}"),

@@ -31,7 +31,8 @@ _HARMLESS = {
     "password": "hashed encrypted",
     "secret": "hashed encrypted existing pull tls",
     "token": "next page paging pagination continuation cursor sync resume delta idempotency request cancel(?:lation)?"
-    " pub(?:lic)?(?:.key)? hashed encrypted change lock marker start(?:ing)? forward backward [cx]srf",
+    " pub(?:lic)?(?:.key)? hashed encrypted change lock marker start(?:ing)? forward backward [cx]srf"
+    " (?:subject|id|claims).from.*",
     "key": "next page idempotency idempotent pub(?:lic)? publishable site cache partition sort foreign row object"
     " dedupe? routing gpg host hash(?:ed)? encrypted lock start(?:ing)? web.?socket verify(?:ing)?",
     "url": "status",
@@ -53,7 +54,7 @@ _ROLES: tuple[tuple[Role, str], ...] = (
     ),
     ("secret", r"\w*secrets?(?: ?(?:access ?)?key)?"),
     ("token", rf"\w*token|{_OF_A_KEY} ?keys?|auth(?:orization)?|credentials?|creds|bearer|pat"),
-    ("key", rf"key|session|\w*sess(?:ion)? ?id|salt|cookie|{SERVICES}"),
+    ("key", rf"key|session|\w*sess(?:ion)? ?id|salt|pepper|jwt|signing|cookie|{SERVICES}"),
     ("url", "sig|signature|appid|code"),
 )
 

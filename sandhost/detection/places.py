@@ -58,8 +58,14 @@ PLACES = (
     _option(
         "(?:docker|podman|buildah|nerdctl|skopeo|oras|registry|oc|az|cf) login|sshpass|mongo(?:sh|dump|restore)?", "-p"
     ),
-    _option("twine upload|(?:unlock|create)-keychain|useradd|cqlsh", "-p"),
-    _option("sqlcmd|bcp|zip|unzip|mosquitto_[ps]ub|ipmitool", "-P"),
+    _option("twine upload|(?:unlock|create)-keychain|useradd|cqlsh|(?:vsce|ovsx) publish", "-p"),
+    _option("signtool sign|cmdkey|schtasks", "/pass:|/r?p "),
+    _option("snmp(?:bulk)?(?:walk|get|set)", "-[cAX]"),
+    _option("influx", "-t", "token"),
+    _option("consul agent", "-encrypt", "key"),
+    Place("ConvertTo-SecureString ", rf"(?:-\w+ )*(?=[\"']){VALUE}"),
+    Place(r"\bnet use ", rf"{_WORDS}/user:\S+ (?![/*]){VALUE}"),
+    _option("sqlcmd|bcp|zip|unzip|mosquitto_[ps]ub|ipmitool|security import", "-P"),
     _option("(?:redis|valkey)-cli", "-a|(?i:auth) "),
     _option("ldap(?:search|add|modify|delete|whoami|passwd)|add-(?:generic|internet)-password", "-w"),
     _option("ssh-keygen", "-[NP]"),
@@ -71,7 +77,8 @@ PLACES = (
     _option("ACL SETUSER", ">"),
     _option("nuget push", "-k", "token"),
     _operand("(?:vault|cargo) login|wandb login|add-authtoken|pypi-token\\.\\w+", 0, "token"),
-    _operand("add_user|change_password|net user", 1),
+    _operand("add_user|change_password|net user|wpa_passphrase", 1),
+    _operand("snmp-server community|AUTH PLAIN", 0),
     _operand("config set --secret|doppler secrets set|user-secrets set", 1, "secret"),
     _operand("htpasswd -\\w*b\\w*", 2),
     _operand("mc alias set", 3),
@@ -87,17 +94,23 @@ PLACES = (
     ),
     Place(r"\b(?:SET PASSWORD|set password) ", rf"(?i:(?:for \S+ )?= ?(?:password\()?)(?=['\"]){VALUE}"),
     Place(r"\b(?i:pragma (?:re)?key) ?= ?", VALUE),
-    Place(r"""(?:\.login|\bauth ?= ?|BasicAuth|NetworkCredential)\(["']""", rf"""[^"'\n]*+["'], ?(?=["']){VALUE}"""),
+    Place(
+        r"""(?:\.login|\bdb\.auth|\bauth ?= ?|BasicAuth|NetworkCredential)\(["']""",
+        rf"""[^"'\n]*+["'], ?(?=["']){VALUE}""",
+    ),
     Place(r"(?:mysqli?_connect|getConnection|new PDO|new mysqli)\(", rf"(?:[^,\n]++, ?){{2}}(?=[\"']){VALUE}"),
     Place(
         r"jwt\.(?:sign|verify|encode|decode)\(", rf"(?:\{{[^}}\n]*+\}}|\w++), ?(?=[\"']){VALUE}", "key", is_shared=True
     ),
+    Place(r"\b(?:Fernet|new Stripe|hmac\.new)\(|createHmac\(.\w+., ?", rf"b?(?=[\"']){VALUE}", "key", is_shared=True),
+    Place(r"(?i:password ?= ?(?:crypt|md5|sha[12]?))\(", rf"(?='){VALUE}"),
+    Place(r"\| ?base64\b", "", before=r"""(?:echo|printf)(?: -n)? ["']?[\w.@-]+:(?!/)(?P<bare>[^\s"']++)["']? *$"""),
     Place(r'"SecureString",\s*"Value": ', VALUE, "secret"),
     Place(r'"kty": ?"(?:oct|RSA|EC|OKP)"', rf'[^{{}}]*?"[kd]": ?{VALUE}', "key", is_shared=True),
-    Place(r"""(?i:cookie)["']?: ["']?""", _COOKIES, "cookie", is_shared=True),
+    Place(r"""(?:(?i:cookie)["']?:|--cookie) ["']?""", _COOKIES, "cookie", is_shared=True),
     Place(r"@(?:tcp|unix)\(", "", before=r"\w:(?P<bare>[^\s:\"']+)$"),
     # A line of .pgpass, and the hashes of /etc/shadow.
-    Place(r"(?m:^)[\w.*-]+:(?:5432|6432|5433):[\w*-]+:[\w*-]+:", r"(?P<bare>\S+)"),
+    Place(r"[\w*]:(?:5432|6432|5433):[A-Za-z*][\w-]*:[A-Za-z*][\w-]*:", r"""(?P<bare>[^\s"']+)"""),
     Place(r"\w:\$(?:[156y]|2[aby]|apr1)\$", r"(?P<bare>[\w./$=]{20,})", "password hash"),
 )
 

@@ -10,6 +10,7 @@ from sandhost.detection.model import CERTAIN, WEAK, Finding, Reader, finder, scr
 UNSEARCHED = "text too dense with secrets to search"
 
 _READERS = (blocks.READER, formats.READER, places.READER, assignments.READER)
+# The index of the trigger for escapes, which `screen` puts after those of the readers.
 _ESCAPED = len(_READERS)
 
 # A text is screened in parts of about this size. A trigger may reach into the next.
@@ -18,7 +19,7 @@ _DECODED_AT_ONCE = 1 << 16
 # In a reader's units of cost. This keeps any text well within a policy's CPU limit.
 _BUDGET, _BYTES_PER_UNIT = 40_000, 56
 _ESCAPES_PER_UNIT, _DECODED_BYTES_PER_UNIT = 16, 512
-# Escapes within escapes.
+# How many times a text is decoded, for escapes within escapes.
 _DEEPEST = 2
 
 

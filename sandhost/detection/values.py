@@ -25,6 +25,7 @@ _REFERENCE = "|".join(
         # Where a secret is kept.
         r"^(?:[a-z][\w+.-]*://|arn:|projects/|(?:env|file|fd|vault|ref\+\w+):|~/|\.\.?/|[A-Za-z]:\\)",
         r"^/(?:[a-z_.][a-z\d_.-]*|Users|Library)/",
+        r"^!(?:vault|secret|env\w*|include|Ref|Sub|GetAtt|ImportValue)$",
         # Public keys, hashes and ciphertext.
         r"^(?:MFkw|MIIBIj|AAAA[BC]3Nza|ENC[(\[]|sha\d+[-:]|\$(?:2[aby]|argon2\w*)\$)",
         # Regular expressions, types, bytes and mail addresses.
@@ -43,6 +44,8 @@ _MADE_UP = (
     r"|^(?:2YotnFZFE|tGzv3JOkF|SplxlOBeZ|czZCaGRSa|7Fjfp0ZBr|mF_9\.B5f|9djdj82h4|kkk9d7dh3|0685bd918|ad180jjd7)"
 )
 _COUNTING = "(?i)12345|abcde"
+_SIGNS = (_STAND_IN, _MADE_UP, _COUNTING)
+# A password made of only these words is a stand-in.
 _FILLER = either(
     "p[a4@]ss(?:w[o0]rd|wd|phrase)? pwd? secrets? tokens? keys? api auth access refresh client user(?:name)?"
     " admin root my the secure"
@@ -55,7 +58,7 @@ _CONSTANT = (
     r"^[v^~]?\d+\.\d+\.\d|^\d{4}-\d\d-\d\d|^0x[0-9a-fA-F]{40}$|^[A-Za-z]+[?:]$"
     r"|^(?i:true|false|yes|no|on|off|null|nil|none|undefined|required|optional|string|str|\d{1,3}|0x\w{1,11}|\W+)$"
 )
-# Spots that words and names seldom have.
+# Runs of characters that are common in random text and rare in words, such as a digit between letters.
 _ODD = (
     r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[A-Z](?=[a-z][A-Z])|[a-z](?=[A-Z][A-Z])|[A-Z](?=[b-df-gjkmqv-xz][^aeiouy])"
     r"|(?i:[jqz](?=[b-df-hj-np-tv-xz])|[b-df-hj-np-tv-z](?=[jqz])|[vwx](?=[bdfgkmvwx])|[bfghkp](?=[vwx]))"
@@ -65,12 +68,13 @@ _CODE = (
     r"([-+!&*@]*[A-Za-z_$][\w$]*(?:(?:\??\.|->|::)[A-Za-z_$#][\w$]*)*+)"
     r"([(\[<?,;:)\]}].*|![.,;)].*|(?:\|\||&&|[!=]=).*)?"
 )
+# `oddness` looks at this many bytes of a value.
 _JUDGED = 48
 
 
 @cache
 def _made_up_screen() -> Any:
-    return screen_of((_STAND_IN, _MADE_UP, _COUNTING))
+    return screen_of(_SIGNS)
 
 
 @cache
@@ -80,11 +84,11 @@ def _no_literal_screen() -> Any:
 
 def grade_made_up(value: bytes, otherwise: int) -> int:
     """`NO` for a placeholder, and `WEAK` for what someone has typed to look like a secret."""
-    signs, end = _made_up_screen().Match(value[:160]) or (), value[-24:]
-    if 0 in signs:
+    signs, end = [_SIGNS[index] for index in _made_up_screen().Match(value[:160]) or ()], value[-24:]
+    if _STAND_IN in signs:
         return NO
-    counts = 2 in signs and sum(right == left + 1 for left, right in pairwise(end.lower())) >= len(end) / 2
-    return WEAK if 1 in signs or counts or len(set(end)) < 3 else otherwise
+    counts = _COUNTING in signs and sum(right == left + 1 for left, right in pairwise(end.lower())) >= len(end) / 2
+    return WEAK if _MADE_UP in signs or counts or len(set(end)) < 3 else otherwise
 
 
 def oddness(value: bytes) -> float:

@@ -14,7 +14,7 @@ from tests.secrets.calls import hidden, read_by_model, rule, write
 from tests.secrets.fakes import fake, fill, forms, shows
 from tests.support.home import sandhost
 
-FORMS = [fill(form) for name in ("forms.txt", "later_forms.txt") for form in forms(name)]
+FORMS = [fill(form) for name in ("forms.txt", "later_forms.txt", "rare_forms.txt") for form in forms(name)]
 # With a kind that the forms lack, each as its issuer shapes it.
 MORE_FORMATS = """
     A3-{U6}-{U11}-{U5}-{U5}-{U5} ops_eyJ{b250} p8e-{a32} pat{a14}.{h64} LTAI{a20} AKCp{a69} ATATT3{u186} ABSK{b110}
@@ -53,6 +53,10 @@ INNOCENT = [
     "generate-password: 1.7.1(react@18.2.0)\nexistingSecret: postgres-auth-v12\nPASSWORD_STRENGTH=moderate",
     '3f2a1b9 Add password validation2 for the columns identified by "aOrderBy"',
     "const authPassword = authIsObject && get(auth); types = {'secrets': 'list[V1ObjectReference]'}",
+    f'"Key": "photos/2024/{fake("{h16}")}.jpg"\nsigningkey = {fake("{h16}").upper()}\npassword: !vault |',
+    'if kind == "password":\n    value2 = ask()\npassword = (\n    sha256sum\n)',
+    '<label for="password">Passwort2</label>',
+    f"<SubjectFromWebIdentityToken>\n  account.{fake('{U28}')}\n</SubjectFromWebIdentityToken>",
     "password: [masked], token=[hidden], secret: ********",
 ]
 

@@ -144,6 +144,9 @@ async def test_the_marker_is_not_written_back(guard, project):
         {"kind": "other", "name": "write_file", "rawInput": {"path": "b", "content": line}},
         f"echo '{line}' >> config.yml",
         f"cat <<EOF | tee config.yml\n{line}\nEOF",
+        f"gh secret set A --body '{REDACTED}'",
+        f"TOKEN='{REDACTED}' ./save-settings",
+        "echo " + REDACTED.replace(" ", "\\ ") + " > config.yml",
         f"sed -i 's/a/{line}/' config.yml",
         f"python -c \"open('c', 'w').write('{line}')\"",
     ]
@@ -152,6 +155,7 @@ async def test_the_marker_is_not_written_back(guard, project):
         write(f"The model reads `{REDACTED}`.", "docs/new.md"),
         {"kind": "edit", "rawInput": {"file_path": "src/a.py", "old_string": line, "new_string": "token: $TOKEN"}},
         f"grep -rnF '{REDACTED}' src > found.txt",
+        f"gh issue create --title 'Explain {REDACTED}'",
         f"git commit -m 'Explain {REDACTED}'",
     ]
     assert await misjudged(guard, {"secrets.marker": refused, None: passed}, root=project) == []

@@ -10,8 +10,8 @@ local REASON = MARKER
   .. " Edit around that text, or ask the user to make the change."
 local MOST_FILES = 8
 -- Given the marker, these only look for it or speak of it.
-local MENTIONS = rules.set("grep egrep fgrep rg ag ack gh")
-local GIT_MENTIONS = rules.set("commit log grep tag notes")
+local MENTIONS = rules.set("grep egrep fgrep rg ag ack")
+local MENTIONING_SUBCOMMANDS = { git = rules.set("commit log grep tag notes"), gh = rules.set("issue pr search release") }
 local ONLY_PRINTS = rules.set("echo printf cat")
 local WRITES = rules.set("write edit empty")
 
@@ -38,14 +38,21 @@ local function refusal(files, text, ctx)
   return not may_pass and rules.block(REASON, "secrets.marker") or nil
 end
 
+local function is_given(command)
+  for _, value in pairs(command.env) do
+    if holds(value) and command.name ~= "" then return true end
+  end
+  return holds(table.concat(command.argv, " ")) or holds(command.stdin and command.stdin.text)
+end
+
 local function judge_line(event, ctx)
   local files, is_printed, is_used = {}, false, false
   for _, command in ipairs(shell.of(event, ctx).commands) do
     for _, file in ipairs(command.files) do
       if WRITES[file.access] then files[#files + 1] = file.path end
     end
-    local mentions = MENTIONS[command.name] or command.name == "git" and GIT_MENTIONS[command.operands[1]]
-    if not mentions and (holds(table.concat(command.argv, " ")) or holds(command.stdin and command.stdin.text)) then
+    local mentions = MENTIONS[command.name] or (MENTIONING_SUBCOMMANDS[command.name] or {})[command.operands[1]]
+    if not mentions and is_given(command) then
       is_printed, is_used = true, is_used or not ONLY_PRINTS[command.name]
     end
   end
@@ -55,7 +62,8 @@ end
 function marker.judge(event, ctx)
   local tool = event.tool
   if holds(tool.content) then return refusal(tool.paths, tool.content, ctx) end
-  return holds(tool.command) and judge_line(event, ctx) or nil
+  -- Quotes and backslashes may break up the marker in a line.
+  return tool.command and tool.command:find("REDACTED", 1, true) and judge_line(event, ctx) or nil
 end
 
 return marker
