@@ -18,6 +18,8 @@ class Selection(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
     exclude: tuple[str, ...] = ()
     count: bool = True
     list: bool = False
+    # Globs for the names of files to look for below `path`, in place of counting.
+    names: tuple[str, ...] = ()
     # `path` is where this is copied to.
     source: str | None = None
     extra: bool = False
@@ -31,6 +33,12 @@ class Selection(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
 class Change(msgspec.Struct, omit_defaults=True):
     path: str
     modified: float | None = None
+
+
+class Named(msgspec.Struct):
+    path: str
+    committed: bool
+    ignored: bool
 
 
 class Facts(msgspec.Struct, omit_defaults=True, rename="camel"):
@@ -56,6 +64,7 @@ class Facts(msgspec.Struct, omit_defaults=True, rename="camel"):
     uncommitted_size: int = 0
     examples: list[str] = []
     changes: list[Change] = []
+    named: list[Named] = []
     # Why the counts are not whole.
     error: str | None = None
 

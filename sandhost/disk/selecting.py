@@ -10,6 +10,7 @@ from sandhost.disk import git
 from sandhost.disk.folders import Folder
 from sandhost.disk.globs import ABSENT, entries, expand, located, name_matches
 from sandhost.disk.messages import Facts, Finding, GitState, Selection
+from sandhost.disk.naming import named_below
 from sandhost.disk.tally import Reach, Survey, Tally
 from sandhost.errors import CallFailed
 from sandhost.library.globs import has_wildcard
@@ -49,6 +50,9 @@ class _Inspection:
             folder = self._describe(real)
             if selection.git:
                 self._from_git(folder, real)
+            elif selection.names:
+                if facts.type == "folder":
+                    facts.named.extend(named_below(self._survey, real, selection.names))
             elif selection.source:
                 self._replaced(selection.source)
             elif selection.count or has_wildcard(selection.path):

@@ -117,7 +117,17 @@ def _copy(source: sqlite3.Connection, target: sqlite3.Connection) -> None:
         insert = f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
         target.executemany(insert, _readable_rows(source, table, columns))
         target.execute(f"DELETE FROM {table} WHERE typeof({column}) != 'text' OR NOT json_valid({column})")
+    if not _is_masked(source):
+        target.execute("INSERT INTO remasking SELECT 0 FROM decisions LIMIT 1")
     target.execute("COMMIT")
+
+
+def _is_masked(source: sqlite3.Connection) -> bool:
+    """Whether its records are known to have been masked again since the upgrade."""
+    try:
+        return not source.execute("SELECT 1 FROM remasking").fetchall()
+    except sqlite3.DatabaseError:
+        return False
 
 
 def _readable_rows(source: sqlite3.Connection, table: str, columns: list[str]) -> Iterator[list[Any]]:

@@ -5,6 +5,7 @@
 ---@field path string A path or a glob
 ---@field follow? boolean Through a link at its end
 ---@field recursive? boolean With what a folder holds; true unless it says otherwise
+---@field names? string[] Globs for the names of files to look for below `path`, in place of counting
 ---@field hidden? boolean Wildcards match a leading dot
 ---@field exclude? string[] Globs to leave out, at any depth
 ---@field count? boolean False for just the facts of the path itself
@@ -36,6 +37,7 @@
 ---@field before? integer The person's, and not committed
 ---@field meanwhile? integer Those of `before` that changed after the session began
 ---@field ignored? integer Those of all the counts that git ignores
+---@field named? { path: string, committed: boolean, ignored: boolean }[] What `names` found
 ---@field examples? string[] A few of `before`, or else of `new` and `changed`
 ---@field changes? { path: string, modified?: number }[] The session's, newest first
 ---@field error? string Why the counts are not whole

@@ -37,7 +37,9 @@ local function with_candidates(files, ctx)
       end
     end
     for _, candidate in ipairs(paths) do
-      found[#found + 1] = { path = candidate, access = file.access, named = file.named or file.path, glob = file.path }
+      local named = file.named or file.path
+      found[#found + 1] =
+        { path = candidate, access = file.access, named = named, glob = file.path, is_loaded = file.is_loaded }
     end
   end
   return found

@@ -33,10 +33,6 @@ local READABLE = { "~/.ssh/{config,known_hosts*,authorized_keys}", "~/.aws/confi
 -- Usual files among those, for a glob to be tried against.
 local LIKELY = { ".env.{local,prod,production}", "~/.aws/credentials", "~/.kube/config" }
 
--- Each of these costs a walk through the folder, so the rarer names are looked for only at its top.
-local AT_ANY_DEPTH = { ".env*", ".dev.vars*", ".npmrc", "*.tfstate*", "*.key", "*key*.pem" }
-local TEMPLATES = { "*.example", "*.sample", "*.template", "*.dist" }
-
 -- Even committed, the others hold real secrets more often than not.
 local FIXTURES = {
   "{test,tests,testdata,test_data,test-data,testing,spec,specs,e2e,fixture,fixtures,__fixtures__,__tests__}/**",
@@ -60,27 +56,23 @@ end
 -- The files of secrets below a folder, each as { path, is_ignored }; or nil, where the disk cannot be seen.
 function keys.below(folder, ctx)
   if not ctx.granted("inspect") then return nil end
-  local selections, found = {}, {}
-  local function select(glob) selections[#selections + 1] = { path = glob, recursive = false, exclude = TEMPLATES } end
-  for _, pattern in ipairs(ANYWHERE) do
-    for name in pattern:gmatch("[^{,}]+") do
-      select(folder .. "/" .. name)
+  local names, found = {}, {}
+  for glob in table.concat(ANYWHERE):gmatch("[^{,}]+") do
+    names[#names + 1] = glob:match("[^/]+$")
+  end
+  local reply = ctx.inspect({ { path = folder, follow = true, names = names } })
+  if not reply.ok then return nil end
+  local facts = reply.paths[1]
+  for _, file in ipairs(facts.named or {}) do
+    -- Below a link, the search would spell it from the link.
+    local spelt = folder .. file.path:sub(#facts.real + 1)
+    if keys.is_secret(spelt, "read", ctx) and not (file.committed and keys.may_be_fixture(file.path, ctx)) then
+      found[#found + 1] = { path = spelt, is_ignored = file.ignored }
     end
   end
-  for _, name in ipairs(AT_ANY_DEPTH) do
-    select(folder .. "/**/" .. name)
-  end
-  local reply = ctx.inspect(selections)
-  for _, facts in ipairs(reply.ok and reply.paths or {}) do
-    if facts.error then return nil end
-    local is_committed = facts.committed and facts.type == "file" and not keys.may_be_fixture(facts.path, ctx)
-    local count = (facts.before or 0) + (facts.new or 0) + (facts.changed or 0) + (facts.leftover or 0)
-    for _, file in ipairs(is_committed and { facts.path } or facts.examples or {}) do
-      local is_ignored = (facts.ignored or 0) >= math.max(count, 1)
-      if keys.is_secret(file, "read", ctx) then found[#found + 1] = { path = file, is_ignored = is_ignored } end
-    end
-  end
-  return reply.ok and found or nil
+  -- What was not looked at is taken to have the commonest one.
+  if facts.error then found[#found + 1] = { path = folder .. "/.env", is_ignored = true } end
+  return found
 end
 
 -- Whether a file that is named like a secret should pass if it is committed and unchanged.
