@@ -1,6 +1,6 @@
 """What the commands share."""
 
-from collections.abc import Coroutine, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import Any, TypeVar
 
 import click
@@ -8,9 +8,19 @@ import click
 from sandhost.util.text import one_line
 
 _Result = TypeVar("_Result")
+_Command = TypeVar("_Command", bound=Callable[..., Any])
 _COLOURS = {"block": "red", "ask": "yellow", "approve": "green"}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def server_options(command: _Command) -> _Command:
+    """For a command of a tenant's admin."""
+    token = click.option(
+        "--token", envvar="SANDHOST_ADMIN_TOKEN", show_envvar=True, help="Your token there. Asked for if not given."
+    )
+    server = click.option("--server", metavar="URL", envvar="SANDHOST_SERVER", show_envvar=True, required=True)
+    return server(token(command))
 
 
 def run_async(work: Coroutine[Any, Any, _Result]) -> _Result:

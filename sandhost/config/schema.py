@@ -66,6 +66,8 @@ class PolicySettings(msgspec.Struct, frozen=True):
     on_fault: _OnFault | None = None
     mode: Mode = "enforce"
     limits: Limits = Limits()
+    # On a server: developers' machines may keep it, and run it while the server is out of reach.
+    offline: bool = False
 
     def within(self, **ceilings: float) -> "PolicySettings":
         """With each named limit lowered to its ceiling, if it is above that."""

@@ -98,7 +98,7 @@ FORMATS = (
     Format("ReadMe key", "rdme_", f"{_A}{{70}}"),
     Format("Replicate token", "r8_", rf"{_A}{{37}}\b"),
     Format("RubyGems key", "rubygems_", f"{_HEX}{{48}}"),
-    Format("sandhost token", "sandhost_", rf"(?:admin_)?(?=[\w-]{{0,42}}[A-Z]){_URL}{{43}}(?![\w-])"),
+    Format("sandhost token", "sandhost_", rf"(?:admin_|reader_)?(?=[\w-]{{0,42}}[A-Z]){_URL}{{43}}(?![\w-])"),
     Format("Scalingo token", "tk-us-", f"{_URL}{{48}}"),
     Format("SendGrid key", r"SG\.", rf"{_URL}{{20,40}}\.{_URL}{{30,}}"),
     Format("Sendinblue key", "x(?:key|smtp)sib-", f"{_HEX}{{64}}-{_A}{{16}}"),

@@ -27,6 +27,7 @@ def record_of(evaluation: "Evaluation", decision: Decision, calls: "list[PolicyC
     record = Record(
         time(), event.agent, event.session, hook.name, decision.verdict, milliseconds, event.cwd, event.home, logged
     )
+    record.user = event.user
     if (root := evaluation.session.workspace.project.root) != event.cwd:
         record.project = root
     if evaluation.done:

@@ -73,6 +73,8 @@ class Event(msgspec.Struct):
     is_from_person: bool = True
     # For a call that is judged a second time as it is carried out: what was lifted the first time.
     lifted: Sequence[Lift] = ()
+    # On a server: the name of the token that sent it.
+    user: str | None = None
 
     def __post_init__(self) -> None:
         if type(self.session) is not str:

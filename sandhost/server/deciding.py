@@ -9,18 +9,19 @@ from sandhost.adapters.agents.dialect import Moment, Template, refusal
 from sandhost.adapters.agents.dialects import DIALECTS, identify
 from sandhost.adapters.agents.events import HookCall
 from sandhost.adapters.agents.payloads import Payload
-from sandhost.adapters.lines import read_event, write_decision
+from sandhost.adapters.lines import EventLine, read_event, write_decision
 from sandhost.adapters.servers import UNEXPLAINED
 from sandhost.errors import BadInput, OverQuota, SandhostError, StoreError
 from sandhost.model.decisions import Decision
 from sandhost.server import cluster
 from sandhost.server.accounts import Account
-from sandhost.server.exchange import JSON, Response, describe, failure, reply
+from sandhost.server.exchange import JSON, Response, Route, describe, failure, reply
 from sandhost.server.peers import Done
 from sandhost.server.replica import Replica
 from sandhost.server.request import Refused, Request
-from sandhost.server.tenant import Tenant
+from sandhost.server.tenant import Caller, Tenant
 from sandhost.util import jsonio
+from sandhost.util.jsonio import Json
 from sandhost.util.text import unknown
 
 # Takes the status, the body and the headers.
@@ -31,16 +32,16 @@ _UNEXPLAINED_JSON = JSON + f"{UNEXPLAINED}: true\r\n".encode()
 _ENDINGS = {name for dialect in DIALECTS.values() for name, on in dialect.events.items() if on.moment is Moment.END}
 
 
-def post_event(replica: Replica, request: Request, tenant: Tenant) -> None:
-    answer, body = partial(request.connection.respond, request), request.body
+def post_event(replica: Replica, request: Request, caller: Caller) -> None:
+    answer, body, tenant = partial(request.connection.respond, request), request.body, caller.tenant
     if request.is_whole and len(body) <= replica.body_bytes and type(body) is bytes:
-        judge(replica, tenant, body, answer)
+        judge(replica, caller, body, answer)
         return
     admitted = contextlib.ExitStack()
 
     def arrived(outcome: bytes | SandhostError) -> None:
         if isinstance(outcome, bytes):
-            judge(replica, tenant, outcome, answer, admitted)
+            judge(replica, caller, outcome, answer, admitted)
         else:
             admitted.close()
             answer(*failure(outcome, replica, tenant))
@@ -53,20 +54,21 @@ def post_event(replica: Replica, request: Request, tenant: Tenant) -> None:
         request.receive(replica.body_bytes, take, arrived)
 
 
-async def event(replica: Replica, request: Request, tenant: Tenant) -> None:
+async def event(replica: Replica, request: Request, caller: Caller) -> None:
     """For a token that had to be looked up, or a URL that had to be parsed."""
-    post_event(replica, request, tenant)
+    post_event(replica, request, caller)
 
 
 def judge(
     replica: Replica,
-    tenant: Tenant,
+    caller: Caller,
     data: bytes,
     answer: Answer,
     admitted: contextlib.ExitStack | None = None,
     may_forward: bool = True,
 ) -> None:
     """Calls `answer` once, and never raises. `admitted` holds the admission of a body that arrived in parts."""
+    tenant = caller.tenant
     size, admission, event_id = len(data), tenant.admission, None
     if admitted is None:
         try:
@@ -88,7 +90,7 @@ def judge(
         answer(*(failure(result, replica, tenant) if isinstance(result, Exception) else result))
 
     if may_forward and tenant in replica.forwarded:
-        replica.peers.call(replica.forwarded[tenant], done, _judge_forwarded, tenant.account, data)
+        replica.peers.call(replica.forwarded[tenant], done, _judge_forwarded, tenant.account, caller.user, data)
         return
     try:
         jsonio.check_value_count(data)
@@ -96,37 +98,47 @@ def judge(
     except Exception as error:
         done(error)
         return
+    asked.user = caller.user
     if asked.hook == "session:close":
         cluster.abort_elsewhere(replica, tenant, asked.agent, asked.session)
     tenant.submit(asked, done)
 
 
-def _judge_forwarded(replica: Replica, done: Done, account: Account, data: bytes) -> None:
+def _judge_forwarded(replica: Replica, done: Done, account: Account, user: str, data: bytes) -> None:
     def found(tenant: Tenant | SandhostError) -> None:
         if isinstance(tenant, SandhostError):
             done(failure(tenant, replica))
         else:
-            judge(replica, tenant, data, lambda *response: done(response), may_forward=False)
+            judge(replica, Caller(tenant, user, "agent"), data, lambda *response: done(response), may_forward=False)
 
     replica.with_tenant(account, found)
 
 
-async def hook(replica: Replica, request: Request, tenant: Tenant) -> Response:
+async def hook(replica: Replica, request: Request, caller: Caller) -> Response:
     """An agent lets its call through on an HTTP error, so what goes wrong here is a refusal in its dialect."""
-    agent, name, body = request.parameters["agent"], request.query.get("event", ""), b""
-    if agent not in DIALECTS:
-        raise Refused(404, unknown("agent", agent, DIALECTS))
+    (agent, name), tenant, body = _agent_and_event(request), caller.tenant, b""
     try:
         with tenant.admission.request() as take:
             body = await request.read(replica.body_bytes, take)
             jsonio.check_value_count(body)
-            call = HookCall(agent, name, "server", None, None, body)
+            call = HookCall(agent, name, "server", None, None, body, user=caller.user)
             # One process must see all calls, to know a repeat and to keep the context that waits.
             if (owner := replica.peers.owner(tenant.account.id)) == replica.peers.number:
                 return reply(await _answer_hook(replica, tenant, call))
             return await replica.peers.ask(owner, _answer_forwarded_hook, tenant.account, call)
     except Exception as error:
         problem = describe(error, replica, tenant)
+    return await _refuse_hook(request, problem, body)
+
+
+def _agent_and_event(request: Request) -> tuple[str, str]:
+    if (agent := request.parameters["agent"]) not in DIALECTS:
+        raise Refused(404, unknown("agent", agent, DIALECTS))
+    return agent, request.query.get("event", "")
+
+
+async def _refuse_hook(request: Request, problem: Json, body: bytes = b"") -> Response:
+    agent, name = _agent_and_event(request)
     # The payload tells who is calling, and with what event. Of one that was not read, its head will do.
     body = body or await request.preview()
     fields = None
@@ -134,6 +146,8 @@ async def hook(replica: Replica, request: Request, tenant: Tenant) -> Response:
         jsonio.check_value_count(body)
         fields = jsonio.decode(body)
     reason = f"sandhost's server could not judge this: {problem['error']}"
+    if problem["status"] in (401, 403):
+        reason += ". Ask its admin for a new token"
     return reply(refusal(*identify(agent, name, fields, body), reason, fields))
 
 
@@ -157,3 +171,11 @@ async def _answer_hook(replica: Replica, tenant: Tenant, call: HookCall) -> Temp
         with contextlib.suppress(StoreError):
             await tenant.catch_up()
     return await tenant.hooks.answer(call)
+
+
+ROUTES = (
+    Route("POST", "/v1/events", "agent", event, "Judge one event", EventLine, Decision),
+    Route(
+        "POST", "/v1/hooks/{agent}", "agent", hook, "An agent's own payload and answer", dict, turn_away=_refuse_hook
+    ),
+)

@@ -5,7 +5,6 @@ import contextlib
 import math
 import time
 from collections.abc import Callable
-from typing import Literal
 
 import msgspec
 
@@ -16,29 +15,28 @@ from sandhost.home import Home
 from sandhost.jail.supervisor import Supervisor
 from sandhost.policies.changes import snapshot
 from sandhost.policies.policy import Services
-from sandhost.server.accounts import Account, Accounts, hashed
+from sandhost.server.accounts import Account, Accounts
 from sandhost.server.metrics import Metrics
 from sandhost.server.peers import FIRST, Peers
 from sandhost.server.rules import Rules
-from sandhost.server.tenant import SharedServices, Tenant
+from sandhost.server.tenant import Caller, SharedServices, Tenant
+from sandhost.server.tokens import Holder, Tokens, hashed
 from sandhost.storage.database import Database
 from sandhost.storage.storage import EXPIRY_SECONDS, Backend
 from sandhost.util.logs import log
 
-Role = Literal["token", "admin_token"]
-# A role, and the hash of a token.
-_Key = tuple[Role, str]
 _Found = Callable[[Tenant | SandhostError], None]
 
 _POLL_SECONDS = 0.25
 # No request is served from older knowledge of the tenants than this.
-_STALE_SECONDS = 0.75
+STALE_SECONDS = 0.75
 # An unknown token may be a new one, but must not let strangers keep the database busy.
 _NEW_TOKEN_SECONDS = 0.02
 _IDLE_SECONDS = 900
 # Of an `Authorization` header that is remembered. One token can be spelt in many ways.
 _LONGEST_HEADER = 128
 _MOST_HEADERS = 50_000
+_TENANTS_AT_ONCE = 500
 
 
 def bearer(authorization: bytes) -> str:
@@ -57,16 +55,17 @@ class Replica:
 
     def __init__(self, home: Home, database: Database, number: int, processes: int) -> None:
         self._home = home
-        self.shared = SharedServices(Backend(database, is_required=True), Accounts(database), Supervisor(), Metrics())
+        backend = Backend(database, is_required=True)
+        self.shared = SharedServices(backend, Accounts(database), Tokens(database), Supervisor(), Metrics())
         self.peers = Peers(number, processes, self)
         self.peers.on_change.append(lambda _: self._tell(*self.tenants.values()))
         self.is_up = True
         self.draining, self.drained = asyncio.Event(), asyncio.Event()
         # The tenants whose events another process judges, so that their quotas are exact; and that process.
         self.forwarded: dict[Tenant, int] = {}
-        self._by_token: dict[_Key, Account] = {}
+        self._by_hash: dict[str, Holder] = {}
         self._by_id: dict[str, Account] = {}
-        self._by_header: dict[bytes, Tenant] = {}
+        self._by_header: dict[bytes, Caller] = {}
         # Those that are loaded, by id.
         self.tenants: dict[str, Tenant] = {}
         self._awaited: dict[str, tuple[asyncio.Task[None], list[_Found]]] = {}
@@ -91,31 +90,31 @@ class Replica:
             chores += [self._watch_files, self._expire]
         self._chores = [asyncio.create_task(chore()) for chore in chores]
 
-    def recognize(self, authorization: bytes) -> Tenant | None:
+    def recognize(self, authorization: bytes) -> Caller | None:
         """The quick form of `authenticate` for an agent's token. None means only that this cannot tell."""
-        tenant, now = self._by_header.get(authorization), time.monotonic()
-        if tenant is None or (self._synced <= now - _STALE_SECONDS and self.is_up):
+        caller, now = self._by_header.get(authorization), time.monotonic()
+        if caller is None or (self._synced <= now - STALE_SECONDS and self.is_up):
             return None
-        tenant.last_used = now
-        return tenant
+        caller.tenant.last_used = now
+        return caller
 
-    async def authenticate(self, role: Role, authorization: bytes) -> Tenant | None:
+    async def authenticate(self, authorization: bytes) -> Caller | None:
         if not (token := bearer(authorization)):
             return None
-        key, asked = (role, hashed(token)), time.monotonic()
-        if key in self._by_token:
-            await self.sync(_STALE_SECONDS)
+        digest, asked = hashed(token), time.monotonic()
+        if digest in self._by_hash:
+            await self.sync(STALE_SECONDS)
         elif self.is_up:
             await asyncio.sleep(max(0, self._synced + _NEW_TOKEN_SECONDS - asked))
             await self.sync(time.monotonic() - asked)
-        if (account := self._by_token.get(key)) is None:
+        if (holder := self._by_hash.get(digest)) is None:
             return None
-        tenant = self._loaded(account)
-        if role == "token" and len(authorization) <= _LONGEST_HEADER:
+        caller = Caller(self._loaded(self._by_id[holder.tenant]), holder.user, holder.role)
+        if holder.role == "agent" and len(authorization) <= _LONGEST_HEADER:
             if len(self._by_header) >= _MOST_HEADERS:
                 self._by_header.clear()
-            self._by_header[authorization] = tenant
-        return tenant
+            self._by_header[authorization] = caller
+        return caller
 
     async def tenant_of(self, account: Account) -> Tenant:
         """For a request that another process has authenticated."""
@@ -173,11 +172,7 @@ class Replica:
             started, accounts, known = time.monotonic(), self.shared.accounts, (self._stamp, self.is_up)
             try:
                 if (stamp := await accounts.stamp()) != self._stamp:
-                    every = await accounts.all()
-                    self._by_id = {each.id: each for each in every}
-                    self._by_token = {("token", each.token): each for each in every}
-                    self._by_token |= {("admin_token", each.admin_token): each for each in every}
-                    self._by_header.clear()
+                    await self._read_tenants()
                 if not self.is_up:
                     log.info("the database is back")
                 self._stamp, self._synced, self.is_up = stamp, started, True
@@ -188,6 +183,20 @@ class Replica:
             self.shared.metrics.database_up.set(self.is_up)
             if (self._stamp, self.is_up) != known:
                 self._tell(*self.tenants.values())
+
+    async def _read_tenants(self) -> None:
+        """Of the tokens, only those of tenants whose tokens have changed."""
+        by_id = {each.id: each for each in await self.shared.accounts.all()}
+        known = {(each.id, each.tokens_revision) for each in self._by_id.values()}
+        same = {each.id for each in by_id.values() if (each.id, each.tokens_revision) in known}
+        if not len(same) == len(by_id) == len(known):
+            holders = {digest: holder for digest, holder in self._by_hash.items() if holder.tenant in same}
+            changed = list(by_id.keys() - same)
+            for start in range(0, len(changed), _TENANTS_AT_ONCE):
+                holders |= await self.shared.tokens.holders(changed[start : start + _TENANTS_AT_ONCE])
+            self._by_hash = holders
+            self._by_header.clear()
+        self._by_id = by_id
 
     def reload_soon(self) -> None:
         self._files = []

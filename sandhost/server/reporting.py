@@ -4,24 +4,21 @@ import bisect
 import time
 from collections import Counter, defaultdict
 from itertools import accumulate
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 
-from sandhost.errors import BadInput
 from sandhost.server import cluster
-from sandhost.server.exchange import Response, reply
+from sandhost.server.exchange import Response, Route, query_of, reply
 from sandhost.server.replica import Replica
 from sandhost.server.request import Request
-from sandhost.server.tenant import Tenant
+from sandhost.server.tenant import Caller, Tenant
 from sandhost.storage.query import Query, with_id
 from sandhost.storage.records import COLUMNS, Record
 
 _BUCKETS = 48
 _SAMPLE = 2000
 _MOST_BYTES = 4 << 20
-
-_Query = TypeVar("_Query")
 
 
 class Page(msgspec.Struct, forbid_unknown_fields=True):
@@ -35,15 +32,14 @@ class Page(msgspec.Struct, forbid_unknown_fields=True):
     limit: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 100
 
 
+class Decisions(msgspec.Struct):
+    decisions: list[Record]
+    # The `before` of the next page.
+    next: int | None
+
+
 class Span(msgspec.Struct, forbid_unknown_fields=True):
     hours: Annotated[float, msgspec.Meta(ge=0.01, le=24 * 366)] = 24
-
-
-def _query(request: Request, kind: type[_Query]) -> _Query:
-    try:
-        return msgspec.convert(request.query, kind, strict=False)
-    except msgspec.ValidationError as error:
-        raise BadInput(f"the query: {error}") from None
 
 
 async def _scan(replica: Replica, tenant: Tenant, statement: str, values: list[Any]) -> list[Any]:
@@ -67,15 +63,16 @@ async def _newest(replica: Replica, tenant: Tenant, query: Query, limit: int) ->
     return [with_id(*row) for row in rows], last if len(sizes) > count else None
 
 
-async def decisions(replica: Replica, request: Request, tenant: Tenant) -> Response:
-    page = _query(request, Page)
+async def decisions(replica: Replica, request: Request, caller: Caller) -> Response:
+    page, tenant = query_of(request, Page), caller.tenant
     chosen: dict[str, Any] = {name: [value] for name in COLUMNS if (value := getattr(page, name))}
     records, last = await _newest(replica, tenant, Query(since=page.since, before=page.before, **chosen), page.limit)
     return reply({"decisions": list(map(msgspec.Raw, records)), "next": last})
 
 
-async def stats(replica: Replica, request: Request, tenant: Tenant) -> Response:
-    seconds = _query(request, Span).hours * 3600 / _BUCKETS
+async def stats(replica: Replica, request: Request, caller: Caller) -> Response:
+    tenant = caller.tenant
+    seconds = query_of(request, Span).hours * 3600 / _BUCKETS
     start = (time.time() // seconds + 1 - _BUCKETS) * seconds
     # PostgreSQL rounds a cast and SQLite cuts it, so this counts in whole milliseconds.
     bucket = f"CAST((time - $1) * 1000 AS BIGINT) / {round(seconds * 1000)}"
@@ -100,3 +97,9 @@ async def stats(replica: Replica, request: Request, tenant: Tenant) -> Response:
 def _latency(times: list[float]) -> dict[str, float]:
     marks = {"p50_ms": times[len(times) // 2], "p99_ms": times[len(times) * 99 // 100]} if times else {}
     return {"calls": len(times), **marks}
+
+
+ROUTES = (
+    Route("GET", "/v1/decisions", "reader", decisions, "The log", None, Decisions, Page),
+    Route("GET", "/v1/stats", "reader", stats, "Verdicts, faults and latency", query=Span),
+)

@@ -1,4 +1,4 @@
-"""Each route once: who may call it, what answers, and what the OpenAPI description says of it."""
+"""Finds the route of a request, and describes them all."""
 
 import hashlib
 import hmac
@@ -7,26 +7,22 @@ import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 import msgspec
 from httptools import HttpParserInvalidURLError, parse_url
 
 from sandhost import __version__
-from sandhost.adapters.lines import EventLine
-from sandhost.config.schema import PolicySettings
 from sandhost.errors import NO_DATABASE, BadInput
-from sandhost.model.decisions import Decision
-from sandhost.server import cluster, deciding, managing, reporting, stream
-from sandhost.server.accounts import hashed
-from sandhost.server.exchange import JSON, Response, authorization, caller, failure, reply
-from sandhost.server.replica import Replica, Role, bearer
+from sandhost.server import cluster, deciding, managing, people, releasing, reporting, stream
+from sandhost.server.exchange import JSON, Response, Route, authorization, caller_of, describe, failure, reply
+from sandhost.server.replica import Replica, bearer
 from sandhost.server.request import Refused, Request
-from sandhost.server.tenant import Tenant
-from sandhost.storage.records import Record
+from sandhost.server.tokens import hashed
 from sandhost.util.jsonio import Json
 
+_ROLES = {"agent": ["agent"], "reader": ["reader", "admin"], "admin": ["admin"], None: ["agent", "reader", "admin"]}
 _PAGE = Path(__file__).with_name("page")
 _PAGE_FILES = {
     "/": ("index.html", b"text/html"),
@@ -41,59 +37,28 @@ _PAGE_HEADERS = (
 )
 
 
-class Decisions(msgspec.Struct):
-    decisions: list[Record]
-    # The `before` of the next page.
-    next: int | None
-
-
 class Problem(msgspec.Struct):
     status: int
     error: str
     retry_after: int | None = None
 
 
-class Route(NamedTuple):
-    method: str
-    path: str
-    role: Role
-    # One that returns nothing answers by itself.
-    handle: Callable[[Replica, Request, Tenant], Awaitable[Response | None]]
-    summary: str
-    body: Any = None
-    answer: Any = dict
-    query: Any = None
-
-
-_FILE = r"/v1/policies/{file:.+}"
-ROUTES = (
-    Route("POST", "/v1/events", "token", deciding.event, "Judge one event", EventLine, Decision),
-    Route("GET", "/v1/stream", "token", stream.stream, "A WebSocket: events in, decisions out, matched by id"),
-    Route("POST", "/v1/hooks/{agent}", "token", deciding.hook, "An agent's own payload and answer", dict),
-    Route("GET", "/v1/policies", "admin_token", managing.policies, "List policies"),
-    Route(
-        "PUT",
-        "/v1/policies/{name}/settings",
-        "admin_token",
-        managing.put_settings,
-        "Replace its settings",
-        PolicySettings,
-    ),
-    Route("PUT", _FILE, "admin_token", managing.put, "Upload NAME.lua, NAME.star or a module under lib/", str),
-    Route("DELETE", _FILE, "admin_token", managing.delete, "Delete a file, with its settings and state"),
-    Route("GET", "/v1/decisions", "admin_token", reporting.decisions, "The log", None, Decisions, reporting.Page),
-    Route("GET", "/v1/stats", "admin_token", reporting.stats, "Verdicts, faults and latency", query=reporting.Span),
-)
+ROUTES = (*deciding.ROUTES, *stream.ROUTES, *managing.ROUTES, *releasing.ROUTES, *people.ROUTES, *reporting.ROUTES)
 
 
 async def _guarded(route: Route, replica: Replica, request: Request) -> Response | None:
-    tenant = await caller(replica, request, route.role)
     try:
-        if route.role == "admin_token" and not tenant.is_current:
+        caller = await caller_of(replica, request, route.role)
+    except Refused as error:
+        if route.turn_away:
+            return await route.turn_away(request, describe(error, replica, None))
+        raise
+    try:
+        if caller.role != "agent" and not caller.tenant.is_current:
             raise Refused(503, NO_DATABASE)  # the token may have been revoked
-        return await route.handle(replica, request, tenant)
+        return await route.handle(replica, request, caller)
     except Exception as error:
-        return failure(error, replica, tenant)
+        return failure(error, replica, caller.tenant)
 
 
 async def _health(replica: Replica, request: Request) -> Response:
@@ -144,7 +109,7 @@ async def _openapi(replica: Replica, request: Request) -> Response:
         query = components[route.query.__name__]["properties"] if route.query else {}
         paths.setdefault(path, {})[route.method.lower()] = {
             "summary": route.summary,
-            "security": [{route.role: []}],
+            "security": [{role: []} for role in _ROLES[route.role]],
             "parameters": parameters + [{"name": name, "in": "query", "schema": each} for name, each in query.items()],
             **({"requestBody": {"required": True, **content(route.body)}} if route.body else {}),
             "responses": {
@@ -152,7 +117,7 @@ async def _openapi(replica: Replica, request: Request) -> Response:
                 "default": {"description": "Refused", **content(Problem)},
             },
         }
-    tokens = {name: {"type": "http", "scheme": "bearer"} for name in ("token", "admin_token", "operator")}
+    tokens = {name: {"type": "http", "scheme": "bearer"} for name in (*_ROLES[None], "operator")}
     return reply(
         {
             "openapi": "3.1.0",
@@ -184,9 +149,9 @@ def handle(replica: Replica, request: Request) -> None:
     elif (
         request.url == b"/v1/events"
         and request.method == b"POST"
-        and (tenant := replica.recognize(request.headers.get(b"authorization", b"")))
+        and (caller := replica.recognize(request.headers.get(b"authorization", b"")))
     ):
-        deciding.post_event(replica, request, tenant)
+        deciding.post_event(replica, request, caller)
     else:
         request.connection.clients.run(_answer(replica, request))
 

@@ -18,7 +18,7 @@ from sandhost.policies.inspection import try_out
 from sandhost.policies.policy import Services
 from sandhost.policies.sources import module_files, read_version
 from sandhost.resources import BUNDLED_POLICIES
-from sandhost.server.accounts import Library
+from sandhost.server.releases import Library
 from sandhost.util.logs import log
 from sandhost.util.text import quoted
 

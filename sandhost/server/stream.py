@@ -18,10 +18,10 @@ from sandhost.model.decisions import HOST
 from sandhost.server import cluster
 from sandhost.server.clients import LINGER_SECONDS, SLOW_CLIENT_SECONDS, Client
 from sandhost.server.deciding import judge
-from sandhost.server.exchange import authorization
+from sandhost.server.exchange import Route, authorization
 from sandhost.server.replica import Replica
 from sandhost.server.request import Refused, Request
-from sandhost.server.tenant import Tenant
+from sandhost.server.tenant import Caller
 from sandhost.util import jsonio
 
 _IN_FLIGHT = 256
@@ -31,9 +31,9 @@ _MESSAGE_FRAMES = (Opcode.TEXT, Opcode.BINARY, Opcode.CONT)
 _HANDSHAKE_HEADERS = (b"connection", b"upgrade", b"sec-websocket-key", b"sec-websocket-version")
 
 
-async def stream(replica: Replica, request: Request, tenant: Tenant) -> None:
+async def stream(replica: Replica, request: Request, caller: Caller) -> None:
     response = _accept(request)
-    async with cluster.counted_stream(replica, tenant):
+    async with cluster.counted_stream(replica, caller.tenant):
         if not request.connection.transport.is_closing():
             request.connection.switch(response, opened := _Stream(replica, request))
             await opened.ended.wait()
@@ -86,16 +86,16 @@ class _Stream(Client):
                     self._backlog.append(bytes(frame.data))
         self.advance()
 
-    def advance(self, tenant: Tenant | None = None) -> None:
+    def advance(self, caller: Caller | None = None) -> None:
         """Judges the messages for which there is room, and writes what is to be written."""
         backlog, replica = self._backlog, self._replica
         self._will_flush = True
         if backlog and self.is_writing and not self._is_authenticating:
-            if tenant := tenant or replica.recognize(self._authorization):
+            if caller := caller or replica.recognize(self._authorization):
                 while backlog and self._in_flight < _IN_FLIGHT:
                     self._in_flight += 1
                     data = backlog.popleft()
-                    judge(replica, tenant, data, partial(self._answer, data))
+                    judge(replica, caller, data, partial(self._answer, data))
             else:
                 self._is_authenticating = True
                 self.clients.run(self._authenticate())
@@ -106,9 +106,9 @@ class _Stream(Client):
         self._flush()
 
     async def _authenticate(self) -> None:
-        tenant = await self._replica.authenticate("token", self._authorization)
+        caller = await self._replica.authenticate(self._authorization)
         self._is_authenticating = False
-        self.advance(tenant) if tenant else self._close(CloseCode.POLICY_VIOLATION)
+        self.advance(caller) if caller else self._close(CloseCode.POLICY_VIOLATION)
 
     def _answer(self, data: bytes, status: int, body: bytes, _: bytes) -> None:
         self._in_flight -= 1
@@ -177,3 +177,6 @@ def _id(data: bytes) -> jsonio.Json:
         return {"id": msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8), type=_Identified).id}
     except (msgspec.DecodeError, RecursionError, UnicodeError):
         return {}
+
+
+ROUTES = (Route("GET", "/v1/stream", "agent", stream, "A WebSocket: events in, decisions out, matched by id"),)

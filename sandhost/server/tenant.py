@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sandhost.adapters.agents.adapter import HookAdapter
@@ -21,10 +21,12 @@ from sandhost.policies.inspection import try_out
 from sandhost.policies.policy import LoadedPolicy, Policy, Services
 from sandhost.policies.policy_set import PolicySet
 from sandhost.policies.running import Retirement, RunningPolicies, only_loaded
-from sandhost.server.accounts import Account, Accounts, Library
+from sandhost.server.accounts import Account, Accounts
 from sandhost.server.admission import Admission
 from sandhost.server.metrics import Metrics
+from sandhost.server.releases import Library, Releases
 from sandhost.server.rules import Rules
+from sandhost.server.tokens import Role, Tokens
 from sandhost.server.usage import StorageUsage
 from sandhost.storage.storage import Backend, Storage
 from sandhost.storage.tables import TenantTables
@@ -36,15 +38,12 @@ _RETRY_SECONDS = 5
 _CLOSING_SECONDS = 10
 
 
-class DoesNotLoad(SandhostError):
-    pass
-
-
 class SharedServices(NamedTuple):
     """What the tenants of a process have in common. No worker or data is among it."""
 
     backend: Backend
     accounts: Accounts
+    tokens: Tokens
     supervisor: Supervisor
     metrics: Metrics
 
@@ -63,13 +62,14 @@ class Tenant:
     def __init__(self, account: Account, rules: Rules, shared: SharedServices) -> None:
         self.account = account
         self.rules = rules
-        self.library = Library()
+        self.releases = Releases(shared.backend.database, account.id)
+        # The release that runs.
+        self.release, self.library = 0, Library()
         self.last_used = time.monotonic()
         # Whether `account` was read within the last second.
         self.is_current = True
         self.storage = Storage(shared.backend, TenantTables(account.id))
         self.usage = StorageUsage(self.storage)
-        self._accounts = shared.accounts
         self._cpu_usage = CpuUsage()
         self.admission = Admission(self._cpu_usage, rules.quotas(account.name))
         # Apart, so that its agents cannot lock the admin out.
@@ -92,17 +92,17 @@ class Tenant:
         self._loaded_rules: Rules | None = None
         self._retry_at: float | None = None
         self._catching_up = asyncio.Lock()
-        self._changing = asyncio.Lock()
+        self.changing = asyncio.Lock()
         self.reading = asyncio.Lock()
 
-    def submit(self, event: Event, answer: OnDecision) -> None:
+    def submit(self, event: Event, answer: OnDecision, review: Review | None = None) -> None:
         """Calls `answer` once, perhaps before it returns."""
         try:
             self._admit(event)
         except SandhostError as error:
             answer(error)
         else:
-            self._evaluator.submit(event, answer)
+            self._evaluator.submit(event, answer, review)
 
     async def decide(self, event: Event, review: Review | None = None) -> Decision:
         """Raises `OverQuota` or `BadInput`."""
@@ -163,39 +163,35 @@ class Tenant:
             if self._is_caught_up():
                 return
             revision, rules = self.account.revision, self.rules
-            _, self.library = await self._accounts.library(self.account.id)
-            own = [entry for entry in rules.entries(self.account.name, self.library) if entry.enabled]
+            number, library = await self.releases.live()
+            own = [entry for entry in rules.entries(self.account.name, library) if entry.enabled]
             # The operator's come last, so that even those that rewrite see the tenant's result.
             entries = own + rules.policies
             self._cpu_usage.workers = max(1, len(entries))
             await self._running.load(_Listed(entries))
-            loaded = self._running.loaded
+            if self._running.loaded.notices:
+                # A policy fell back on its old version, and a mix of two releases may pass what each of them stops.
+                await self._running.load(_Listed(entries), afresh=True)
+            loaded, self.release, self.library = self._running.loaded, number, library
             stores_root = any(policy.uses_project for policy in loaded.policies)
             self._policies = PolicySet(loaded.policies, loaded.notices, stores_root)
             self._loaded_revision, self._loaded_rules = revision, rules
             self._retry_at = time.monotonic() + _RETRY_SECONDS if loaded.worth_retrying else None
             self._note_readiness()
 
-    async def change(self, edit: Callable[[Library], Library], may_grow: bool = True) -> None:
-        """Stores the edited library if all that it touches loads. Raises `DoesNotLoad` or `OverQuota`."""
-        name = self.account.name
-        async with self._changing:
-            while True:
-                revision, before = await self._accounts.library(self.account.id)
-                after = edit(before)
-                if may_grow:
-                    self.rules.check_quotas(name, after)
-                old = {entry.name: entry for entry in self.rules.entries(name, before)}
-                for entry in self.rules.entries(name, after):
-                    was = old.get(entry.name)
-                    is_touched = was != entry and (entry.enabled or not was or was.source != entry.source)
-                    if is_touched and (problem := (await try_out(entry, self._services, entry.enabled)).problem):
-                        raise DoesNotLoad(problem)
-                if await self._accounts.replace_library(self.account.id, revision, after):
-                    return
+    async def problem_of(self, entry: Entry) -> str | None:
+        """Why it does not load, tried under this tenant's quotas."""
+        return (await try_out(entry, self._services, entry.enabled)).problem
 
     async def close(self) -> None:
         self._evaluator.abort_all()
         self._running.retire()
         await self._retirement.finish(_CLOSING_SECONDS)
         await self._evaluator.close()
+
+
+class Caller(NamedTuple):
+    tenant: Tenant
+    # The token's name.
+    user: str
+    role: Role

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 Rows = list[Any]
 Values = Sequence[Any]
+Statement = tuple[str, Values]
 
 # How long a write waits for someone else's lock.
 PATIENCE_SECONDS = 5
@@ -30,6 +31,8 @@ class Database(ABC):
 
     # Whether a write that failed may have been committed all the same.
     may_lose_replies = False
+    # Whether other servers may be using it too.
+    has_replicas = False
     # Called when the database ends a connection, which may be the first sign that it is down.
     on_disconnect: Callable[[], None] | None = None
 
@@ -40,6 +43,10 @@ class Database(ABC):
     @abstractmethod
     async def scan(self, statement: str, *values: Any) -> Rows:
         """For one that may take long."""
+
+    @abstractmethod
+    async def transact(self, statements: Sequence[Statement]) -> bool:
+        """All or none: if one with a `RETURNING` gives no row, nothing is changed and the result is False."""
 
     @abstractmethod
     async def append(self, statement: str, values: Sequence[Values]) -> int | None:

@@ -1,13 +1,13 @@
 """PostgreSQL as a `Database`, through four connections that open on first use and again after a failure."""
 
 import asyncio
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import Any
 
 import asyncpg
 
 from sandhost.errors import StoreError
-from sandhost.storage.database import PATIENCE_SECONDS, Database, Rows, StateConnection, Values
+from sandhost.storage.database import PATIENCE_SECONDS, Database, Rows, StateConnection, Statement, Values
 from sandhost.storage.schema import pending, server_migrations
 
 _QUICK_SECONDS = 3
@@ -29,7 +29,8 @@ class _Channel:
         self._failure: StoreError | None = None
         self.connection: Any = None
 
-    async def call(self, method: str, *arguments: Any, only_on: Any = None) -> Any:
+    async def call(self, method: str | Callable[..., Awaitable[Any]], *arguments: Any, only_on: Any = None) -> Any:
+        """`method` is the name of one of the connection's, or a function that takes the connection."""
         earlier_failure = self._failure
         async with self._turn:
             if self.connection and self.connection.is_closed():
@@ -43,6 +44,8 @@ class _Channel:
                 # The server gives up first, so that it does not commit what has been reported as failed.
                 async with asyncio.timeout(self._seconds + 0.5):
                     self.connection = self.connection or await self._connect()
+                    if callable(method):
+                        return await method(self.connection, *arguments)
                     return await getattr(self.connection, method)(*arguments)
             except BaseException as error:
                 self.close()
@@ -95,8 +98,19 @@ class _StateConnection:
         await self._call("executemany", statement, values)
 
 
+async def _transact(connection: Any, statements: Sequence[Statement]) -> bool:
+    """An error closes the connection, which rolls back."""
+    await connection.execute("BEGIN")
+    for statement, values in statements:
+        if not await connection.fetch(statement, *values) and "RETURNING" in statement:
+            await connection.execute("ROLLBACK")
+            return False
+    await connection.execute("COMMIT")
+    return True
+
+
 class Postgres(Database):
-    may_lose_replies = True
+    may_lose_replies = has_replicas = True
 
     def __init__(self, url: str) -> None:
         self._quick = _Channel(url, _QUICK_SECONDS, lambda _: self.on_disconnect and self.on_disconnect())
@@ -109,6 +123,9 @@ class Postgres(Database):
 
     async def scan(self, statement: str, *values: Any) -> Rows:
         return list(await self._scans.call("fetch", statement, *values))
+
+    async def transact(self, statements: Sequence[Statement]) -> bool:
+        return bool(await self._quick.call(_transact, statements))
 
     async def append(self, statement: str, values: Sequence[Values]) -> None:
         await self._log.call("executemany", statement, values)

@@ -72,12 +72,15 @@ class Record(msgspec.Struct, omit_defaults=True):
     # For a stop that can be allowed: the digest of the whole call, and the policy's suggestion of a setting.
     call: str | None = None
     unless: dict[str, str] = {}
+    # On a server: the name of the token that asked.
+    user: str | None = None
     # Set when it is read, and on SQLite when it has been written.
     id: int | None = None
 
     @classmethod
     def of(cls, hook: str, event: Event, verdict: Verdict, milliseconds: float) -> "Record":
-        return cls(time.time(), event.agent, event.session, hook, verdict, milliseconds, event.cwd, event.home)
+        place = (event.cwd, event.home)
+        return cls(time.time(), event.agent, event.session, hook, verdict, milliseconds, *place, user=event.user)
 
 
 def column_text(text: str) -> str:

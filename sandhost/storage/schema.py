@@ -1,6 +1,7 @@
 """A user's tables and a server's. A schema's version is the number of its migrations that have been applied."""
 
 import sqlite3
+import time
 
 from sandhost.errors import NewerStore
 
@@ -48,6 +49,26 @@ def server_migrations(serial: str) -> Migrations:
             "CREATE INDEX decisions_of_tenant ON decisions (tenant, id)",
         ),
         _REMASK,
+        (
+            """CREATE TABLE tokens (
+                tenant TEXT NOT NULL, name TEXT NOT NULL, role TEXT NOT NULL, hash TEXT NOT NULL,
+                created DOUBLE PRECISION, created_by TEXT, PRIMARY KEY (tenant, name))""",
+            "INSERT INTO tokens (tenant, name, role, hash) SELECT id, 'token', 'agent', token FROM tenants",
+            "INSERT INTO tokens (tenant, name, role, hash) SELECT id, 'admin_token', 'admin', admin_token FROM tenants",
+            "ALTER TABLE tenants DROP COLUMN token",
+            "ALTER TABLE tenants DROP COLUMN admin_token",
+            "ALTER TABLE tenants ADD COLUMN tokens_revision BIGINT NOT NULL DEFAULT 0",
+            # `description` and `library` are JSON, and `size` is the library's.
+            """CREATE TABLE releases (
+                tenant TEXT NOT NULL, number BIGINT NOT NULL, description TEXT NOT NULL, size BIGINT NOT NULL,
+                library TEXT, PRIMARY KEY (tenant, number))""",
+            # The number of the release that `library` repeats.
+            "ALTER TABLE tenants ADD COLUMN live BIGINT NOT NULL DEFAULT 0",
+            "UPDATE tenants SET live = 1 WHERE library != '{}'",
+            f"""INSERT INTO releases SELECT id, 1,
+                '{{"number":1,"time":{time.time()},"changes":[],"message":"What was live at the upgrade"}}',
+                length(library), library FROM tenants WHERE live = 1""",
+        ),
     ]
 
 

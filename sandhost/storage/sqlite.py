@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, Self
 
 from sandhost.errors import BadInput, StoreBusy, StoreError
-from sandhost.storage.database import PATIENCE_SECONDS, Database, Rows, Values
+from sandhost.storage.database import PATIENCE_SECONDS, Database, Rows, Statement, Values
 from sandhost.storage.locks import FileLocks
 from sandhost.storage.sqlite_file import Result, SqliteFile
 
@@ -37,6 +37,9 @@ class Sqlite(Database):
 
         return await asyncio.to_thread(scan)
 
+    async def transact(self, statements: Sequence[Statement]) -> bool:
+        return await self._when_free(self.file.transact, statements)
+
     async def append(self, statement: str, values: Sequence[Values]) -> int:
         return await self._when_free(self.file.write_each, statement, values)
 
@@ -57,11 +60,11 @@ class Sqlite(Database):
             for key in keys:
                 self._locks.unlock(key)
 
-    async def _when_free(self, work: Callable[[str, Any], Result], statement: str, values: Any) -> Result:
+    async def _when_free(self, work: Callable[..., Result], *arguments: Any) -> Result:
         started = time.monotonic()
         while True:
             try:
-                return work(statement, values)
+                return work(*arguments)
             except StoreBusy as error:
                 waited = time.monotonic() - started
                 if waited > (_SHORT_PATIENCE_SECONDS if self.file.problem else PATIENCE_SECONDS):

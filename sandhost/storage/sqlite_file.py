@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from sandhost.errors import NewerStore, StoreBusy, StoreError
-from sandhost.storage.database import Rows, Values
+from sandhost.storage.database import Rows, Statement, Values
 from sandhost.storage.recovery import Damaged, is_damage
 from sandhost.storage.schema import Migrations, migrate
 
@@ -62,6 +62,20 @@ class SqliteFile:
         last = self._use(write)
         self.problem = None
         return last
+
+    def transact(self, statements: Sequence[Statement]) -> bool:
+        """As a `Database` does."""
+
+        def write(connection: sqlite3.Connection) -> bool:
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                for statement, values in statements:
+                    if not connection.execute(numbered(statement), values).fetchall() and "RETURNING" in statement:
+                        connection.rollback()
+                        return False
+            return True
+
+        return self._use(write)
 
     def another(self, patience: float) -> "SqliteFile":
         """For another thread."""

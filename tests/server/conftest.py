@@ -41,7 +41,8 @@ class Client:
         headers = {"authorization": f"Bearer {self.tokens.get(role, role)}"}
         async with self.server.http.request(method, path, data=data, headers=headers) as response:
             self.headers = response.headers
-            return response.status, await response.json()
+            is_json = response.content_type == "application/json"
+            return response.status, await (response.json() if is_json else response.text())
 
     async def ok(self, *arguments, **options):
         status, answer = await self.call(*arguments, **options)
@@ -52,6 +53,9 @@ class Client:
         if settings:
             await self.ok("PUT", f"/v1/policies/{name}/settings", settings)
         return await self.ok("PUT", f"/v1/policies/{name}.lua", source)
+
+    async def new_token(self, name, role="agent"):
+        return (await self.ok("POST", "/v1/tokens", {"name": name, "role": role}))["token"]
 
     def send(self, *arguments, **fields):
         return self.call("POST", "/v1/events", line(*arguments, **fields), "token")

@@ -1,15 +1,10 @@
 """`install --server`, `push`, and the admin's page."""
 
-import asyncio
 import json
 import shutil
 
-import pytest
-from playwright.async_api import async_playwright, expect
-
 from sandhost.config.schema import DEFAULT_GUARDS
 from tests.agents.calls import SHELL_CALLS, hook, is_denial
-from tests.server.conftest import COUNTER, blocking
 from tests.support.home import lua_policy, sandhost
 
 CHROMIUM = shutil.which("chromium")
@@ -69,54 +64,3 @@ async def test_hooks_go_to_the_server_as_well_and_fail_closed(serve, home):
         assert answer_to("ls") == {}
     finally:
         command("stop")
-
-
-async def test_push_uploads_policies_and_their_modules(serve, tmp_path):
-    server = await serve()
-    acme = server.tenant()
-    (tmp_path / "pack/lib").mkdir(parents=True)
-    (tmp_path / "pack/lib/words.lua").write_text('return "pushed"')
-    rules = lua_policy("return { block = true, reason = words }", ["context"], top='local words = require "words"')
-    (tmp_path / "pack/rules.lua").write_text(rules)
-    (tmp_path / "pack/rules.test.lua").write_text("return {}")
-    push = ("push", tmp_path / "pack", "--server", server.url, "--token", acme.tokens["admin_token"])
-    assert "rules.lua, which is not yet granted: context" in sandhost(*push).stdout
-    (tmp_path / "pack/lib/words.lua").write_text("return {")
-    assert "422" in sandhost(*push).stderr
-    assert (await acme.decide())["reason"] == "pushed"
-
-
-@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed (Debian: apt install chromium)")
-async def test_the_page_shows_policies_and_decisions_as_text(serve, tmp_path):
-    server = await serve()
-    acme = server.tenant()
-    markup = "<img src=x onerror=alert(1)>"
-    rules = blocking(markup).replace("return { block", 'if ctx.sessionId == "fine" then return end return { block')
-    digest = (await acme.put("rules", rules.replace("permissions", f'description = "{markup}", permissions')))["sha256"]
-    await acme.put("counter", COUNTER)
-    await acme.decide(f"echo {markup}", markup, agent=markup)
-    await asyncio.gather(*(acme.decide("ls", "fine") for _ in range(55)))
-
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
-        page, errors = await browser.new_page(), []
-        page.on("pageerror", lambda error: errors.append(error))
-        await page.goto(server.url)
-        for role in ("token", "admin_token"):
-            await page.get_by_label("Admin token").fill(acme.tokens[role])
-            await page.get_by_role("button", name="Sign in").click()
-            if role == "token":
-                await expect(page.get_by_role("alert")).to_have_text("That is not an admin token.")
-        rows = page.locator("#decisions tr")
-        await expect(rows).to_have_count(50)
-        await page.get_by_role("button", name="Older").click()
-        await expect(rows).to_have_count(56)
-        await page.locator("select[name=verdict]").select_option("block")
-        await expect(rows).to_have_count(1)
-        assert (await rows.inner_text()).count(markup) == 4
-        policy = await page.locator("#policies tr", has_text="rules").inner_text()
-        assert all(text in policy for text in (markup, digest[:12], "56"))
-        await expect(page.locator("#legend")).to_contain_text("continue 55")
-        assert (await page.locator("#chart .block").bounding_box())["height"] > 0
-        assert (await page.locator("img").count(), errors) == (0, [])
-        await browser.close()

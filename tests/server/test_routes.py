@@ -15,27 +15,46 @@ from tests.support.events import eventually
 from tests.support.home import lua_policy, sandhost
 
 EXAMPLES = {"{agent}": "claude", "{name}": "rules", "{file:.+}": "rules.lua"}
+ALLOWED = {"agent": ["agent"], "reader": ["reader", "admin"], "admin": ["admin"], None: ["agent", "reader", "admin"]}
 
 
 def example(route):
-    return re.sub(r"\{.*?\}", lambda found: EXAMPLES[found[0]], route.path)
+    return re.sub(r"\{.*?\}", lambda found: EXAMPLES.get(found[0], "1"), route.path)
+
+
+async def _is_unknown(client):
+    return (await client.call("GET", "/v1/me"))[0] == 401
 
 
 async def test_every_route_refuses_every_wrong_token(each_database, serve):
     server = await serve()
     acme, rotated, removed = (server.tenant(name) for name in ("acme", "rotated", "removed"))
     await acme.put("rules", blocking("no"))
+    tokens = {role: await acme.new_token(role, role) for role in ALLOWED[None]}
+    revoked = [await acme.new_token(f"former-{role}", role) for role in tokens]
+    for role in tokens:
+        await acme.ok("DELETE", f"/v1/tokens/former-{role}")
+    revoked.append(await rotated.new_token("named", "admin"))
     sandhost("tenant", "rotate", "rotated")
     sandhost("tenant", "remove", "removed")
-    await asyncio.sleep(1)
-    wrong = ["", "nonsense", acme.tokens["token"][:-1], *rotated.tokens.values(), *removed.tokens.values()]
+    await eventually(lambda: _is_unknown(removed))
+    wrong = ["", "nonsense", acme.tokens["token"][:-1], *rotated.tokens.values(), *removed.tokens.values(), *revoked]
     for route in ROUTES:
-        other_role = "token" if route.role == "admin_token" else "admin_token"
-        for token in [*wrong, METRICS_TOKEN, other_role]:
-            assert (await acme.call(route.method, example(route), "{}", token))[0] == 401, (route.path, token)
+        body = json.dumps(recorded(SHELL_CALLS["claude"])) if route.turn_away else "{}"
+        others = {token: role for role, token in tokens.items() if role not in ALLOWED[route.role]}
+        for token in [*wrong, METRICS_TOKEN, *others]:
+            status, answer = await acme.call(route.method, example(route), body, token)
+            if route.turn_away:
+                assert status == 200 and is_denial(answer, "claude") and "new token" in json.dumps(answer)
+            else:
+                assert status == (403 if others.get(token) == "reader" else 401), (route.path, token)
+    assert (await acme.decide())["reason"] == "no"
+    for route in ROUTES:
+        for role in ALLOWED[route.role]:
+            status, _ = await acme.call(route.method, example(route), "[", tokens[role])
+            assert status in (200, 400, 404, 422), (route.path, role)
     for token in [*wrong, "token", "admin_token"]:
         assert (await acme.call("GET", "/metrics", role=token))[0] == 401
-    assert (await acme.decide())["reason"] == "no"
     assert sandhost("tenant", "list").stdout.split() == ["acme", "rotated"]
 
 
@@ -58,7 +77,9 @@ async def test_no_route_gives_one_tenant_anothers_data(each_database, serve):
         await stream.send_json(line())
         seen.append(await stream.receive_json())
     seen += [
-        await other.ok("GET", route.path) for route in ROUTES if (route.method, route.role) == ("GET", "admin_token")
+        await other.call("GET", example(route), role="token" if route.role == "agent" else "admin_token")
+        for route in ROUTES
+        if route.method == "GET"
     ]
     assert "PRIVATE" not in json.dumps(seen)
     assert len((await other.ok("GET", "/v1/decisions"))["decisions"]) == 3
@@ -241,7 +262,7 @@ async def test_metrics_and_the_description(serve):
     async with server.http.get("/metrics", headers={"authorization": f"Bearer {METRICS_TOKEN}"}) as response:
         assert 'decisions_total{hook="tool:permission",tenant="acme",verdict="block"} 1.0' in await response.text()
     description = await acme.ok("GET", "/openapi.json", role="")
-    assert set(description["paths"]["/v1/policies/{file}"]) == {"put", "delete"}
+    assert set(description["paths"]["/v1/policies/{file}"]) == {"get", "put", "delete"}
     references = set(re.findall(r"#/components/schemas/(\w+)", json.dumps(description)))
     assert {"Decision", "PolicySettings"} <= references <= description["components"]["schemas"].keys()
     assert await acme.ok("GET", "/healthz", role="") == {"ready": True}

@@ -147,7 +147,7 @@ class HookAdapter:
         moment = dialect.events[name].moment
         if moment.is_gate:
             await self._host.log_refusal(
-                Event(moment.value[0], {}, "unknown", call.folder, call.home, dialect.agent), reason
+                Event(moment.value[0], {}, "unknown", call.folder, call.home, dialect.agent, user=call.user), reason
             )
         return refusal(dialect, name, reason, fields)
 

@@ -30,6 +30,8 @@ class HookCall(NamedTuple):
     task_seconds: float | None = None
     # Is told the agent and the session, once they are known.
     on_session: Callable[[str, str], None] | None = None
+    # Over HTTP: the name of the token.
+    user: str | None = None
 
     @property
     def is_local(self) -> bool:
@@ -47,7 +49,7 @@ def event_of(dialect: Dialect, payload: Payload, call: HookCall, hook: str, body
     event.can_resume = on.resume is not None and payload.stop_reason != "error"
     event.roots, event.started_in = payload.roots, _started_in(dialect, payload, call)
     event.is_from_person = not payload.is_subagent
-    event.environment, event.task_seconds = call.environment, call.task_seconds
+    event.environment, event.task_seconds, event.user = call.environment, call.task_seconds, call.user
     return event
 
 
