@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pygit2
 
-from sandhost.disk.git import Repository, child
+from sandhost.disk.git import Repository
 from sandhost.library.output import Kind, kind_of
 from sandhost.util.repository import own_head
 from sandhost.util.text import one_line
@@ -53,8 +53,20 @@ class Folder:
         if not self.repository or not self.parent:
             return None
         found = self.repository.tree("HEAD") if self.is_repository and self.repository.is_readable else None
-        entry = found if self.is_repository else child(self.parent.tree, self.name)
+        entry = found if self.is_repository else self.parent.committed(self.name)
         return entry if isinstance(entry, pygit2.Tree) else None
+
+    def committed(self, name: str) -> pygit2.Object | None:
+        """What HEAD has under this name, or under another that is the same to the disk."""
+        if self.tree is None or not self.repository:
+            return None
+        return self.tree[name] if name in self.tree else self._by_folded_name.get(self.repository.folded(name))
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, pygit2.Object]:
+        assert self.repository
+        entries = self.tree if self.tree is not None and self.repository.folds_names else ()
+        return {self.repository.folded(os.fsdecode(entry.raw_name or b"")): entry for entry in entries}
 
     def ignores(self, name: str) -> bool:
         return bool(self.repository and not self.in_git_folder and self.repository.is_ignored(self.relative(name)))

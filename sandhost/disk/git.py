@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
+from unicodedata import normalize
 
 import pygit2
 from pygit2.enums import DeltaStatus, DiffOption, FileStatus, Option, RepositoryOpenFlag
@@ -70,16 +71,43 @@ class Repository:
         except FAILURES:
             return None
 
+    def _is_set(self, setting: str) -> bool:
+        return setting in self.git.config and self.git.config.get_bool(setting)
+
+    @cached_property
+    def _ignores_case(self) -> bool:
+        return self._is_set("core.ignorecase")
+
+    @cached_property
+    def _precomposes(self) -> bool:
+        return self._is_set("core.precomposeunicode")
+
+    @property
+    def folds_names(self) -> bool:
+        """Whether `git init` found that the disk takes several spellings for one name, as a Mac's does."""
+        return self._ignores_case or self._precomposes
+
+    def folded(self, path: str) -> str:
+        """The same for all those spellings."""
+        return self._composed(path.casefold() if self._ignores_case else path)
+
+    def _composed(self, path: str) -> str:
+        """As git stores it: with each accent joined to its letter, where the disk may keep them apart."""
+        return normalize("NFC", path) if self._precomposes else path
+
+    def has_staged(self, path: str) -> bool:
+        return self._composed(path) in self.index
+
     def is_ignored(self, path: str) -> bool:
         """A folder's path ends in a slash."""
-        return self.is_readable and bool(self.git.path_is_ignored(_for_patterns(path)))
+        return self.is_readable and bool(self.git.path_is_ignored(_for_patterns(self._composed(path))))
 
     def is_as_committed(self, path: str, found: os.stat_result, blob: pygit2.Object) -> bool:
         full = f"{self.root}/{path}"
         if stat.S_ISLNK(found.st_mode):
             return pygit2.hash(os.fsencode(os.readlink(full))) == blob.id
         if self._hashed >= _MOST_HASHED:
-            return path not in self.changes()
+            return self.folded(path) not in self._changed_paths
         self._hashed += 1
         if self._hashed_bytes + found.st_size <= _MOST_HASHED_BYTES:
             self._hashed_bytes += found.st_size
@@ -88,7 +116,7 @@ class Repository:
             if not self._is_converted(path):
                 return False
         try:
-            return self.git.status_file(path) == FileStatus.CURRENT
+            return self.git.status_file(self._composed(path)) == FileStatus.CURRENT
         except FAILURES:
             return False
 
@@ -118,11 +146,15 @@ class Repository:
             self._changes[untracked] = changes
         return self._changes[untracked]
 
+    @cached_property
+    def _changed_paths(self) -> set[str]:
+        return set(map(self.folded, self.changes()))
+
     def changes_of(self, path: str) -> dict[str, set[GitState]] | None:
         """`changes` for just one file, which is quicker for the first few."""
         self._looks += 1
         try:
-            status = self.git.status_file(path) if self._looks <= _MOST_SINGLE_LOOKS else None
+            status = self.git.status_file(self._composed(path)) if self._looks <= _MOST_SINGLE_LOOKS else None
         except FAILURES:
             return None
         return None if status is None else {path: {state for state, flags in _STATES.items() if status & flags}}
@@ -141,9 +173,7 @@ class Repository:
 
     def submodules(self, is_asked: bool) -> list[str]:
         """Those that a checkout reaches into."""
-        config = self.git.config
-        recurses = is_asked or ("submodule.recurse" in config and config.get_bool("submodule.recurse"))
-        return self.git.listall_submodules() if recurses else []
+        return self.git.listall_submodules() if is_asked or self._is_set("submodule.recurse") else []
 
 
 def _for_patterns(path: str) -> str:
@@ -153,7 +183,3 @@ def _for_patterns(path: str) -> str:
 
 def _path(delta: pygit2.DiffDelta) -> str:
     return os.fsdecode(delta.new_file.raw_path)
-
-
-def child(tree: pygit2.Tree | None, name: str) -> pygit2.Object | None:
-    return tree[name] if tree is not None and name in tree else None

@@ -6,20 +6,22 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
+from unicodedata import normalize
 
 from sandhost.library.globs import has_wildcard
+from sandhost.util.paths import real_path
 
 _CLASS = re.compile(r"\[[^\]]*\[:\w+:\][^\]]*\]")
-# Nothing is there, or the way leads through a file or a loop of links.
-ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+# Nothing is there, or the way leads through a file or a loop of links, or the disk takes only names in UTF-8.
+ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EILSEQ)
 
 
 def located(path: str, follow: bool) -> str:
     """Where `path` really is. Its last name stays unless a slash, a dot or `follow` leads through it."""
     folder, name = os.path.split(path)
-    if follow or name in ("", ".", ".."):
-        return os.path.realpath(path)
-    return os.path.join(os.path.realpath(folder), name)
+    if follow or name in ("", ".", "..") or not os.path.islink(path):
+        return real_path(path)
+    return os.path.join(real_path(folder), name)
 
 
 def entries(folder: str) -> list[os.DirEntry[str]]:
@@ -34,6 +36,13 @@ def entries(folder: str) -> list[os.DirEntry[str]]:
 
 def name_matches(glob: str, name: str) -> bool:
     """Quotes are gone by now, so `[id].tsx` may be a glob or a name."""
+    # On macOS an accent may be stored apart from its letter.
+    if not name.isascii() and _matches(normalize("NFC", glob), normalize("NFC", name)):
+        return True
+    return _matches(glob, name)
+
+
+def _matches(glob: str, name: str) -> bool:
     return name == glob or fnmatchcase(name, _CLASS.sub("?", glob).replace("[^", "[!"))
 
 

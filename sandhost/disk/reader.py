@@ -21,6 +21,7 @@ from sandhost.disk.messages import Expire, Forget, Inspect, Keep, Read, Reply, S
 from sandhost.disk.tally import Survey
 from sandhost.errors import SandhostError, StoreError
 from sandhost.library.globs import names_file
+from sandhost.util.paths import is_below, real_path
 from sandhost.util.text import byte_size, one_line
 
 _LONGEST_TEXT = MIB
@@ -67,7 +68,7 @@ class Reader:
         files = copies.measure(request.files, min(request.settings.call_mib, request.settings.total_mib) * MIB)
         if request.is_trial or not files:
             return Reply(copy=request.copy)
-        project = os.fsencode(os.path.realpath(session.root))
+        project = os.fsencode(real_path(session.root))
         copy = Copy(request.copy, time.time(), project, session.agent, session.id, request.summary)
         try:
             number = copies.keep(copy, files, deadline)
@@ -79,14 +80,14 @@ class Reader:
         return Reply(copy=number)
 
     def _read(self, request: Read) -> Reply:
-        survey, real = self._survey(request.session, request.seconds), os.path.realpath(request.path)
+        survey, real = self._survey(request.session, request.seconds), real_path(request.path)
         if request.globs is not None and not any(names_file(glob, survey.shown(real)) for glob in request.globs):
             return Reply("it leads outside what was granted", is_refused=True)
-        if any(real.startswith(f"{os.path.realpath(folder)}/") for folder in request.private):
+        if any(is_below(folder, real) for folder in request.private):
             return Reply("it is one of sandhost's own files")
         if request.is_committed:
             above, name = os.path.split(real)
-            if not isinstance(blob := git.child(survey.folders.at(above).tree, name), pygit2.Blob):
+            if not isinstance(blob := survey.folders.at(above).committed(name), pygit2.Blob):
                 return Reply("it is not committed", is_missing=True)
             data = blob.data
         elif not stat.S_ISREG(os.lstat(real).st_mode):

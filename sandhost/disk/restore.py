@@ -124,7 +124,9 @@ def _put_back(copies: Copies, copy: Copy, step: Step, folder: int, name: bytes) 
                 os.fchmod(file.fileno(), stat.S_IMODE(mode))
         # Something may also have turned up since the plan was shown.
         if step.action != "replace" and _exists(name, folder):
-            names = (name[:200] + _ASIDE + (b"-%d" % count) * (count > 1) for count in itertools.count(1))
+            # Cut between characters: macOS refuses a name that is not UTF-8.
+            start = name[:200].decode(errors="ignore").encode() if len(name) > 200 else name
+            names = (start + _ASIDE + (b"-%d" % count) * (count > 1) for count in itertools.count(1))
             os.rename(
                 name, next(each for each in names if not _exists(each, folder)), src_dir_fd=folder, dst_dir_fd=folder
             )

@@ -14,6 +14,7 @@ from sandhost.disk.naming import named_below
 from sandhost.disk.tally import Reach, Survey, Tally
 from sandhost.errors import CallFailed
 from sandhost.library.globs import has_wildcard
+from sandhost.util.paths import real_path
 from sandhost.util.text import one_line
 
 _MOST_LINKED = 64
@@ -77,7 +78,7 @@ class _Inspection:
             facts.exists = True
             facts.type = "file" if kind == stat.S_IFREG else "folder" if kind == stat.S_IFDIR else "other"
             if kind == stat.S_IFLNK:
-                facts.type, facts.target = "link", shown(os.path.realpath(real))
+                facts.type, facts.target = "link", shown(real_path(real))
         folder = self._survey.folders.at(real if facts.type == "folder" else os.path.dirname(real))
         if repository := folder.repository:
             facts.repository, facts.branch = shown(repository.root), repository.branch
@@ -88,7 +89,7 @@ class _Inspection:
 
         def enters(path: str) -> bool:
             survey.check_time()
-            return not (self._is_excluded(path) or survey.folders.at(os.path.realpath(path)).is_output)
+            return not (self._is_excluded(path) or survey.folders.at(real_path(path)).is_output)
 
         return expand(glob, self._selection.hidden, enters)
 
@@ -106,7 +107,7 @@ class _Inspection:
     def _tops(self) -> list[str]:
         """The folder in which patterns to exclude start: as it is spelt, and where it really is."""
         top = "/".join(takewhile(lambda name: not has_wildcard(name), self._selection.path.split("/")))
-        real = os.path.realpath(top or "/")
+        real = real_path(top or "/")
         repository = self._survey.folders.at(real).repository if self._selection.git else None
         return [repository.root] if repository else [top.rstrip("/"), real.rstrip("/")]
 
@@ -114,10 +115,12 @@ class _Inspection:
         selection, facts, shown = self._selection, self._facts, self._survey.shown
         # Most matches share their folder.
         real_folders: dict[str, str] = {}
+        last = os.path.basename(selection.path)
         for match in self._expand(selection.path):
             above, name = os.path.split(match)
-            if name in ("", ".", "..") or (selection.follow and os.path.islink(match)):
-                real = os.path.realpath(match)
+            # A name that no wildcard found may be spelt otherwise on the disk.
+            if name in ("", ".", "..") or name == last or (selection.follow and os.path.islink(match)):
+                real = located(match, selection.follow)
             else:
                 real = os.path.join(
                     real_folders.get(above) or real_folders.setdefault(above, located(above, True)), name
@@ -186,7 +189,7 @@ class _Inspection:
             if not self._selection.extra:
                 # `cp` writes through a link.
                 if self._selection.follow and os.path.islink(path) and os.path.isfile(twin):
-                    self._take(os.path.realpath(path), False)
+                    self._take(real_path(path), False)
                 return os.path.lexists(twin)
             return is_folder or not os.path.lexists(twin)
 
@@ -208,7 +211,7 @@ class _Inspection:
             return
         states = {*selection.git, *(("staged",) if tree is not None else ())}
         for path in repository.added_in(tree) if tree is not None else ():
-            if _is_named(spec, full := f"{repository.root}/{path}"):
+            if _is_named(repository, spec, full := f"{repository.root}/{path}"):
                 self._take(located(full, False), True)
         self._changed(repository, spec, states)
 
@@ -221,7 +224,7 @@ class _Inspection:
                 # `git clean` leaves another repository alone, unless it is forced twice.
                 is_own = name == ".git" and folder.path == f"{repository.root}/"
                 return not is_own and (selection.submodules or not os.path.lexists(f"{path}/.git"))
-            if path[len(repository.root) + 1 :] in repository.index or not _is_named(spec, path):
+            if repository.has_staged(path[len(repository.root) + 1 :]) or not _is_named(repository, spec, path):
                 return False
             return ("ignored" if folder.ignores(name) else "untracked") in states
 
@@ -235,20 +238,20 @@ class _Inspection:
         for path, found in _changes(repository, spec, states).items():
             full = f"{repository.root}/{path.rstrip('/')}"
             if path.endswith("/"):
-                reaches = _is_named(spec, full) or spec.startswith(f"{full}/") or has_wildcard(spec)
+                reaches = _is_named(repository, spec, full) or spec.startswith(f"{full}/") or has_wildcard(spec)
                 if (
                     reaches
                     and selection.recursive
                     and wanted(self._survey.folders.at(repository.root), path[:-1], True)
                 ):
                     self._take(full, True, wanted)
-            elif found & states and _is_named(spec, full):
+            elif found & states and _is_named(repository, spec, full):
                 # git removes a folder that stands where a file of its own was.
                 self._take(located(full, False), True)
                 self._deleted += [] if os.path.lexists(full) else [full]
         for path in repository.submodules(selection.submodules) if states & {"staged", "unstaged"} else ():
             inner = self._survey.folders.at(located(f"{repository.root}/{path}", True))
-            if inner.repository and inner.is_repository and _is_named(spec, inner.repository.root):
+            if inner.repository and inner.is_repository and _is_named(repository, spec, inner.repository.root):
                 self._changed(inner.repository, inner.repository.root, states)
 
 
@@ -260,8 +263,9 @@ def _changes(repository: git.Repository, spec: str, states: set[GitState]) -> di
     return (is_file and repository.changes_of(spec[len(repository.root) + 1 :])) or repository.changes(untracked)
 
 
-def _is_named(spec: str, path: str) -> bool:
+def _is_named(repository: git.Repository, spec: str, path: str) -> bool:
     """In a pathspec, `*` matches slashes too."""
+    spec, path = repository.folded(spec), repository.folded(path)
     globs = {spec, spec.replace("/**/", "/")}
     return f"{path}/".startswith(f"{spec}/") or any(
         name_matches(each + end, path) for each in globs for end in ("", "/*")

@@ -10,10 +10,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from sandhost.disk.folders import Folder, Folders
-from sandhost.disk.git import child
 from sandhost.disk.messages import Change, Facts, Session, Uncommitted
 from sandhost.disk.times import birth_time
 from sandhost.errors import CallFailed
+from sandhost.util.paths import real_path
 from sandhost.util.text import one_line
 
 MOST_FILES = 20_000
@@ -39,7 +39,7 @@ class Survey:
 
     def __init__(self, session: Session, seconds: float, persons: Callable[[], set[tuple[bytes, str]]]) -> None:
         """`persons` gives the path and base of each file that was the person's when the session first changed it."""
-        self._spelt = [(os.path.realpath(each), each) for each in (session.root, session.home) if each]
+        self._spelt = [(real_path(each), each) for each in (session.root, session.home) if each]
         self.folders = Folders(self._spelt[0][0], self._spelt[-1][0] if session.home else None)
         self._activity = session.activity
         self.began = session.activity[0][0] if session.activity else math.inf
@@ -85,7 +85,7 @@ class Tally:
             return
         self._seen.add(path)
         facts.size += found.st_size
-        blob, repository = child(folder.tree, name), folder.repository
+        blob, repository = folder.committed(name), folder.repository
         if blob is not None and repository and repository.is_as_committed(folder.relative(name), found, blob):
             facts.committed += 1
             if reach.history:

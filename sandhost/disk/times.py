@@ -1,4 +1,4 @@
-"""When a file was made. Unlike its other times, that survives a rename and is not set by `tar` or `cp -p`."""
+"""When a file was made. Unlike its other times, that survives a rename, and on Linux is not set by `tar` or `cp -p`."""
 
 import ctypes
 import os

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import resource
+import sys
 
 import psutil
 import pytest
@@ -63,6 +64,7 @@ async def test_a_reader_that_dies_is_replaced(project):
     assert await outcome(made, "rm a.txt") == "files.delete"
 
 
+@pytest.mark.skipif(sys.platform == "darwin", reason="its disks take only UTF-8 names")
 async def test_pipes_loops_and_names_that_are_not_utf8(project):
     odd = os.fsdecode(b"caf\xe9")
     made = project([f"clean/{odd}", f"{odd}/clean", f"edited/{odd}"], before=[f"theirs/{odd}", f"edited/{odd}"])
