@@ -163,6 +163,9 @@ class BrokeredCall(ABC):
             if not task.done():
                 raise CallFailed("aborted: the session closed or the host is stopping")
             return task.result()
+        except asyncio.CancelledError as cancelled:
+            # From Python 3.14 the frame of `wait` refers to this task, and the cycle would keep the event in memory.
+            raise cancelled.with_traceback(None) from None
         finally:
             task.cancel()
             aborted.cancel()

@@ -54,7 +54,8 @@ async def test_it_reaches_no_file_socket_or_process(attack, tmp_path, web):
         "os.posix_spawn('/bin/true', ['true'], {})",
         "os.execv('/bin/true', ['true'])",
         f"os.kill({os.getpid()}, 0)",
-        f"os.pidfd_open({os.getpid()})",
+        # pidfd_open, which not every build of Python has.
+        f"if libc.syscall(434, {os.getpid()}, 0) < 0: raise OSError(ctypes.get_errno(), '')",
         f"resource.prlimit({os.getpid()}, resource.RLIMIT_CORE)",
         f"if libc.process_vm_readv({os.getpid()}, 0, 0, 0, 0, 0): raise OSError(ctypes.get_errno(), '')",
         "signal.signal(signal.SIGPROF, signal.SIG_IGN)",
