@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from sandhost.util.sockets import socket_pair
+
 FORK_SERVER = "sandhost.worker.forkserver"
 _BOOT = """import sys
 sys.path[:] = sys.argv[2:]
@@ -26,7 +28,7 @@ def start(module: str, environment: dict[str, str]) -> tuple[subprocess.Popen[by
     """Runs a module's `main`, with a socket as its standard input."""
     # It finds its modules where the host did, and takes nothing else from it.
     paths = [*filter(os.path.isabs, sys.path), str(Path(__file__).parents[2])]
-    ours, theirs = socket.socketpair()
+    ours, theirs = socket_pair()
     with theirs:
         command = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOT, module, *paths]
         process = subprocess.Popen(

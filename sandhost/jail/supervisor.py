@@ -15,6 +15,7 @@ from sandhost.jail import watchdog
 from sandhost.jail.cpu_usage import CpuUsage
 from sandhost.jail.launch import launch
 from sandhost.jail.worker import Worker, memory_bound
+from sandhost.util.sockets import socket_pair
 from sandhost.worker import wire
 
 
@@ -28,6 +29,8 @@ class Supervisor:
         self._received = b""
         self._numbers = itertools.count(1)
         self._workers: dict[int, Worker] = {}
+        # Sockets on their way to the fork server. macOS shuts one that no process has open, so they are kept till then.
+        self._in_flight: dict[int, socket.socket] = {}
         self._watches: dict[int, watchdog.Watch] = {}
         self._timer: asyncio.TimerHandle | None = None
 
@@ -36,13 +39,16 @@ class Supervisor:
         number = next(self._numbers)
         worker = Worker(limits, lambda: self._kill(number), cpu_usage, self._poller)
         try:
-            ours, theirs = socket.socketpair()
-            with theirs:
+            ours, theirs = socket_pair()
+            with contextlib.ExitStack() as unless_sent:
+                unless_sent.enter_context(theirs)
                 await loop.create_unix_connection(lambda: worker, sock=ours)
                 self._start()
                 self._workers[number] = worker
                 record = wire.RECORD.pack(wire.SPAWN[language], number, memory_bound(limits, limits.event_bytes))
                 socket.send_fds(self._control, [record], [theirs.fileno()])
+                self._in_flight[number] = theirs
+                unless_sent.pop_all()
         except OSError as error:
             worker.stop("crash", str(error))
             raise PolicyFault("crash", f"cannot start a worker: {error}") from None
@@ -79,6 +85,8 @@ class Supervisor:
         whole = len(self._received) - len(self._received) % wire.RECORD.size
         records, self._received = self._received[:whole], self._received[whole:]
         for operation, number, value in wire.RECORD.iter_unpack(records):
+            if arrived := self._in_flight.pop(number, None):
+                arrived.close()
             if operation == wire.STARTED:
                 with contextlib.suppress(psutil.Error):
                     self._watches[number] = watchdog.Watch(self._workers[number], value)
@@ -101,6 +109,8 @@ class Supervisor:
         server, self._server = self._server, None
         workers, self._workers = self._workers, {}
         self._watches.clear()
+        while self._in_flight:
+            self._in_flight.popitem()[1].close()
         self._received = b""
         if self._timer:
             self._timer.cancel()

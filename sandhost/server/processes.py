@@ -10,19 +10,16 @@ import itertools
 import os
 import pickle
 import socket
-import struct
 import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
 from sandhost.errors import SandhostError
+from sandhost.server.handover import CLIENT, Handover
 from sandhost.server.peers import FIRST, PeerLost
 from sandhost.server.replica import Replica
 from sandhost.util.logs import log
-
-# Comes with each socket that is passed: the number of the process at its other end, or `CLIENT`.
-LABEL = struct.Struct("i")
-CLIENT = -1
+from sandhost.util.sockets import socket_pair
 
 _PING_SECONDS = 5
 _HUNG_SECONDS = 60
@@ -42,23 +39,14 @@ async def _ping(_: Replica) -> None:
     pass
 
 
-def _pass(control: socket.socket, label: int, passed: socket.socket) -> bool:
-    """False if that process is draining, far behind or gone."""
-    try:
-        socket.send_fds(control, [LABEL.pack(label)], [passed.fileno()])
-    except OSError:
-        return False
-    return True
-
-
 class Processes:
     def __init__(self, replica: Replica, options: Options, serve_here: Callable[[socket.socket], None]) -> None:
         self._replica = replica
         self._options = options
         self._serve_here = serve_here
         self._running: dict[int, asyncio.subprocess.Process] = {}
-        # Of those that are ready, the socket through which each is passed others.
-        self._controls: dict[int, socket.socket] = {}
+        # Of those that are ready, the way by which each is passed sockets.
+        self._handovers: dict[int, Handover] = {}
         self._keepers: list[asyncio.Task[None]] = []
         self._turns = itertools.cycle(range(options.workers))
 
@@ -71,7 +59,7 @@ class Processes:
         self._keepers = [asyncio.create_task(self._keep(number)) for number in numbers]
 
     async def _start(self, number: int) -> None:
-        ours, theirs = socket.socketpair()
+        ours, theirs = socket_pair()
         try:
             ours.setblocking(False)
             with theirs:
@@ -88,23 +76,26 @@ class Processes:
             process.stdin.close()
             if not await asyncio.get_running_loop().sock_recv(ours, 1):
                 raise SandhostError(f"server process {number} did not start: {_ending(await process.wait())}")
-            await self._join(number, ours)
         except BaseException:
             ours.close()
             raise
+        handover = Handover(ours, self._serve_here)
+        try:
+            await self._join(number, handover)
+        except BaseException:
+            handover.close()
+            raise
 
-    async def _join(self, number: int, control: socket.socket) -> None:
-        here, there = socket.socketpair()
-        with there:
-            _pass(control, FIRST, there)
+    async def _join(self, number: int, handover: Handover) -> None:
+        here, there = socket_pair()
+        handover.give(FIRST, there)
         self._replica.peers.link(number, here)
         await self._replica.peers.ask(number, Replica.adopt, self._replica.rules)
-        for other, other_control in self._controls.items():
-            one, another = socket.socketpair()
-            with one, another:
-                _pass(control, other, one)
-                _pass(other_control, number, another)
-        self._controls[number] = control
+        for other, others_handover in self._handovers.items():
+            one, another = socket_pair()
+            handover.give(other, one)
+            others_handover.give(number, another)
+        self._handovers[number] = handover
 
     async def _keep(self, number: int) -> None:
         while True:
@@ -114,7 +105,7 @@ class Processes:
                 status = await process.wait()
             finally:
                 watching.cancel()
-            self._controls.pop(number).close()
+            self._handovers.pop(number).close()
             if self._replica.draining.is_set():
                 return
             log.error("server process %d ended: %s; starting another", number, _ending(status))
@@ -153,8 +144,8 @@ class Processes:
                 log.error("cannot accept a connection: %s", error)
                 await asyncio.sleep(1)
                 continue
-            if (control := self._controls.get(next(self._turns))) and _pass(control, CLIENT, accepted):
-                accepted.close()
+            if handover := self._handovers.get(next(self._turns)):
+                handover.give(CLIENT, accepted)
             else:
                 self._serve_here(accepted)
 
@@ -174,8 +165,8 @@ class Processes:
             with contextlib.suppress(ProcessLookupError):
                 process.kill()
             await process.wait()
-        for control in self._controls.values():
-            control.close()
+        for handover in self._handovers.values():
+            handover.close()
 
 
 def _ending(status: int) -> str:

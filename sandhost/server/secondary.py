@@ -1,7 +1,6 @@
 """A server process other than the first, which gives it its connections and the operator's rules."""
 
 import asyncio
-import contextlib
 import os
 import pickle
 import signal
@@ -12,25 +11,11 @@ import uvloop
 
 from sandhost.errors import SandhostError
 from sandhost.home import Home
-from sandhost.server.clients import Clients
+from sandhost.server.handover import CLIENT, take_all
 from sandhost.server.main import drain, prepare
-from sandhost.server.peers import FIRST, Peers
-from sandhost.server.processes import CLIENT, LABEL, Options
+from sandhost.server.peers import FIRST
+from sandhost.server.processes import Options
 from sandhost.util.logs import log, log_to_stderr
-
-
-def _take_sockets(control: socket.socket, peers: Peers, clients: Clients) -> None:
-    """All that wait. Raises `EOFError` if no more will come."""
-    with contextlib.suppress(BlockingIOError):
-        while True:
-            label, descriptors, _, _ = socket.recv_fds(control, LABEL.size, 1)
-            if not label:
-                raise EOFError
-            for descriptor in descriptors:  # none, if this process may open no more
-                passed = socket.socket(fileno=descriptor)
-                passed.set_inheritable(False)
-                (number,) = LABEL.unpack(label)
-                clients.serve(passed) if number == CLIENT else peers.link(number, passed)
 
 
 def _end_with_the_first(number: int) -> None:
@@ -47,7 +32,8 @@ async def _serve(number: int, control: socket.socket, options: Options) -> None:
 
     def take() -> None:
         try:
-            _take_sockets(control, replica.peers, clients)
+            for label, passed in take_all(control):
+                clients.serve(passed) if label == CLIENT else replica.peers.link(label, passed)
         except (EOFError, ConnectionError):
             _end_with_the_first(FIRST)
 
@@ -58,9 +44,8 @@ async def _serve(number: int, control: socket.socket, options: Options) -> None:
 
     # From now on the first finds that it cannot pass a connection, and serves it itself.
     loop.remove_reader(control.fileno())
-    with contextlib.suppress(EOFError, OSError), control:
-        control.shutdown(socket.SHUT_RD)
-        _take_sockets(control, replica.peers, clients)
+    take()
+    control.close()
     await drain(replica, clients)
     await replica.close()
 

@@ -136,7 +136,7 @@ def _prepare_macos() -> Callable[[int], None]:
     sandbox_init.argtypes = [ctypes.c_char_p, ctypes.c_uint64, ctypes.POINTER(ctypes.c_char_p)]
 
     def enter(address_space: int) -> None:
-        # macOS does not enforce RLIMIT_AS, so there the host's watchdog is what bounds a worker's memory.
+        # No RLIMIT_AS: there malloc reserves far more than it uses. The host's watchdog bounds a worker's memory.
         _forbid_files_and_children()
         problem = ctypes.c_char_p()
         if sandbox_init(_MACOS_PROFILE, 0, ctypes.byref(problem)):

@@ -276,3 +276,17 @@ async def test_the_others_end_when_the_first_is_killed(start):
     family = psutil.Process(server.process.pid).children(recursive=True)
     server.process.kill()
     await eventually(lambda: all(map(has_ended, family)))
+
+
+async def test_a_connection_that_was_on_its_way_to_a_process_outlives_it(start):
+    server = await start()
+    doomed = others(server)
+    for process in doomed:
+        process.suspend()
+    connections = [await Raw.connect(server) for _ in range(WORKERS + 1)]
+    asking = [asyncio.create_task(raw.ask(head("GET", "/healthz"))) for raw in connections]
+    # The first process has dealt out all of them once it has answered its own two.
+    await asyncio.gather(asking[0], asking[-1])
+    for process in doomed:
+        process.kill()
+    assert {answer.status for answer in await asyncio.gather(*asking)} == {200}
