@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from sandhost.install.hooklines import (
 )
 from sandhost.install.sites import SITES, Site
 from sandhost.library.agents import LAYOUTS
-from sandhost.util.jsonfile import LENIENT, dig, edit_json, member, read_json
+from sandhost.util.jsonfile import LENIENT, JsonFile, Syntax, dig, edit_json, member, read_json
 
 
 class Handler(NamedTuple):
@@ -59,8 +60,14 @@ class Installation(NamedTuple):
     def takes_plugin(self) -> bool:
         return self.agent == "cline" and not self.project
 
+    def read(self, syntax: Syntax) -> dict[str, Any]:
+        return read_json(self.path, syntax)
+
+    def edit(self, syntax: Syntax) -> AbstractContextManager[JsonFile]:
+        return edit_json(self.path, syntax)
+
     def handlers(self) -> list[Handler]:
-        return list(_handlers(read_json(self.path, LENIENT))) if self.site.entry else []
+        return list(_handlers(self.read(LENIENT))) if self.site.entry else []
 
     def commands(self) -> dict[str, str]:
         """By event: the shell code that the agent would run for sandhost."""
@@ -101,7 +108,7 @@ class Installation(NamedTuple):
     def _write(self, commands: dict[str, str]) -> bool:
         if self.site.entry is None:
             return any([write_script(self.path / name, text) for name, text in commands.items()])  # noqa: C419
-        with edit_json(self.path, self.site.syntax) as file:
+        with self.edit(self.site.syntax) as file:
             if self.site.versioned:
                 file.document.setdefault("version", 1)
             hooks = member(file.document, "hooks", dict)
@@ -129,7 +136,7 @@ class Installation(NamedTuple):
         return bool(ours)
 
     def _remove_entries(self) -> bool:
-        with edit_json(self.path, LENIENT) as file:
+        with self.edit(LENIENT) as file:
             for name in {handler.event for handler in _handlers(file.document)}:
                 hooks = file.document["hooks"]
                 hooks[name] = _without_ours(hooks[name])
