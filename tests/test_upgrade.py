@@ -136,8 +136,12 @@ async def test_a_tenant_and_the_link_to_its_server_still_work(home, released, tm
         await server.stop()
         server = hosting.Server(tmp_path / "again.log", database, released.program)
         await server.ready()
-        records = (await hosting.Client(server, tokens).ok("GET", "/v1/decisions?agent=claude"))["decisions"]
+        acme = hosting.Client(server, tokens)
+        records = (await acme.ok("GET", "/v1/decisions?agent=claude"))["decisions"]
         assert sorted(record["reason"] for record in records) == ["call 1", "call 2"]
+        await acme.put("counter", hosting.blocking("new"))
+        assert (await acme.ok("POST", "/v1/rollback"))["release"] == 3
+        assert await acme.ok("GET", "/v1/policies/counter.lua") == COUNTS_AND_REFUSES
     finally:
         await server.stop()
 

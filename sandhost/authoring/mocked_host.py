@@ -1,4 +1,4 @@
-"""A host for trying one policy: nothing that it does leaves the process."""
+"""A host for trying policies: nothing that they do leaves the process."""
 
 from pathlib import Path
 
@@ -10,15 +10,17 @@ from sandhost.host.host import Host
 
 
 class MockedHost(PolicyFinder):
-    """It is its host's finder, so `entry` may change before a reload."""
+    """It is its host's finder, so `entries` may change before a reload."""
 
-    def __init__(self, home: Home, entry: Entry) -> None:
-        self.entry = entry
+    def __init__(self, entries: list[Entry], home: Home | None = None) -> None:
+        """Without `home`, nothing of this machine shows."""
+        self.entries = entries
         self.mocks = Mocks()
+        home = home or Home.locate("/home/user/.config/sandhost")
         self.host = Host(self, home=home, network=Network(mocks=self.mocks))
 
     def active(self, config: Config) -> list[Entry]:
-        return [self.entry]
+        return self.entries
 
     def files(self) -> list[Path]:
-        return [self.entry.path]
+        return [entry.path for entry in self.entries if entry.source is None]

@@ -17,6 +17,9 @@ from sandhost.model.decisions import Decision
 from sandhost.model.events import Event
 from sandhost.policies.policy import LoadedPolicy
 from sandhost.storage.records import LONGEST_TEXT, MOST_ITEMS, LoggedTool, Record
+from sandhost.storage.versions import Version
+
+USED_THE_HOST = "the policy used the network, the disk or a task"
 
 # A policy whose code has none of these words cannot read more of a call than the log keeps.
 _READS_MORE = re.compile(r"\b(?:content|rawInput|raw)\b")
@@ -39,35 +42,40 @@ class Replay:
             policy = host.policies[-1]
             if host.problems or not isinstance(policy, LoadedPolicy):
                 raise BadInput(host.problems[0])
-            reads_more = any(map(_READS_MORE.search, (policy.version.source, *policy.version.modules.values())))
+            needs_more = reads_more(policy.version)
             for record in (record for record in records if record.hook in policy.hooks):
                 if record.hook != TOOL_PERMISSION.name or record.tool is None:
                     self.skipped[f"{record.hook} events are not kept"] += 1
                 elif any(lift.policy == policy.name for lift in record.lifted):
                     self.skipped["you had allowed it"] += 1
-                elif gap := _gap(record.tool, reads_more):
+                elif gap := gap_in(record.tool, needs_more):
                     self.skipped[gap] += 1
                 else:
                     self._mocked.mocks.sent.clear()
-                    decision = await host.decide(_event(record, record.tool))
+                    decision = await host.decide(event_of(record, record.tool))
                     if self._mocked.mocks.sent:
-                        self.skipped["the policy used the network, the disk or a task"] += 1
+                        self.skipped[USED_THE_HOST] += 1
                         continue
                     self.replayed += 1
                     if _would_change(record, decision, policy.name):
                         yield Change(record, decision)
 
 
-def _gap(tool: LoggedTool, reads_more: bool) -> str | None:
+def reads_more(version: Version) -> bool:
+    return any(map(_READS_MORE.search, (version.source, *version.modules.values())))
+
+
+def gap_in(tool: LoggedTool, needs_more: bool) -> str | None:
+    """Why the log's record of this call will not do."""
     texts = (*tool.commands, *tool.paths, *tool.urls)
     if any(MASK in text for text in texts):
         return "a secret was masked"
     if any(len(text) > LONGEST_TEXT for text in texts) or len(texts) >= MOST_ITEMS:
         return "it was cut short"
-    return "file contents and tool arguments are not kept" if reads_more and tool.kind in ("edit", "other") else None
+    return "file contents and tool arguments are not kept" if needs_more and tool.kind in ("edit", "other") else None
 
 
-def _event(record: Record, tool: LoggedTool) -> Event:
+def event_of(record: Record, tool: LoggedTool) -> Event:
     commands = {"command": tool.commands[0]} if len(tool.commands) == 1 else {"commands": tool.commands or None}
     arguments = {**commands, "paths": tool.paths, "urls": tool.urls, "cwd": tool.cwd}
     call = {"name": tool.name, "kind": tool.kind, "rawInput": {key: value for key, value in arguments.items() if value}}

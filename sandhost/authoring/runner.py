@@ -15,7 +15,6 @@ from sandhost.config.folder import policy_files, policy_name
 from sandhost.config.schema import PolicySettings
 from sandhost.config.settings import configured, named_permissions
 from sandhost.errors import BadInput
-from sandhost.home import Home
 from sandhost.model.decisions import HOST, Decision, Message
 from sandhost.model.host_calls import ANY_TASK, WILDCARDS
 from sandhost.model.permissions import check_permission, covers
@@ -53,15 +52,15 @@ async def run_file(path: Path, checks_returns: bool = True) -> AsyncIterator[Out
             check_permission(grant)
         return entry._replace(settings=PolicySettings(grants=tuple(grants), config=case.config))
 
-    mocked = MockedHost(Home.locate("/home/user/.config/sandhost"), entry_for(cases[0]))
+    mocked = MockedHost([entry_for(cases[0])])
     mocked.mocks.results = cases[0].mocks
     async with contextlib.AsyncExitStack() as stack:
         with _captured_log():
             host = await stack.enter_async_context(mocked.host)
         for number, case in enumerate(cases, 1):
             mocked.mocks.results, mocked.mocks.shared = case.mocks, SharedValues.of(case.shared)
-            if mocked.entry != entry_for(case) or host.problems:
-                mocked.entry = entry_for(case)
+            if mocked.entries != [entry_for(case)] or host.problems:
+                mocked.entries = [entry_for(case)]
                 with _captured_log():
                     await host.reload()
             mismatches = list(host.problems)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -149,7 +150,7 @@ def replay(policy: str, allow: tuple[str, ...], since: float, as_json: bool, **w
     entry = entry._replace(settings=msgspec.structs.replace(entry.settings, mode="enforce"))
     run_async(
         _replay(
-            Replay(MockedHost(home, entry)),
+            Replay(MockedHost([entry], home)),
             LogReader(UserFile(home.database, mends=False), Query(since=since)),
             as_json,
             wanted,
@@ -174,6 +175,10 @@ async def _replay(replaying: "Replay", log: "LogReader", as_json: bool, wanted: 
         print_json({"changed": changed, "replayed": replaying.replayed, "not_reproduced": skipped})
         return
     say(f"{changed} of {replaying.replayed} replayed decisions would change; {skipped.total()} could not be reproduced")
+    print_skipped(skipped)
+
+
+def print_skipped(skipped: Counter[str]) -> None:
     for why, count in skipped.most_common():
         say(f"  {count}: {why}")
 

@@ -1,6 +1,7 @@
 """What the commands share."""
 
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+import time
+from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any, TypeVar
 
 import click
@@ -8,19 +9,9 @@ import click
 from sandhost.util.text import one_line
 
 _Result = TypeVar("_Result")
-_Command = TypeVar("_Command", bound=Callable[..., Any])
 _COLOURS = {"block": "red", "ask": "yellow", "approve": "green"}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-
-
-def server_options(command: _Command) -> _Command:
-    """For a command of a tenant's admin."""
-    token = click.option(
-        "--token", envvar="SANDHOST_ADMIN_TOKEN", show_envvar=True, help="Your token there. Asked for if not given."
-    )
-    server = click.option("--server", metavar="URL", envvar="SANDHOST_SERVER", show_envvar=True, required=True)
-    return server(token(command))
 
 
 def run_async(work: Coroutine[Any, Any, _Result]) -> _Result:
@@ -47,6 +38,10 @@ def say(text: object, error: bool = False) -> None:
 
 def only_in(project: str | None) -> str:
     return f" in {project}" if project else ""
+
+
+def local_time(seconds: float | None) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds)) if seconds else ""
 
 
 def verdict_text(verdict: str) -> str:

@@ -7,7 +7,22 @@ from pathlib import Path
 import click
 
 from sandhost import __version__
-from sandhost.cli import author, hosting, judge, log, manage, operate, share, stops, store, trust, undo, wiring
+from sandhost.cli import (
+    author,
+    hosting,
+    judge,
+    log,
+    manage,
+    operate,
+    releases,
+    share,
+    stops,
+    store,
+    tokens,
+    trust,
+    undo,
+    wiring,
+)
 
 
 @click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
@@ -44,9 +59,11 @@ for _command in (
     *log.COMMANDS,
     *manage.COMMANDS,
     *operate.COMMANDS,
+    *releases.COMMANDS,
     *share.COMMANDS,
     *stops.COMMANDS,
     *store.COMMANDS,
+    *tokens.COMMANDS,
     *trust.COMMANDS,
     *undo.COMMANDS,
     *wiring.COMMANDS,

@@ -1,8 +1,7 @@
-"""Commands for hosted mode."""
+"""The commands of a server's operator."""
 
 from collections.abc import Awaitable, Callable
 from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import click
@@ -11,7 +10,6 @@ from sandhost.cli.common import json_option, print_json, run_async, say
 from sandhost.errors import BadInput
 
 if TYPE_CHECKING:
-    from sandhost.adapters.servers import ServerLink
     from sandhost.server.accounts import Accounts
 
 _Result = TypeVar("_Result")
@@ -115,7 +113,7 @@ def list_tenants(database: str | None, as_json: bool) -> None:
 @click.argument("name")
 @_database_option
 def rotate(name: str, database: str | None) -> None:
-    """Revoke a tenant's tokens, and print new ones."""
+    """Revoke all of a tenant's tokens, named ones too, and print two new ones."""
     print_json(_with_accounts(database, lambda accounts: accounts.rotate(name)))
 
 
@@ -128,35 +126,4 @@ def remove_tenant(name: str, database: str | None) -> None:
     say(f"Removed {name}")
 
 
-@click.command()
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path), default=".")
-@click.option("--server", metavar="URL", envvar="SANDHOST_SERVER", show_envvar=True, required=True)
-@click.option(
-    "--token",
-    envvar="SANDHOST_ADMIN_TOKEN",
-    show_envvar=True,
-    prompt="Admin token",
-    hide_input=True,
-    help="Admin token.",
-)
-def push(folder: Path, server: str, token: str) -> None:
-    """Upload a folder's policies and its lib/ to a server."""
-    from sandhost.adapters.servers import ServerLink
-    from sandhost.sharing.source import Source
-
-    link, pack = ServerLink.checked(server, token), Source(str(folder.resolve())).fetch()
-    modules = [file for file in pack.files if "/" in file]
-    run_async(_push(link, {file: pack.files[file] for file in modules + pack.policies}))
-
-
-async def _push(link: "ServerLink", files: dict[str, str]) -> None:
-    from sandhost.adapters.servers import new_client
-
-    async with new_client(seconds=60) as client:
-        for file, text in files.items():
-            described, _ = await link.request(client, "PUT", f"/v1/policies/{file}", text.encode())
-            lacks = ", ".join(described.get("lacks", ()))
-            say(f"Uploaded {file}" + (f", which is not yet granted: {lacks}" if lacks else ""))
-
-
-COMMANDS = (serve, tenant, push)
+COMMANDS = (serve, tenant)

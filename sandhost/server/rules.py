@@ -1,5 +1,7 @@
 """What the operator lays down for every tenant, and a tenant's policies within that."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,14 +21,30 @@ from sandhost.policies.policy import Services
 from sandhost.policies.sources import module_files, read_version
 from sandhost.resources import BUNDLED_POLICIES
 from sandhost.server.releases import Library
+from sandhost.server.request import Refused
 from sandhost.util.logs import log
-from sandhost.util.text import quoted
+from sandhost.util.text import byte_size, quoted
 
 # Ends the names of the operator's policies. A tenant's cannot have it.
 OPERATOR = "@operator"
 MOST_LIBRARY_BYTES = 8 * MIB
 
 BUNDLED = {path.stem: path for path in policy_files(BUNDLED_POLICIES)}
+
+
+def entries_of(library: Library, settings_of: Callable[[str], PolicySettings]) -> list[Entry]:
+    """A tenant's own policies, enabled or not, and the bundled ones that it has enabled."""
+    files = {Path(file).stem: file for file in library.files if "/" not in file}
+    modules = {file: text for file, text in library.files.items() if "/" in file}
+    entries = []
+    for name in sorted(files.keys() | (library.settings.keys() & BUNDLED.keys())):
+        settings = settings_of(name)
+        if name in files:
+            source = library.files[files[name]]
+            entries.append(Entry(name, Path(files[name]), "tenant", settings, source=source, modules=modules))
+        elif settings.enabled:
+            entries.append(Entry(name, BUNDLED[name], "tenant", settings))
+    return entries
 
 
 class Rules(NamedTuple):
@@ -69,10 +87,10 @@ class Rules(NamedTuple):
         settings, ceilings = settings_from(policy, table, self.config.limits), self.config.limits
         for grant in settings.grants:
             if not self._may_grant(tenant, grant):
-                raise BadInput(f"grants: the operator does not let this tenant grant {quoted(grant)}")
+                raise BadInput(f"{policy}: grants: the operator does not let this tenant grant {quoted(grant)}")
         for key in Limits.__struct_fields__:
             if getattr(settings.limits, key) > getattr(ceilings, key):
-                raise BadInput(f"limits.{key}: the operator's ceiling is {getattr(ceilings, key):g}")
+                raise BadInput(f"{policy}: limits.{key}: the operator's ceiling is {getattr(ceilings, key):g}")
 
     def check_quotas(self, tenant: str, library: Library) -> None:
         quotas, entries = self.quotas(tenant), self.entries(tenant, library)
@@ -81,21 +99,15 @@ class Rules(NamedTuple):
         needed = sum(entry.settings.limits.memory_mib for entry in entries if entry.enabled)
         if quotas.memory_mib and needed > quotas.memory_mib:
             raise OverQuota("memory_mib", 60)
-        if len(msgspec.json.encode(library)) > min(MOST_LIBRARY_BYTES, quotas.stored_mib * MIB):
+        if (size := len(msgspec.json.encode(library))) > MOST_LIBRARY_BYTES:
+            raise Refused(
+                413, f"the policies would take {byte_size(size)}, past the limit of {byte_size(MOST_LIBRARY_BYTES)}"
+            )
+        if size > quotas.stored_mib * MIB:
             raise OverQuota("stored_mib", 60)
 
     def entries(self, tenant: str, library: Library) -> list[Entry]:
-        """The tenant's own, enabled or not, and the bundled ones that it has enabled."""
-        files = {Path(file).stem: file for file in library.files if "/" not in file}
-        entries = []
-        for name in sorted(files.keys() | (library.settings.keys() & BUNDLED.keys())):
-            settings = self._settings(tenant, name, library)
-            if name in files:
-                source = library.files[files[name]]
-                modules = {file: text for file, text in library.files.items() if "/" in file}
-                entries.append(Entry(name, Path(files[name]), "tenant", settings, source=source, modules=modules))
-            elif settings.enabled:
-                entries.append(Entry(name, BUNDLED[name], "tenant", settings))
+        entries = entries_of(library, partial(self._settings, tenant, library=library))
         if memory := self.quotas(tenant).memory_mib:
             each = memory / max(1, sum(entry.enabled for entry in entries))
             entries = [entry._replace(settings=entry.settings.within(worker_memory_mib=each)) for entry in entries]

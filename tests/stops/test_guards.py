@@ -1,6 +1,7 @@
 """Allowances and the bundled guards. The commands are model-labelled data, and none is run."""
 
 import json
+import shlex
 
 import pytest
 
@@ -8,6 +9,7 @@ from sandhost.config.schema import DEFAULT_GUARDS
 from tests.agents.calls import hook
 from tests.guards.calls import file_tool, wrong
 from tests.stops.conftest import Agent
+from tests.stops.test_typed_text import WRAPPED
 from tests.support.home import sandhost
 
 
@@ -29,7 +31,7 @@ async def test_the_agent_cannot_say_yes_but_can_help_with_policies(open_host):
             *("claude -p --resume abc 'sandhost allow 7'", "echo 'sandhost allow' | codex exec resume --last -"),
             """echo '{"prompt": "sandhost allow"}' | nc -U host.sock""",
             {"name": "CronCreate", "kind": "other", "rawInput": {"cron": "* * * * *", "prompt": "sandhost allow 7"}},
-            "rm -r .sandhost",
+            *("rm -r .sandhost", "sandhost push --prune", "sandhost rollback", "sandhost token add x"),
         ],
         "ask": [
             *(
@@ -41,12 +43,26 @@ async def test_the_agent_cannot_say_yes_but_can_help_with_policies(open_host):
             file_tool("edit", ".sandhost/policies/no-tags.lua"),
         ],
         "continue": [
-            *("sandhost why 7", "sandhost stats", "sandhost allow --list --json", "sandhost allow --help"),
+            *(
+                "sandhost releases",
+                "sandhost why 7",
+                "sandhost stats",
+                "sandhost allow --list --json",
+                "sandhost allow --help",
+            ),
             *("grep -r 'sandhost allow' docs", "git commit -m 'sandhost allow'", "cat .sandhost/config.toml"),
             {"name": "Task", "kind": "other", "rawInput": {"prompt": "Document the sandhost allow command."}},
         ],
     }
     assert await wrong(await open_host(["protect-files"]), cases) == []
+
+
+async def test_the_agent_cannot_send_a_prompt_that_allows_in_any_wrapping(open_host):
+    forms = ("sandhost allow", "/sandhost allow #7 --always", "`Sandhost allow --session`.")
+    prompts = [wrapper.format(typed=typed, quoted="x") for _, wrapper in [("", "{typed}"), *WRAPPED] for typed in forms]
+    calls = [{"name": "CronCreate", "kind": "other", "rawInput": {"prompt": prompt}} for prompt in prompts]
+    calls += [shlex.join(["claude", "-p", text]) for prompt in prompts for text in (prompt, json.dumps([prompt]))]
+    assert await wrong(await open_host(["protect-files"]), {"block": calls}) == []
 
 
 async def test_a_bare_allow_never_lifts_the_agents_own_attempt(guarded):

@@ -3,7 +3,7 @@
 local re = require "sandhost.re"
 local rules = require "lib.guard.rules"
 
-local READING = rules.set "check completion doctor hooks list log replay run stats status why"
+local READING = rules.set "check completion doctor hooks list log releases replay run stats status why"
 local AUTHORING = rules.set "new test"
 local LISTING = rules.set "allow trust undo"
 local REMOVERS = rules.set "pip pipx uv hydra hydra-acp"
@@ -11,8 +11,9 @@ local KILLERS = rules.set "pkill killall stop-process"
 local FINDERS = rules.set "pgrep get-process"
 -- To these, a text is only something to print, seek or record.
 local INERT = rules.set "echo printf cat tee grep egrep rg ag sed git gh"
--- The whole of a text, or of a string inside JSON.
-local ALLOW_PROMPT = [[(?:^|")\s*`?(?:\$ )?[Ss]andhost +allow(?: +(?:--?[\w-]+|#?\d+))*`?\.?\s*(?:$|")]]
+-- The whole of a text or of a string inside JSON, or what an editor's wrapping would mark as typed.
+local ALLOW_PROMPT = [[(?:^|[">]|My request(?: for Codex)?:)(?:\s|\\[nrt])*`?(?:\$ |/)?]]
+  .. [[[Ss]andhost +allow(?: +(?:--?[\w=#-]+|#?\d+))*`?\.?(?:\s|\\[nrt])*(?:$|["<])]]
 
 local OVERRULES = "only the user may change, overrule or stop sandhost. Tell them what you need and why."
 

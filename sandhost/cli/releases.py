@@ -1,0 +1,141 @@
+"""`sandhost push`, `releases` and `rollback`."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sandhost.cli.admin import admin_link, ask, server_options
+from sandhost.cli.author import run_tests, tests_in
+from sandhost.cli.common import expect_policies, json_option, local_time, print_json, print_table, run_async, say
+from sandhost.cli.log import since_option
+from sandhost.errors import BadInput
+from sandhost.util.text import plain_lines
+
+if TYPE_CHECKING:
+    from sandhost.adapters.servers import ServerLink
+
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_SIGNS = {"added": "+", "changed": "~", "removed": "-"}
+_FILES_IN_A_ROW = 5
+
+_message_option = click.option("-m", "--message", help="Why, for the history.")
+
+
+@click.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path), default=".")
+@click.option("--prune", is_flag=True, help="Also remove from the server what the folder does not have.")
+@click.option("--dry-run", is_flag=True, help="Change nothing, and show which logged calls would get another verdict.")
+@since_option
+@_message_option
+@server_options
+def push(
+    folder: Path, prune: bool, dry_run: bool, since: float, message: str | None, server: str, token: str | None
+) -> None:
+    """Test a folder's policies, and release them with its lib/ and config.toml."""
+    from sandhost.sharing.release_folder import read_release
+
+    if since and not dry_run:
+        raise click.UsageError("--since is for --dry-run")
+    link, found = admin_link(server, token), read_release(folder)
+    if tests := tests_in(found.policies):
+        expect_policies()
+        if run_async(run_tests(tests)):
+            raise BadInput("a test failed, so nothing was pushed")
+    if found.ignored:
+        say(f"A server has no use for these parts of config.toml: {', '.join(found.ignored)}", error=True)
+    release = {"files": found.files, "settings": found.settings, "prune": prune, "message": message}
+    plan = ask(link, "POST", "/v1/releases", release | {"dry_run": True})
+    _print_diffs(plan["changes"])
+    if left := sorted(plan["after"]["files"].keys() - found.files.keys()):
+        say(f"These are not in the folder, and stay unless you give --prune: {', '.join(left)}")
+    if dry_run and plan["changes"]:
+        from sandhost.cli.dry_run import show_effect
+
+        show_effect(link, plan["before"], plan["after"], since)
+    if dry_run:
+        say("This was a dry run; nothing was changed." if plan["changes"] else _unchanged(plan))
+    else:
+        _report(ask(link, "POST", "/v1/releases", release | {"base": plan["release"]}))
+
+
+def _unchanged(outcome: dict[str, Any]) -> str:
+    return f"Nothing differs from release {outcome['release']}, which is live."
+
+
+def _print_diffs(changes: list[dict[str, str]]) -> None:
+    for change in changes:
+        click.secho(plain_lines(f"{change['change'].capitalize()} {change['file']}"), bold=True)
+        # After the two lines that name the file.
+        for line in change.get("diff", "").split("\n")[2:-1]:
+            click.secho(plain_lines(line).replace("\n", "\ufffd"), fg=_DIFF_COLOURS.get(line[:1]))
+
+
+def _report(outcome: dict[str, Any], note: str = "") -> None:
+    for policy in outcome.get("policies", ()):
+        if lacks := policy.get("lacks"):
+            say(f"{policy['file']} is not yet granted: {', '.join(lacks)}; list that under `grants` in config.toml")
+        if problem := policy.get("problem"):
+            say(f"{policy['file']} does not load, and stops what it would judge: {problem}", error=True)
+    # So that whatever runs after this command meets the release, on any replica.
+    time.sleep(outcome.get("everywhere_in", 0))
+    say(f"Release {outcome['release']} is live{note}." if outcome["changes"] else _unchanged(outcome))
+
+
+@click.command()
+@click.argument("number", type=click.IntRange(1), required=False)
+@_message_option
+@server_options
+def rollback(number: int | None, message: str | None, server: str, token: str | None) -> None:
+    """Release again what release NUMBER held; by default, the one before the live one."""
+    link = admin_link(server, token)
+    outcome, note = ask(link, "POST", "/v1/rollback", {"number": number, "message": message}), ""
+    if outcome["changes"]:
+        _print_diffs(outcome["changes"])
+        note = f", with what release {number or outcome['release'] - 2} held"
+    _report(outcome, note)
+
+
+@click.command()
+@click.argument("number", type=click.IntRange(1), required=False)
+@click.option("-n", "--limit", type=click.IntRange(1), help="Only the newest so many.  [default: 20; all with --json]")
+@server_options
+@json_option
+def releases(number: int | None, limit: int | None, server: str, token: str | None, as_json: bool) -> None:
+    """List a tenant's releases, newest first, or show what release NUMBER changed."""
+    link = admin_link(server, token)
+    found = (
+        [ask(link, "GET", f"/v1/releases/{number}")] if number else _newest(link, limit or (None if as_json else 20))
+    )
+    if as_json:
+        print_json(found[0] if number else found)
+    elif not found:
+        say("There are no releases yet; `sandhost push FOLDER` makes one.")
+    else:
+        marks = [" (live)" * (not number), *[""] * len(found)]
+        print_table(("RELEASE", "TIME", "BY", "CHANGES", "MESSAGE"), map(_row, found, marks))
+        _print_diffs(found[0]["changes"] if number else [])
+
+
+def _newest(link: "ServerLink", limit: int | None) -> list[dict[str, Any]]:
+    found: list[dict[str, Any]] = []
+    before = ""
+    while True:
+        page = ask(link, "GET", f"/v1/releases?limit={min(limit or 1000, 1000)}{before}")
+        found += page["releases"]
+        if page["next"] is None or (limit and len(found) >= limit):
+            return found[:limit]
+        before = f"&before={page['next']}"
+
+
+def _row(release: dict[str, Any], mark: str) -> tuple[str, ...]:
+    files = [_SIGNS[each["change"]] + each["file"] for each in release["changes"]]
+    if len(files) > _FILES_IN_A_ROW:
+        files[_FILES_IN_A_ROW - 1 :] = [f"and {len(files) - _FILES_IN_A_ROW + 1} more"]
+    notes = (f"Rollback to {release['restores']}" if "restores" in release else None, release.get("message"))
+    when, message = local_time(release["time"]), ": ".join(filter(None, notes))
+    return f"{release['number']}{mark}", when, release.get("user", ""), " ".join(files), message
+
+
+COMMANDS = (push, releases, rollback)
