@@ -29,6 +29,11 @@ class LoggedTool(msgspec.Struct, omit_defaults=True):
     paths: list[str] = []
     urls: list[str] = []
     cwd: str | None = None
+    # An MCP tool's server, and its name there.
+    server: str | None = None
+    server_tool: str | None = None
+    # Whether a text or a list has been shortened.
+    cut: bool = False
 
     @property
     def summary(self) -> str:
@@ -43,6 +48,15 @@ class LoggedTask(msgspec.Struct, omit_defaults=True):
     duration_ms: float
     code: int | None = None
     error: str | None = None
+
+
+class ServerVerdict(msgspec.Struct, omit_defaults=True):
+    """What the server's own policies said of a call."""
+
+    verdict: Verdict
+    policy: str | None = None
+    rule: str | None = None
+    reason: str | None = None
 
 
 class Record(msgspec.Struct, omit_defaults=True):
@@ -74,6 +88,20 @@ class Record(msgspec.Struct, omit_defaults=True):
     unless: dict[str, str] = {}
     # On a server: the name of the token that asked.
     user: str | None = None
+    # On a server: the release that was live.
+    release: int | None = None
+    # The call as it ran, if a policy changed its commands, paths or URLs.
+    rewritten_tool: LoggedTool | None = None
+    # By policy that faulted: the SHA-256 of its source.
+    fault_hashes: dict[str, str] = {}
+    # In a server's log: `verdict`, `policy`, `rule` and `reason` are the word of the user's machine, as `lifted` is.
+    reported: bool = False
+    # With `reported`, if the server judged the call.
+    server_verdict: ServerVerdict | None = None
+    # The server did not judge the call. In its log, the whole record came later from the client, `time` included.
+    offline: bool = False
+    # In a user's log: the URL of the server whose verdict this is.
+    server: str | None = None
     # Set when it is read, and on SQLite when it has been written.
     id: int | None = None
 
@@ -101,9 +129,11 @@ def masked(record: Record) -> Record:
         name=_safe(record.tool.name),
         **{name: list(map(_safe, getattr(record.tool, name)[:MOST_ITEMS])) for name in ("commands", "paths", "urls")},
     )
+    own = record.server_verdict
     return msgspec.structs.replace(
         record,
         tool=tool,
+        server_verdict=own and msgspec.structs.replace(own, reason=own.reason and _safe(own.reason)),
         reason=record.reason and _safe(record.reason),
         unless={key: entry for key, entry in record.unless.items() if not has_secrets(entry)},
         faults=[Fault(fault.policy, fault.kind, _safe(fault.message)) for fault in record.faults],
@@ -116,6 +146,8 @@ def is_plain(record: Record) -> bool:
     texts = [record.reason or "", *record.unless.values()]
     if tool := record.tool:
         texts += (tool.name, *tool.commands, *tool.paths, *tool.urls)
+    if record.server_verdict:
+        return False
     if record.faults or record.audit or len(texts) > MOST_ITEMS or sum(map(len, texts)) > LONGEST_TEXT:
         return False
     return not has_secrets("\n".join(texts))
