@@ -56,8 +56,11 @@ local function is_hosts_own(file, access, ctx)
   return false
 end
 
--- It has copies of whatever was overwritten.
-local function is_undo_store(file, ctx) return file:find("/undo%.db[^/]*$") and is_hosts_own(file, "read", ctx) end
+-- The copies of whatever was overwritten, a server's token, and the policies that came from that server.
+local function is_private_store(file, ctx)
+  local is_named = file:find("/undo%.db[^/]*$") or file:find("/servers%.json$") or (file .. "/"):find("/server%-cache/")
+  return is_named and is_hosts_own(file, "read", ctx)
+end
 
 -- An agent may set up a trial project of its own in a temporary folder, and read back the `.env` that it has written.
 local function is_in_a_trial(file, access, written, ctx)
@@ -85,7 +88,7 @@ local function judge_files(named, ctx)
   local function objection(file, name, access)
     local is_known = (suspects[name] or roles[name]) and not is_in_a_trial(name, access, written, ctx)
     local is_secret = is_known and not file.is_loaded and keys.is_secret(name, access, ctx) and not is_harmless(file)
-    local is_hidden = is_protected(file) or is_secret or is_undo_store(name, ctx)
+    local is_hidden = is_protected(file) or is_secret or is_private_store(name, ctx)
     if is_hidden and not rules.is_lifted("protect.secret") then return "protect.secret" end
     if access == "read" then return nil end
     local is_agents = is_known and (roles[name] == "file" or roles[name] and TAKES_AWAY[access])
