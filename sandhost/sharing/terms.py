@@ -18,6 +18,8 @@ _MEANINGS = {
     ("mode", "audit"): "is only audited: it stops nothing",
     ("on_fault", "block"): "blocks when it fails",
     ("on_fault", "continue"): "lets the call through when it fails",
+    ("offline", True): "is marked for use offline, which counts only on a server",
+    ("offline", False): "is not marked for use offline",
 }
 
 # By policy and setting: what that is for.
