@@ -108,8 +108,10 @@ def doctor() -> None:
     Exits 1 if something is broken.
     """
     from sandhost.doctor import examine
+    from sandhost.doctor.managed import prepare_user
     from sandhost.home import Home
 
+    prepare_user(Home.locate())
     colours = {"ok": "green", "note": "blue", "warn": "yellow", "FAIL": "red"}
     failed = False
     for finding in examine(Home.locate()):

@@ -5,6 +5,7 @@ import sys
 from sandhost.adapters.agents.dialects import AGENTS
 from sandhost.doctor import package_findings
 from sandhost.home import Home
+from sandhost.install import administering
 from sandhost.install.wiring import uninstall
 from sandhost.packages import BrokenPackage
 from sandhost.relay import control
@@ -21,6 +22,9 @@ def rescue(arguments: list[str], broken: list[BrokenPackage]) -> None:
             sys.exit(1)
         case ["uninstall", agent] if agent in AGENTS or (agent == "hydra" and not in_project):
             for line in uninstall(agent, in_project):
+                print(one_line(line))
+        case ["uninstall", agent, "--managed"] | ["uninstall", "--managed", agent] if not in_project:
+            for line in administering.uninstall(agent):
                 print(one_line(line))
         case ["stop"] if all(package.name != "platformdirs" for package in broken):
             control.stop(Home.locate())

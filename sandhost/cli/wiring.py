@@ -1,64 +1,133 @@
 """Commands that wire sandhost into an agent."""
 
+import contextlib
 import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import click
 
 from sandhost.adapters.agents.dialects import AGENTS
 from sandhost.cli.common import run_async, say
+from sandhost.errors import SandhostError
 
-_agent_argument = click.argument("agent", type=click.Choice([*AGENTS, "hydra"]))
+if TYPE_CHECKING:
+    from sandhost.home import Home
+
+_AGENT = click.Choice([*AGENTS, "hydra"])
 _project_option = click.option("--project", is_flag=True, help="For the project in this folder, not for the user.")
+_managed_option = click.option("--managed", is_flag=True, help="For every user, in the administrator's settings.")
 
 
-def _check_scope(agent: str, project: bool) -> None:
+def _check_scope(agent: str | None, project: bool, managed: bool) -> None:
+    if project and managed:
+        raise click.UsageError("--project and --managed are two different places; give one of them")
     if project and agent == "hydra":
         raise click.UsageError("hydra has no project settings")
 
 
 @click.command()
-@_agent_argument
+@click.argument("agent", type=_AGENT, required=False)
 @_project_option
+@_managed_option
 @click.option("--server", metavar="URL", help="Also send its hooks to this `sandhost serve`.")
 @click.option("--token", envvar="SANDHOST_TOKEN", show_envvar=True, help="The server's token. Asked for if not given.")
 @click.option("--force", is_flag=True, help="Also remove the settings that switch its hooks off here.")
-def install(agent: str, project: bool, server: str | None, token: str | None, force: bool) -> None:
-    """Wire sandhost into an agent."""
-    from sandhost.config.edit import enable_default_guards
+@click.option("--yes", "-y", is_flag=True, help="Wire each agent that is found, without asking.")
+def install(
+    agent: str | None, project: bool, managed: bool, server: str | None, token: str | None, force: bool, yes: bool
+) -> None:
+    """Wire sandhost into an agent.
+
+    With no agent, finds those on this machine and offers to wire them.
+    """
     from sandhost.home import Home
+    from sandhost.install import administering
+
+    _check_scope(agent, project, managed)
+    if managed and server:
+        raise click.UsageError("a server's token is one user's: each runs `sandhost install AGENT --server URL`")
+    home = Home.locate()
+    agents = [agent] if agent else _offer(project, managed, yes)
+    token = server and (token or click.prompt("Token", hide_input=True))
+    failed = []
+    for each in agents:
+        if not agent:
+            click.secho(f"\n{each}", bold=True)
+        try:
+            for line in (
+                administering.install(home, each, force)
+                if managed
+                else _wire(home, each, project, server, token, force)
+            ):
+                say(line)
+        except (SandhostError, OSError) as error:
+            if agent:
+                raise
+            say(error, error=True)
+            failed.append(each)
+    if not agent:
+        click.echo()
+    if failed:
+        raise SandhostError(f"not wired: {', '.join(failed)}")
+    if managed:
+        say("Each user gets a host of their own, with the default guards; `sandhost doctor` checks their setup.")
+        return
+    if project:
+        say("The hooks can be committed: they do nothing for a teammate who has not run this command.")
+    say(f"Your policies go in {home.policies}; `sandhost doctor` checks the whole setup.")
+
+
+def _offer(project: bool, managed: bool, yes: bool) -> list[str]:
+    """The agents on this machine, once the person has agreed to wire them."""
+    from sandhost.install.discovery import find_agents
+    from sandhost.install.managed import ADMIN_LAYERS
+
+    found = find_agents()
+    if not found:
+        raise SandhostError(f"found no agent on this machine; name one: {', '.join(_AGENT.choices)}")
+    agents = [each for each in found if (each in ADMIN_LAYERS if managed else each in AGENTS or not project)]
+    lacks = "has no administrator's layer" if managed else "has no project settings"
+    for each, trace in found.items():
+        say(f"Found {each}: {trace}" + ("" if each in agents else f", which {lacks}"))
+    if not agents:
+        raise SandhostError("nothing was changed")
+    with contextlib.suppress(click.Abort):
+        if yes or click.confirm(f"Wire sandhost into {', '.join(agents)}?", default=sys.stdin.isatty()):
+            return agents
+    raise SandhostError("nothing was changed; add --yes to wire them all, or name one: sandhost install AGENT")
+
+
+def _wire(home: "Home", agent: str, project: bool, server: str | None, token: str | None, force: bool) -> Iterator[str]:
+    from sandhost.config.edit import enable_default_guards
     from sandhost.install import wiring
 
-    _check_scope(agent, project)
-    home = Home.locate()
     if server:
         if agent == "hydra":
             raise click.UsageError("--server is for agents with hooks, not for hydra")
         from sandhost.adapters.servers import ServerLink, remember_server
 
-        link = ServerLink.checked(server, token or click.prompt("Token", hide_input=True))
+        link = ServerLink.checked(server, token or "")
         run_async(link.probe())
         remember_server(home, agent, link)
-        say(f"Its hooks also go to {link.url}, and are refused while that does not answer.")
+        yield f"Its hooks also go to {link.url}, and are refused while that does not answer."
     enabled = enable_default_guards(home)
-    for line in wiring.install(home, agent, project, force):
-        say(line)
+    yield from wiring.install(home, agent, project, force)
     if enabled:
-        say(f"Enabled the guards {', '.join(enabled)}; `sandhost disable NAME` switches one off.")
-    if project:
-        say("The hooks can be committed: they do nothing for a teammate who has not run this command.")
-    say(wiring.advice(agent))
-    say(f"Your policies go in {home.policies}; `sandhost doctor` checks the whole setup.")
+        yield f"Enabled the guards {', '.join(enabled)}; `sandhost disable NAME` switches one off."
+    yield wiring.advice(agent)
 
 
 @click.command()
-@_agent_argument
+@click.argument("agent", type=_AGENT)
 @_project_option
-def uninstall(agent: str, project: bool) -> None:
+@_managed_option
+def uninstall(agent: str, project: bool, managed: bool) -> None:
     """Take sandhost out of an agent."""
-    from sandhost.install import wiring
+    from sandhost.install import administering, wiring
 
-    _check_scope(agent, project)
-    for line in wiring.uninstall(agent, project):
+    _check_scope(agent, project, managed)
+    for line in administering.uninstall(agent) if managed else wiring.uninstall(agent, project):
         say(line)
 
 

@@ -11,6 +11,7 @@ from sandhost.adapters.agents.adapter import PROBE_REASON, PROBE_SESSION
 from sandhost.adapters.agents.dialects import DIALECTS
 from sandhost.config.receipts import receipts
 from sandhost.doctor.finding import Finding, fail, note, ok, warn
+from sandhost.doctor.managed import check_managed, check_redirection
 from sandhost.doctor.switches import check_switches, install_command
 from sandhost.errors import BadInput
 from sandhost.home import Home
@@ -19,9 +20,10 @@ from sandhost.install.flaws import LATER_EVENTS, flaws, is_as_written, why_unrea
 from sandhost.install.hook_files import Installation, installations
 from sandhost.install.hooklines import Launcher, Relay, is_ours, waits
 from sandhost.install.layers import project_folders
+from sandhost.install.managed import ManagedInstallation, managed_installations
 from sandhost.install.wiring import start_folders
 from sandhost.library.agents import LAYOUTS
-from sandhost.relay.client import DEADLINE_SECONDS
+from sandhost.relay.client import DEADLINE_SECONDS, MANAGED
 from sandhost.util.jsonfile import has_bom, rough_text
 from sandhost.util.repository import up_to_root
 from sandhost.util.text import edit_command
@@ -31,6 +33,7 @@ def check_hooks(home: Home, agent: str) -> Generator[Finding, None, bool]:
     """Returns whether sandhost is installed in the agent."""
     folders = map(Path, up_to_root(os.getcwd()) or [os.getcwd()])
     candidates = [place for folder in (*folders, None) for place in installations(agent, folder)]
+    candidates[:0] = managed_installations(agent)
     places = []
     # In the home folder, the project's file is the user's.
     for place in {place.path.resolve(): place for place in candidates}.values():
@@ -43,7 +46,8 @@ def check_hooks(home: Home, agent: str) -> Generator[Finding, None, bool]:
             else:
                 yield warn(str(error))
     for_user = any(not place.project for place in places)
-    findings: list[Finding] = []
+    findings = list(check_redirection(agent))
+    is_managed = False
     for place in places:
         if for_user and _needs_launcher(place):
             findings.append(note(f"{agent}: the hooks in {place.path} are idle on this machine, where yours guard"))
@@ -52,8 +56,11 @@ def check_hooks(home: Home, agent: str) -> Generator[Finding, None, bool]:
             found = [_unread(place, problem)]
         else:
             starts = [start for start in start_folders() if _applies(place, start)]
-            found = [*_check_lines(home, place), *check_switches(place, starts)]
+            # Beside an administrator's hooks that work, it does not matter whether the others run.
+            found = [*_check_lines(home, place), *(() if is_managed else check_switches(place, starts))]
+            found += check_managed(place) if isinstance(place, ManagedInstallation) else ()
         if not any(finding.level == "FAIL" for finding in found):
+            is_managed |= isinstance(place, ManagedInstallation)
             found.append(ok(f"{agent}: {len(place.commands())} hooks in {place.path} answer"))
         findings += found
     if places and not any(_applies(place, Path.cwd()) for place in places):
@@ -95,14 +102,15 @@ def _check_lines(home: Home, place: Installation) -> Iterator[Finding]:
     if place.project and any(map(Relay.named_in, commands.values())):
         problem = "name one machine's paths, and once committed they refuse every teammate's prompts"
         yield warn(f"{agent}: the hooks in {place.path} {problem}; run `{again}`")
+    as_user = f"sandhost install {agent}" if place.scope == MANAGED else again
     for relay in place.relays():
         if not relay.uses(home):
-            problem = f"use the sandhost home {relay.home.settings}, not {home.settings}"
-            yield fail(f"{agent}: the hooks in {place.path} {problem}", again)
+            problem = f"use the sandhost home {relay.home_here.settings}, not {home.settings}"
+            yield fail(f"{agent}: the hooks in {place.path} {problem}", as_user)
             return
     protected = {path for receipt in receipts(home) for path in receipt.moved}
     if moved := [path for path in LAYOUTS[agent].moved_paths() if path not in protected]:
-        yield warn(f"{agent}: protect-files does not know that its settings have moved to {moved[0]}; run `{again}`")
+        yield warn(f"{agent}: protect-files does not know that its settings have moved to {moved[0]}; run `{as_user}`")
     if place.site.entry and not any(map(waits, commands.values())):
         yield note(f"{agent}: the hooks in {place.path} leave tasks only a few seconds; for more, run `{again}`")
     if place.takes_plugin and not has_plugin(place.path):

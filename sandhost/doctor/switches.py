@@ -2,18 +2,24 @@
 
 import os
 import shlex
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from sandhost.doctor.finding import Finding, fail, warn
+from sandhost.install.administering import as_root
 from sandhost.install.hook_files import Installation
 from sandhost.install.layers import Layer, deciding, gemini_trust_file, read_layer, read_layers, trusts
 from sandhost.install.switches import CLAUDE_VARIABLES, codex_switch, is_set, switches, untrusted_by_codex
 from sandhost.library.agents import LAYOUTS
+from sandhost.relay.client import MANAGED
 from sandhost.util.text import edit_command
 
 
 def install_command(place: Installation) -> str:
+    if place.scope == MANAGED:
+        pythons = [relay.python for relay in place.relays() if os.path.exists(relay.python)]
+        return as_root(min(pythons, default=sys.executable), "install", place.agent)
     if place.project is None:
         return f"sandhost install {place.agent}"
     move = "" if place.project == Path.cwd() else f"cd {shlex.quote(str(place.project))} && "
@@ -37,12 +43,13 @@ def check_switches(place: Installation, starts: list[Path]) -> Iterator[Finding]
         for switch in switches(place, layers):
             if str(switch) not in told:
                 told.add(str(switch))
-                mend = _edit(switch.layer) if switch.layer.owner == "admin" else f"{install_command(place)} --force"
+                by_hand = switch.layer.owner == "admin" or place.scope == MANAGED
+                mend = _edit(switch.layer) if by_hand else f"{install_command(place)} --force"
                 yield fail(f"{agent}: hooks are switched off by {switch}{where}", mend)
     for start in starts[:1]:
         layers = read_layers(agent, start)
         yield from _folder_trust(place, start, layers)
-        if agent in _EXTRAS:
+        if agent in _EXTRAS and place.scope != MANAGED:
             yield from _EXTRAS[agent](place, layers)
 
 

@@ -8,7 +8,7 @@ from sandhost.home import Home
 from sandhost.install.hook_files import Handler, Installation
 from sandhost.install.hooklines import Relay, waits
 from sandhost.install.validity import why_dropped
-from sandhost.util.jsonfile import read_json
+from sandhost.relay.client import MANAGED
 
 # Releases have added these since the first. They judge nothing, so an older installation still guards without them.
 LATER_EVENTS = ("ConfigChange", "Interrupt", "Notification", "notification")
@@ -24,9 +24,13 @@ def why_unread(place: Installation) -> str | None:
     if place.site.entry is None:
         return None
     try:
-        problem = why_dropped(place.agent, read_json(place.path, place.site.syntax))
+        document = place.read(place.site.syntax)
     except BadInput as error:
         return str(error)
+    # An administrator's file holds much else, which the agent reads by other rules.
+    if place.scope == MANAGED:
+        document = {"hooks": document.get("hooks", {})}
+    problem = why_dropped(place.agent, document)
     return problem and f"{place.path}: {problem}"
 
 

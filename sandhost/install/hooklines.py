@@ -1,7 +1,7 @@
 """The shell commands through which an agent reaches the relay. Standard library only.
 
-A user's hooks name the relay. A project's get committed, so they name only a launcher in the user's home, and have no
-objection on a machine that lacks it.
+A user's and an administrator's hooks name the relay. A project's get committed, so they name only a launcher in the
+user's home, and have no objection on a machine that lacks it.
 """
 
 import json
@@ -18,12 +18,14 @@ from sandhost.errors import BadInput
 from sandhost.home import Home
 from sandhost.library.agents import LAUNCHERS
 from sandhost.relay import main
-from sandhost.relay.client import WAITS
+from sandhost.relay.client import CHOSEN_FOLDERS, WAITS, users_folders, usual_folders
 from sandhost.util.files import read_text, replace_text
 
 _SCRIPT = "/sandhost/relay/main.py"
 _WRITTEN_BY = "Written by `sandhost install"
 _PROJECT = "# Project: "
+# Stands in an administrator's lines.
+EACH_USERS_HOME = Home(Path("-"), Path("-"))
 
 
 def is_ours(command: str) -> bool:
@@ -94,8 +96,13 @@ class Relay(NamedTuple):
             return None
         return cls(python, script, Home(Path(settings), Path(data)))
 
+    @property
+    def home_here(self) -> Home:
+        """The home that it uses for this user."""
+        return Home(*map(Path, users_folders(str(Path.home())))) if self.home == EACH_USERS_HOME else self.home
+
     def uses(self, home: Home) -> bool:
-        return [*map(os.path.realpath, self.home)] == [*map(os.path.realpath, home)]
+        return [*map(os.path.realpath, self.home_here)] == [*map(os.path.realpath, home)]
 
     def _start(self, agent: str) -> str:
         return shlex.join([self.python, "-I", "-S", self.script, *map(str, self.home), agent])
@@ -116,6 +123,15 @@ class Relay(NamedTuple):
         return _script(
             agent, self.if_present(agent, f"{event} {scope}"), _echo(gate_refusal(DIALECTS[agent], event, gone))
         )
+
+
+def choose_home(home: Home) -> None:
+    """Has an administrator's hooks use `home` for this user."""
+    path, folders = Path.home() / CHOSEN_FOLDERS, [*map(str, home)]
+    if folders == usual_folders(str(Path.home())):
+        path.unlink(missing_ok=True)
+    else:
+        replace_text(path, "\n".join([*folders, ""]))
 
 
 def portable_command(agent: str, event: str, may_wait: bool) -> str:

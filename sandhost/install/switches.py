@@ -17,6 +17,7 @@ from sandhost.install.flaws import flaws, is_as_written, why_unread
 from sandhost.install.hook_files import Handler, Installation
 from sandhost.install.layers import Layer, deciding, read_layer, read_layers
 from sandhost.library.agents import LAYOUTS
+from sandhost.relay.client import MANAGED
 from sandhost.util.files import read_text, replace_text
 from sandhost.util.jsonfile import LENIENT, dig, edit_json
 from sandhost.util.jsonio import as_list
@@ -129,7 +130,17 @@ _FINDERS: dict[str, Callable[[list[Layer], Installation], Iterator[Switch]]] = {
 
 
 def switches(place: Installation, layers: list[Layer]) -> list[Switch]:
-    return list(_FINDERS[place.agent](layers, place)) if place.agent in _FINDERS else []
+    found = list(_FINDERS[place.agent](layers, place)) if place.agent in _FINDERS else []
+    return _despite_administrator(place, layers, found) if place.scope == MANAGED else found
+
+
+def _despite_administrator(place: Installation, layers: list[Layer], found: list[Switch]) -> list[Switch]:
+    """Those of the switches that also hold for an administrator's hooks."""
+    if place.agent == "claude":
+        return list(_if(_of(layers, "admin"), True, "disableAllHooks"))
+    if place.agent == "codex":
+        return list(codex_switch(layers))
+    return [] if place.agent == "copilot" else found
 
 
 def switch_on(place: Installation, start: Path) -> Iterator[Switch]:

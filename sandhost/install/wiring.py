@@ -13,6 +13,8 @@ from sandhost.config.receipts import Receipt, moved_settings, set_receipt
 from sandhost.home import Home
 from sandhost.install import hydra
 from sandhost.install.hook_files import Installation, installations
+from sandhost.install.hooklines import choose_home
+from sandhost.install.managed import is_installed, is_machine_managed, managed_installations
 from sandhost.install.sites import SITES
 from sandhost.library.agents import LAYOUTS
 from sandhost.relay import control
@@ -59,13 +61,15 @@ def install(home: Home, agent: str, in_project: bool, force: bool) -> Iterator[s
             place.check()
         for place in places:
             yield installed(place.path, place.scope, place.install(home))
-            yield from _switches(place, force)
+            yield from report_switches(place, force)
+    if is_machine_managed():
+        choose_home(home)
     # The host learns what to protect when it starts.
     if set(moved_settings(home)) - protected:
         control.stop(home)
 
 
-def _switches(place: Installation, force: bool) -> Iterator[str]:
+def report_switches(place: Installation, force: bool) -> Iterator[str]:
     from sandhost.install.flaws import why_unread
     from sandhost.install.layers import read_layers
     from sandhost.install.switches import switch_on, switches
@@ -96,6 +100,8 @@ def uninstall(agent: str, in_project: bool) -> Iterator[str]:
         yield f"Removed from {path}" if changed else f"Not installed in {path}"
         if changed and agent == "hydra":
             yield _RESTART_HYDRA
+    for managed in filter(is_installed, managed_installations(agent)):
+        yield f"The administrator's hooks in {managed.path} stay; `sandhost uninstall {agent} --managed` removes those."
     for home in () if in_project else homes:
         with edit_json(home.servers, LENIENT) as servers:
             servers.document.pop(agent, None)

@@ -15,6 +15,10 @@ DEADLINE_SECONDS = 20
 WAITS = "wait"
 SIGN_OF_LIFE = b" "
 SOCKET = "host.sock"
+# The scope of an administrator's hook line. It serves every user, so it names no folders.
+MANAGED = "managed"
+# Below a user's home: the folders that such a line uses for them, if those are not the usual ones.
+CHOSEN_FOLDERS = ".local/share/sandhost/launchers/folders"
 
 # Where the agent was started. Only its own variable counts, as it inherits those of an agent that started it.
 _PROJECT_VARIABLES = {
@@ -29,6 +33,25 @@ def request(operation: str, *fields: str) -> bytes:
     """Six fields follow the operation and this copy's place, each ended by a NUL. Then comes the body."""
     header = [operation, __file__, *fields, *[""] * (6 - len(fields)), ""]
     return "\0".join(header).encode(errors="surrogateescape")
+
+
+def usual_folders(home: str) -> list[str]:
+    if sys.platform == "darwin":
+        return [f"{home}/Library/Application Support/sandhost"] * 2
+    return [f"{home}/.config/sandhost", f"{home}/.local/state/sandhost"]
+
+
+def users_folders(home: str) -> list[str]:
+    """For settings and for data. They do not go by $SANDHOST_HOME or $XDG_*, which a repository can set for hooks."""
+    if not home.startswith("/"):
+        import pwd
+
+        home = pwd.getpwuid(posix.getuid()).pw_dir
+    try:
+        with open(f"{home}/{CHOSEN_FOLDERS}", "rb") as file:
+            return file.read().decode(errors="surrogateescape").splitlines()
+    except FileNotFoundError:
+        return usual_folders(home)
 
 
 def _is_abandoned(parent: int) -> bool:
@@ -76,7 +99,9 @@ def relay(settings: str, data: str, agent: str, event: str, scope: str, waits: s
             folder = posix.getcwd()
         except OSError:
             folder = ""
-        home = posix.environ.get(b"HOME", b"").decode(errors="replace")
+        home = posix.environ.get(b"HOME", b"").decode(errors="surrogateescape")
+        if scope == MANAGED:
+            settings, data = users_folders(home)
         project = posix.environ.get(_PROJECT_VARIABLES.get(agent, b""), b"").decode(errors="replace")
         variables = b"\0".join([*posix.environ, *posix.environ.values()])
         head = request("hook", agent, event, scope, folder, home, project)
@@ -94,7 +119,7 @@ def relay(settings: str, data: str, agent: str, event: str, scope: str, waits: s
             _signal.alarm(0)
         except Exception as last:
             _signal.alarm(0)
-            cause = str(last) if message else "the agent did not finish sending its event"
+            cause = str(last) if payload or message else "the agent did not finish sending its event"
             answer = refuse(agent, event, scope, payload, cause)
     sys.stdout.buffer.write(answer)
     sys.stdout.buffer.flush()

@@ -66,7 +66,7 @@ def refuse(agent: str, event: str, scope: str, payload: bytes, cause: str) -> by
         fields = json.loads(payload)
     except (ValueError, RecursionError):
         fields = None
-    uninstall = f"sandhost uninstall {agent}" + " --project" * (scope == "project")
+    uninstall = f"sandhost uninstall {agent}" + f" --{scope}" * (not scope.startswith("user"))
     reason = (
         f"sandhost could not judge this, because its host failed: {cause[:300]}. The user can run `sandhost stop`, then"
         f" `sandhost doctor`; or `{uninstall}` to go on without it."

@@ -15,11 +15,15 @@ from sandhost import __version__
 from sandhost.adapters.agents.adapter import HookAdapter
 from sandhost.adapters.agents.events import HookCall
 from sandhost.adapters.servers import Servers
+from sandhost.config.schema import DEFAULT_GUARDS
+from sandhost.errors import SandhostError
 from sandhost.home import Home
 from sandhost.host.host import Host
+from sandhost.install.managed import is_machine_managed
 from sandhost.install.switches import refusal_of_change
 from sandhost.model.events import Event
 from sandhost.relay import client as relay
+from sandhost.relay.recovery import refuse
 from sandhost.resident.environment import Environment
 from sandhost.storage.records import HIDDEN_AGENT
 from sandhost.util import jsonio
@@ -107,6 +111,7 @@ class Server:
         self._stopping = asyncio.Event()
         self._socket_path = str(home.run / relay.SOCKET)
         self._socket_identity = _identity(self._socket_path)
+        self._is_managed = False
         self._started = time.time()
         self._last_request = time.monotonic()
 
@@ -164,7 +169,7 @@ class Server:
         if operation == "status":
             return self._status()
         self._last_request = time.monotonic()
-        if (_identity(os.fsdecode(header[1])), _identity(_VERSION_FILE)) != _INSTALLED:
+        if self._is_outdated(header):
             self._stop("sandhost has been upgraded")
             return None
         agent, event, scope, folder, home, project = fields
@@ -186,10 +191,37 @@ class Server:
         lead = body.index(b"\0") + 1
         waits, size = map(int, body[: lead - 1].split())
         environment, data = Environment(body[lead : lead + size]), body[lead + size :]
+        if scope == relay.MANAGED:
+            try:
+                await self._enable_default_guards()
+            except (SandhostError, OSError) as error:
+                cause = f"it cannot enable the default guards: {error}"
+                return cast(Json, jsonio.decode(refuse(agent, event, scope, data, cause)))
         call = HookCall(agent, event, scope, folder or None, home or None, data, project, environment)
         return await self._hooks.answer(
             call._replace(on_session=keep_waiting) if waits else call._replace(task_seconds=_SHORT_TASK_SECONDS)
         )
+
+    def _is_outdated(self, header: list[bytes]) -> bool:
+        """Whether sandhost has been upgraded, or the caller is another copy that should start its own host."""
+        caller = _identity(os.fsdecode(header[1]))
+        if caller != _INSTALLED[0] and len(header) == _HEADER_FIELDS and self._serves_other_copies:
+            caller = _identity(relay.__file__)
+        return (caller, _identity(_VERSION_FILE)) != _INSTALLED
+
+    @property
+    def _serves_other_copies(self) -> bool:
+        """An administrator's copy and the user's own are called at once, and must not end each other's host."""
+        self._is_managed = self._is_managed or is_machine_managed()
+        return self._is_managed
+
+    async def _enable_default_guards(self) -> None:
+        """An administrator's hooks also reach users who have never run `sandhost install`."""
+        if any(self.host.config.settings(name).enabled is None for name in DEFAULT_GUARDS):
+            from sandhost.config.edit import enable_default_guards
+
+            enable_default_guards(self.host.home)
+            await self.host.reload()
 
     def _status(self) -> Json:
         return {
