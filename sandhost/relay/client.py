@@ -20,6 +20,8 @@ MANAGED = "managed"
 # Below a user's home: the folders that such a line uses for them, if those are not the usual ones.
 CHOSEN_FOLDERS = ".local/share/sandhost/launchers/folders"
 
+# A Unix socket's, on macOS.
+_SMALLEST_BUFFER = 8192
 # Where the agent was started. Only its own variable counts, as it inherits those of an agent that started it.
 _PROJECT_VARIABLES = {
     "claude": b"CLAUDE_PROJECT_DIR",
@@ -59,8 +61,9 @@ def _is_abandoned(parent: int) -> bool:
     import select
 
     output = select.poll()
-    output.register(sys.stdout, select.POLLERR | select.POLLHUP)
-    return posix.getppid() != parent or any(mask != select.POLLNVAL for _, mask in output.poll(0))
+    # Asked only for POLLHUP, macOS would also report a socket that the agent has merely shut for writing.
+    output.register(sys.stdout, select.POLLOUT)
+    return posix.getppid() != parent or any(mask & (select.POLLERR | select.POLLHUP) for _, mask in output.poll(0))
 
 
 def exchange(data: str, message: bytes) -> bytes:
@@ -69,6 +72,8 @@ def exchange(data: str, message: bytes) -> bytes:
     posix.chdir(data + "/run")
     connection = _socket.socket(_socket.AF_UNIX)
     try:
+        if len(message) > _SMALLEST_BUFFER:
+            connection.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, 256 << 10)
         connection.connect(SOCKET)
         connection.sendall(message)
         connection.shutdown(_socket.SHUT_WR)
