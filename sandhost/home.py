@@ -53,8 +53,13 @@ class Home(NamedTuple):
 
     @property
     def servers(self) -> Path:
-        """By agent: the server that its hooks also go to, and the token."""
+        """By agent: the server that its events also go to, and the token."""
         return self.settings / "servers.json"
+
+    @property
+    def server_cache(self) -> Path:
+        """For each of those servers: its offline policies, and the decisions that wait for it."""
+        return self.data / "server-cache"
 
     @property
     def host_log(self) -> Path:

@@ -7,7 +7,7 @@ import select
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import msgspec
 
@@ -44,36 +44,42 @@ class EventLine(msgspec.Struct, forbid_unknown_fields=True):
     id: Any = msgspec.UNSET
 
 
-_decode_line = msgspec.json.Decoder(EventLine).decode
+_Line = TypeVar("_Line", bound=EventLine)
 
 
 def read_event(data: bytes, limit: int, default_home: str | None) -> tuple[Event, Any]:
     """Returns the event, and its `id`."""
+    event, line = read_line(data, limit, default_home, EventLine)
+    return event, line.id
+
+
+def read_line(data: bytes, limit: int, default_home: str | None, kind: type[_Line]) -> tuple[Event, _Line]:
+    past_limit = len(data) > limit
     try:
-        line, past_limit = (_decode_line(data), False) if len(data) <= limit else (_read_head(data), True)
+        line = _read_head(data, kind) if past_limit else msgspec.json.decode(data, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        line, past_limit = _read_with_care(data)
+        line, past_limit = _read_with_care(data, kind)
     home = default_home if line.home is msgspec.UNSET else line.home
     event = Event(find_hook(line.hook).name, line.event, line.session, line.cwd, home, line.agent)
     event.past_limit = past_limit
-    return event.in_project(line.project) if line.project else event, line.id
+    return event.in_project(line.project) if line.project else event, line
 
 
-def _read_with_care(data: bytes) -> tuple[EventLine, bool]:
+def _read_with_care(data: bytes, kind: type[_Line]) -> tuple[_Line, bool]:
     """Mends what can be mended, and names what cannot."""
     try:
-        return jsonio.convert(jsonio.decode(data), EventLine), False
+        return jsonio.convert(jsonio.decode(data), kind), False
     except jsonio.TooDeep:
-        return _read_head(data), True
+        return _read_head(data, kind), True
 
 
-def _read_head(data: bytes) -> EventLine:
+def _read_head(data: bytes, kind: type[_Line]) -> _Line:
     try:
         fields = jsonio.decode_head(data, "event", 1)
         find_hook(fields["hook"])
     except (BadInput, LookupError, TypeError):
         raise BadInput("the event is too large or nested too deeply") from None
-    return jsonio.convert(fields, EventLine)
+    return jsonio.convert(fields, kind)
 
 
 def write_decision(decision: Decision, event_id: Any) -> bytes:

@@ -75,6 +75,7 @@ def list_policies(as_json: bool) -> None:
     import msgspec
 
     from sandhost.cli.in_force import print_settings, settings_json
+    from sandhost.cli.linked import linked_servers, print_servers, server_policies
     from sandhost.config.lock import read_lock
     from sandhost.policies.inspection import inspect
     from sandhost.policies.needs import Needs, task_names
@@ -115,9 +116,10 @@ def list_policies(as_json: bool) -> None:
         }
         for policy in policies
     ]
+    servers = linked_servers(home, warnings)
     if as_json:
-        print_json(described)
-        for warning in warnings:
+        print_json(described + [policy for server in servers for policy in server_policies(server)])
+        for warning in [*warnings, *(server.summary for server in servers if server.state != "reachable")]:
             say(warning, error=True)
         return
     rows = []
@@ -129,6 +131,7 @@ def list_policies(as_json: bool) -> None:
         rows.append((policy.name, state, origin, holds, str(fields["description"])))
     print_table(("POLICY", "STATE", "ORIGIN", "HOLDS", "DESCRIPTION"), rows)
     click.echo()
+    print_servers(servers)
     active = [policy.name for policy in policies if policy.entry.enabled or policy.entry.tables]
     print_settings([*(setting for name in active for setting in in_force[name]), *defined.values()])
     for policy in policies:

@@ -14,7 +14,7 @@ from sandhost.errors import SandhostError
 if TYPE_CHECKING:
     from sandhost.home import Home
 
-_AGENT = click.Choice([*AGENTS, "hydra"])
+_AGENT = click.Choice([*AGENTS, "hydra", "acp"])
 _project_option = click.option("--project", is_flag=True, help="For the project in this folder, not for the user.")
 _managed_option = click.option("--managed", is_flag=True, help="For every user, in the administrator's settings.")
 
@@ -22,15 +22,15 @@ _managed_option = click.option("--managed", is_flag=True, help="For every user, 
 def _check_scope(agent: str | None, project: bool, managed: bool) -> None:
     if project and managed:
         raise click.UsageError("--project and --managed are two different places; give one of them")
-    if project and agent == "hydra":
-        raise click.UsageError("hydra has no project settings")
+    if project and agent in ("hydra", "acp"):
+        raise click.UsageError(f"{agent} has no project settings")
 
 
 @click.command()
 @click.argument("agent", type=_AGENT, required=False)
 @_project_option
 @_managed_option
-@click.option("--server", metavar="URL", help="Also send its hooks to this `sandhost serve`.")
+@click.option("--server", metavar="URL", help="Also send its events to this `sandhost serve`.")
 @click.option("--token", envvar="SANDHOST_TOKEN", show_envvar=True, help="The server's token. Asked for if not given.")
 @click.option("--force", is_flag=True, help="Also remove the settings that switch its hooks off here.")
 @click.option("--yes", "-y", is_flag=True, help="Wire each agent that is found, without asking.")
@@ -103,14 +103,9 @@ def _wire(home: "Home", agent: str, project: bool, server: str | None, token: st
     from sandhost.install import wiring
 
     if server:
-        if agent == "hydra":
-            raise click.UsageError("--server is for agents with hooks, not for hydra")
-        from sandhost.adapters.servers import ServerLink, remember_server
+        from sandhost.adapters.servers.linking import link_agent
 
-        link = ServerLink.checked(server, token or "")
-        run_async(link.probe())
-        remember_server(home, agent, link)
-        yield f"Its hooks also go to {link.url}, and are refused while that does not answer."
+        yield from run_async(link_agent(home, agent, server, token or ""))
     enabled = enable_default_guards(home)
     yield from wiring.install(home, agent, project, force)
     if enabled:

@@ -117,3 +117,13 @@ class PolicyFinder(ABC):
 
     def warnings(self, config: Config) -> list[ConfigWarning]:
         return []
+
+
+class ListedFinder(PolicyFinder):
+    """For policies that come with their code and settings."""
+
+    def __init__(self, entries: list[Entry]) -> None:
+        self._entries = entries
+
+    def active(self, config: Config) -> list[Entry]:
+        return self._entries

@@ -20,8 +20,10 @@ def examine(home: Home) -> Iterator[Finding]:
     # Imported here, as they need those packages.
     from sandhost.doctor.agents import check_agents
     from sandhost.doctor.policies import check_policies
+    from sandhost.doctor.servers import check_servers
     from sandhost.doctor.store import check_store
 
     policies = yield from check_policies(home)
     yield from check_store(home, policies)
+    yield from check_servers(home)
     yield from check_agents(home, policies)

@@ -1,14 +1,13 @@
 """Checks what each agent that has sandhost will do with the policies."""
 
-import asyncio
-import shlex
+import contextlib
 from collections.abc import Iterator
 
 from sandhost.adapters.agents import support
 from sandhost.adapters.agents.dialects import AGENTS
 from sandhost.adapters.servers import ServerLink, read_servers
 from sandhost.config.schema import DEFAULT_GUARDS
-from sandhost.doctor.finding import Finding, fail, note, ok, warn
+from sandhost.doctor.finding import Finding, fail, note, warn
 from sandhost.doctor.hooks import check_hooks
 from sandhost.doctor.hydra import check_hydra
 from sandhost.errors import SandhostError
@@ -22,15 +21,12 @@ from sandhost.util.text import edit_command
 def check_agents(home: Home, policies: list[Policy]) -> Iterator[Finding]:
     """`policies` includes those that did not load."""
     links: dict[str, ServerLink] = {}
-    try:
+    with contextlib.suppress(SandhostError):  # `check_servers` reports it
         links = read_servers(home)
-    except SandhostError as error:
-        yield fail(str(error), edit_command(home.servers))
-    for agent, link in links.items():
-        yield _server(agent, link)
 
     loaded = [policy for policy in policies if not policy.problem]
     wired = {"hydra"} if (yield from check_hydra(home, loaded)) else set()
+    wired |= links.keys() & {"acp"}
     for agent in AGENTS:
         if (yield from check_hooks(home, agent)):
             wired.add(agent)
@@ -40,15 +36,6 @@ def check_agents(home: Home, policies: list[Policy]) -> Iterator[Finding]:
         yield warn("sandhost is installed in no agent; run `sandhost install AGENT`")
     elif wired - links.keys():
         yield from _guards(home, policies)
-
-
-def _server(agent: str, link: ServerLink) -> Finding:
-    try:
-        asyncio.run(link.probe())
-    except SandhostError as error:
-        problem = f"{agent}: {error}, so its hooks refuse everything. To go on without the server"
-        return fail(problem, f"sandhost uninstall {shlex.quote(agent)} && sandhost install {shlex.quote(agent)}")
-    return ok(f"{agent}: its hooks also go to {link.url}, which answers")
 
 
 def _guards(home: Home, policies: list[Policy]) -> Iterator[Finding]:

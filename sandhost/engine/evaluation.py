@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import msgspec
 
@@ -37,8 +37,17 @@ if TYPE_CHECKING:
 
 # Takes the decision, or the error that kept the event from being judged.
 OnDecision = Callable[[Decision | SandhostError], None]
-# Takes the event, the decision of the host's own policies, and what to call with the final one.
-Review = Callable[[Event, Decision, Callable[[Decision], None]], None]
+
+
+class Reviewed(NamedTuple):
+    decision: Decision
+    # Is given the record, even one that is not worth logging, and may change it. False keeps it out of the log.
+    on_record: Callable[[Record], bool] | None = None
+
+
+OnReviewed = Callable[[Reviewed], None]
+# Takes the event, the decision of the evaluator's own policies, and what to call with the final one, now or later.
+Review = Callable[[Event, Decision, OnReviewed], None]
 
 _RECHECK_SECONDS = 0.1
 
@@ -98,7 +107,7 @@ class Evaluation(Turn):
         selection = hooking.all
         calls: list[PolicyCall] = []
         result: Decision | SandhostError
-        can_commit = True
+        can_commit, on_record = True, None
         try:
             if isinstance(policies, SandhostError):
                 raise policies
@@ -139,7 +148,7 @@ class Evaluation(Turn):
                 yield from self.state.commit()
             result = self._decide(calls, unreadable)
             if self._review:
-                result = yield from self._reviewed(self._review, result)
+                result, on_record = yield from self._reviewed(self._review, result)
         except Exception as error:
             result, can_commit = self._without_verdict(error), not isinstance(error, StoreError)
 
@@ -148,11 +157,13 @@ class Evaluation(Turn):
             if result.verdict == "block":
                 yield from self._withdraw(result)
             is_logged = hook is TOOL_PERMISSION or self._is_worth_logging(hooking, result)
-            if is_logged and storage.has_log and not event.dry_run:
+            if (is_logged or on_record) and storage.has_log and not event.dry_run:
                 record = record_of(self, result, calls)
-                if result.verdict == "continue" or not can_commit:
+                if on_record:
+                    is_logged = on_record(record) and (is_logged or bool(record.lifted))
+                if is_logged and (result.verdict == "continue" or not can_commit):
                     storage.backend.log.add(storage.tables, record)
-                else:
+                elif is_logged:
                     yield from self._commit(record, result)
             # Tool calls and prompts come when someone is there to read.
             if hook.on_fault != "continue" and isinstance(policies, PolicySet):
@@ -264,16 +275,20 @@ class Evaluation(Turn):
             decision.audit += report.audit
         return decision
 
-    def _reviewed(self, review: Review, decision: Decision) -> Generator[None, None, Decision]:
+    def _reviewed(self, review: Review, decision: Decision) -> Generator[None, None, Reviewed]:
         self.evaluator.ordering.leave(self, self.session.last)
-        final: list[Decision] = []
+        final: list[Reviewed] = []
+        waits = False
 
-        def take(reviewed: Decision) -> None:
+        def take(reviewed: Reviewed) -> None:
             final.append(reviewed)
-            self.resume()
+            if waits:
+                self.resume()
 
-        review(msgspec.structs.replace(self.event, project=self.session.workspace.project.root), decision, take)
-        yield
+        root, earlier = self.session.workspace.project.root, self._earlier if self.hook.view == "tool" else None
+        review(msgspec.structs.replace(self.event, project=root, earlier=earlier), decision, take)
+        if waits := not final:
+            yield
         return final[0]
 
     def _without_verdict(self, error: Exception) -> Decision | SandhostError:

@@ -4,7 +4,7 @@ import msgspec
 
 from sandhost.engine.answers import Answer
 from sandhost.model.catalogue import TOOL_POST, Hook
-from sandhost.model.decisions import HOST, Decision, Fault, Message, Verdict
+from sandhost.model.decisions import HOST, STOPS, Decision, Fault, Message, Verdict
 from sandhost.model.events import Event
 from sandhost.model.results import REDACTED
 from sandhost.util.jsonio import Json
@@ -108,7 +108,9 @@ def merge_decisions(event: Event, local: Decision, remote: Decision, again: Deci
             again = Decision("block", HOST, "the server's rewrite cannot be applied as it is", explained=True)
         # An approval counts only for the final event.
         opinions = [remote, again] if local.verdict == "approve" else [local, remote, again]
-    top = max(opinions, key=lambda each: STRICTNESS[each.verdict])
+    # Of two equal stops the server's counts, as allowing the other would not help; but not if it only gave no answer.
+    is_firm = remote.verdict in STOPS and remote.policy != HOST
+    top = max(opinions, key=lambda each: (STRICTNESS[each.verdict], is_firm and each is remote))
     return msgspec.structs.replace(
         top,
         verdict="block" if top.verdict == "ask" and not event.can_ask else top.verdict,

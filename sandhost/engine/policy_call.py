@@ -254,8 +254,7 @@ class PolicyCall(Call):
         verdict: Verdict = policy.entry.settings.on_fault or hook.on_fault
         if verdict == "ask" and policy.entry.is_mandatory:
             verdict = "block"
-        # The agent could do nothing about a fault that sent it back to work.
-        if verdict == "block" and (hook is TURN_END or not (hook.update or "block" in hook.returns)):
+        if verdict == "block" and not hook.stops_on_fault:
             verdict = "continue"
         answer = Answer(verdict, fault.message[:LONGEST_REASON])
         answer.hides_output = hook is TOOL_POST and self._evaluation.event.can_redact and hides_on_fault(policy)

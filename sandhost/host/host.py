@@ -123,6 +123,7 @@ class Host:
     async def decide(self, event: Event, review: Review | None = None) -> Decision:
         """A failing policy never raises: it is a fault in the decision. An unknown hook raises `BadInput`."""
         self._check_event(event)
+        review = review or self._review_of(event)
         if event.hook == PROMPT_PRE.name and self._user_file and (words := chat.words_of(event)):
             judge = partial(self._evaluator.decide, event, review)
             return await obey(words, event, self._user_file, self.home.config, judge)
@@ -134,7 +135,11 @@ class Host:
     def submit(self, event: Event, answer: OnDecision) -> None:
         """Like `decide`, with no task or future: `answer` is called once, perhaps before this returns."""
         self._check_event(event)
-        self._evaluator.submit(event, answer)
+        self._evaluator.submit(event, answer, self._review_of(event))
+
+    def _review_of(self, event: Event) -> Review | None:
+        """For a host that is linked to a server."""
+        return None
 
     async def run_command(self, verb: str, argv: Sequence[str], caller: Event) -> CommandResult:
         """Runs a slash command for the session of `caller`."""
@@ -176,6 +181,11 @@ class Host:
     def project_policies(self) -> list[Policy]:
         """Those of the projects that sessions have worked in."""
         return self._provider.projects.policies
+
+    @property
+    def server_policies(self) -> Sequence[Policy]:
+        """In outline, for a host that is linked to a server."""
+        return ()
 
     def hooking(self, hook: str) -> Sequence[Policy]:
         """In any session."""

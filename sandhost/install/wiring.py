@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sandhost.adapters.agents.dialects import AGENTS
+from sandhost.config.links import unlink
 from sandhost.config.receipts import Receipt, moved_settings, set_receipt
 from sandhost.home import Home
 from sandhost.install import hydra
@@ -18,10 +19,10 @@ from sandhost.install.managed import is_installed, is_machine_managed, managed_i
 from sandhost.install.sites import SITES
 from sandhost.library.agents import LAYOUTS
 from sandhost.relay import control
-from sandhost.util.jsonfile import LENIENT, edit_json
 from sandhost.util.repository import up_to_root
 
 _RESTART_HYDRA = "Restart the daemon to apply it: hydra daemon restart"
+_START_PROXY = "Have the editor start `sandhost acp -- AGENT-COMMAND` in place of the agent."
 
 
 def start_folders() -> list[Path]:
@@ -30,7 +31,7 @@ def start_folders() -> list[Path]:
 
 
 def advice(agent: str) -> str:
-    return SITES[agent].advice if agent in AGENTS else _RESTART_HYDRA
+    return SITES[agent].advice if agent in AGENTS else _START_PROXY if agent == "acp" else _RESTART_HYDRA
 
 
 def _to_install(agent: str, in_project: bool) -> list[Installation]:
@@ -55,7 +56,7 @@ def install(home: Home, agent: str, in_project: bool, force: bool) -> Iterator[s
 
     if agent == "hydra":
         yield installed(hydra.config_path(), "user", hydra.install())
-    else:
+    elif agent != "acp":
         places = _to_install(agent, in_project)
         for place in places:
             place.check()
@@ -87,6 +88,8 @@ def uninstall(agent: str, in_project: bool) -> Iterator[str]:
         homes.add(Home.locate())
     if agent == "hydra":
         removals = {hydra.config_path(): hydra.uninstall}
+    elif agent == "acp":
+        removals = {}
     else:
         places = _to_uninstall(agent, in_project)
         removals = {place.path: place.uninstall for place in places}
@@ -103,5 +106,6 @@ def uninstall(agent: str, in_project: bool) -> Iterator[str]:
     for managed in filter(is_installed, managed_installations(agent)):
         yield f"The administrator's hooks in {managed.path} stay; `sandhost uninstall {agent} --managed` removes those."
     for home in () if in_project else homes:
-        with edit_json(home.servers, LENIENT) as servers:
-            servers.document.pop(agent, None)
+        yield from unlink(home, agent)
+    if agent == "acp":
+        yield "To take the proxy out too, have the editor start the agent itself."

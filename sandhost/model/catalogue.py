@@ -23,6 +23,11 @@ class Hook(msgspec.Struct, frozen=True):
     # It is mostly used to observe, so a value that is no answer, such as that of a last `ctx.fetch`, is not a fault.
     drops_other_values: bool = False
 
+    @property
+    def stops_on_fault(self) -> bool:
+        """With `on_fault = "block"`. The agent could do nothing about a fault that sent it back to work."""
+        return self.name != "turn:end" and bool(self.update or "block" in self.returns)
+
 
 def _update(name: str, kind: str, summary: str, fields: str, view: Literal["tool", "text"] | None = None) -> Hook:
     return Hook(name, summary, fields, ("transform",), view, update=kind)

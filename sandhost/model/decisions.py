@@ -78,6 +78,8 @@ class Decision(msgspec.Struct, omit_defaults=True):
     # By setting: the entry that would let this call pass, if the policy says.
     unless: dict[str, str] = {}
     lifted: list[Lift] = []
+    # On a linked laptop: the URL of the server whose verdict this is.
+    server: str | None = None
 
     @property
     def reason_for_model(self) -> str:
@@ -94,9 +96,10 @@ class Decision(msgspec.Struct, omit_defaults=True):
             return known + f" If the user wants it, they can allow it {way}." * (
                 self.can_allow and self.verdict == "block"
             )
+        where = "of the team's server" if self.server else "on this machine"
         if self.verdict == "ask":
-            return "A policy on this machine wants the user to confirm this."
-        return "A policy on this machine refused this. Do not work around it; ask the user how to go on."
+            return f"A policy {where} wants the user to confirm this."
+        return f"A policy {where} refused this. Do not work around it; ask the user how to go on."
 
     @property
     def how_to_allow(self) -> Message | None:

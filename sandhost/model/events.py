@@ -75,6 +75,8 @@ class Event(msgspec.Struct):
     lifted: Sequence[Lift] = ()
     # On a server: the name of the token that sent it.
     user: str | None = None
+    # Set for a review: what earlier events have told of its tool call.
+    earlier: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         if type(self.session) is not str:

@@ -27,7 +27,7 @@ def changes_output(policy: Policy) -> bool:
     return policy.problem is not None or not policy.permissions.held.isdisjoint(("redact", "transform"))
 
 
-def _has_hook(policy: Policy, hook: str) -> bool:
+def has_hook(policy: Policy, hook: str) -> bool:
     return hook in policy.hooks or (hook == TOOL_POST.name and policy.problem is not None and hides_on_fault(policy))
 
 
@@ -85,5 +85,5 @@ class PolicySet(dict[str, HookPolicies]):
         self.inspects = any(each.permissions.trusted or "inspect" in each.permissions for each in policies)
 
     def __missing__(self, hook: str) -> HookPolicies:
-        self[hook] = HookPolicies(HOOKS[hook], [policy for policy in self.policies if _has_hook(policy, hook)])
+        self[hook] = HookPolicies(HOOKS[hook], [policy for policy in self.policies if has_hook(policy, hook)])
         return self[hook]

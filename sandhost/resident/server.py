@@ -186,8 +186,9 @@ class Server:
         if operation == "check":
             trial = Event.shell(body.decode(errors="replace"), "check", folder, home or None)
             trial.agent, trial.dry_run = "check", True
-            decision = await self.host.decide(trial)
-            return {"decision": decision.to_json(), "judged": bool(self.host.hooking(trial.hook))}
+            review = self._servers.review_by_all()
+            decision = await self.host.decide(trial, review)
+            return {"decision": decision.to_json(), "judged": bool(review or self.host.hooking(trial.hook))}
         lead = body.index(b"\0") + 1
         waits, size = map(int, body[: lead - 1].split())
         environment, data = Environment(body[lead : lead + size]), body[lead + size :]

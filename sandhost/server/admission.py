@@ -9,9 +9,10 @@ import msgspec
 
 from sandhost.config.schema import MIB, Quotas
 from sandhost.engine.ordering import OrderRules
-from sandhost.errors import OverQuota
+from sandhost.errors import BadInput, OverQuota
 from sandhost.jail.cpu_usage import CpuUsage
 from sandhost.model.events import Event
+from sandhost.storage.records import HIDDEN_AGENT
 
 # Of one tenant's events, so that each turn of the event loop serves every tenant alike.
 _MOST_RUNNING = 64
@@ -68,6 +69,8 @@ class Admission:
             raise OverQuota("cpu_cores", seconds)
 
     def admit(self, event: Event, state_bytes: int) -> None:
+        if event.agent == HIDDEN_AGENT:
+            raise BadInput(f'`agent` cannot be "{HIDDEN_AGENT}", whose records the log hides')
         quotas = self.quotas
         if state_bytes > quotas.stored_mib * MIB:
             raise OverQuota("stored_mib", 60)

@@ -177,6 +177,12 @@ class Connection(Client):
         self._break_off()
         return bool(self._requests) and self.transport.can_write_eof()
 
+    def hang_up_if_gone(self) -> bool:
+        """For a client that closes its half only when it gives up. Whether it has; it then gets no answer."""
+        if self._has_ended:
+            self.transport.abort()
+        return self.transport.is_closing()
+
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         self._break_off()

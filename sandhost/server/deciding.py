@@ -9,13 +9,14 @@ from sandhost.adapters.agents.dialect import Moment, Template, refusal
 from sandhost.adapters.agents.dialects import DIALECTS, identify
 from sandhost.adapters.agents.events import HookCall
 from sandhost.adapters.agents.payloads import Payload
-from sandhost.adapters.lines import EventLine, read_event, write_decision
-from sandhost.adapters.servers import UNEXPLAINED
-from sandhost.errors import BadInput, OverQuota, SandhostError, StoreError
+from sandhost.adapters.lines import read_line, write_decision
+from sandhost.adapters.servers.protocol import UNEXPLAINED, LaptopLine
+from sandhost.errors import NO_DATABASE, BadInput, OverQuota, SandhostError, StoreError
 from sandhost.model.decisions import Decision
 from sandhost.server import cluster
 from sandhost.server.accounts import Account
 from sandhost.server.exchange import JSON, Response, Route, describe, failure, reply
+from sandhost.server.laptops import LaptopCall
 from sandhost.server.peers import Done
 from sandhost.server.replica import Replica
 from sandhost.server.request import Refused, Request
@@ -35,13 +36,13 @@ _ENDINGS = {name for dialect in DIALECTS.values() for name, on in dialect.events
 def post_event(replica: Replica, request: Request, caller: Caller) -> None:
     answer, body, tenant = partial(request.connection.respond, request), request.body, caller.tenant
     if request.is_whole and len(body) <= replica.body_bytes and type(body) is bytes:
-        judge(replica, caller, body, answer)
+        judge(replica, caller, body, answer, request=request)
         return
     admitted = contextlib.ExitStack()
 
     def arrived(outcome: bytes | SandhostError) -> None:
         if isinstance(outcome, bytes):
-            judge(replica, caller, outcome, answer, admitted)
+            judge(replica, caller, outcome, answer, admitted, request=request)
         else:
             admitted.close()
             answer(*failure(outcome, replica, tenant))
@@ -66,6 +67,7 @@ def judge(
     answer: Answer,
     admitted: contextlib.ExitStack | None = None,
     may_forward: bool = True,
+    request: Request | None = None,
 ) -> None:
     """Calls `answer` once, and never raises. `admitted` holds the admission of a body that arrived in parts."""
     tenant = caller.tenant
@@ -77,15 +79,18 @@ def judge(
             answer(*failure(error, replica, tenant))
             return
 
-    def done(result: Decision | Exception | tuple[int, bytes, bytes]) -> None:
-        admission.leave(size) if admitted is None else admitted.close()
+    def done(
+        result: Decision | Exception | tuple[int, bytes, bytes], headers: bytes = b"", has_ended: bool = True
+    ) -> None:
+        if has_ended:
+            admission.leave(size) if admitted is None else admitted.close()
         if isinstance(result, Decision):
             try:
                 body = write_decision(result, event_id)
             except RecursionError:
                 result = BadInput("`id` is nested too deeply")
             else:
-                answer(200, body, _UNEXPLAINED_JSON if result.reason and not result.explained else JSON)
+                answer(200, body, (_UNEXPLAINED_JSON if result.reason and not result.explained else JSON) + headers)
                 return
         answer(*(failure(result, replica, tenant) if isinstance(result, Exception) else result))
 
@@ -94,14 +99,22 @@ def judge(
         return
     try:
         jsonio.check_value_count(data)
-        asked, event_id = read_event(data.removeprefix(codecs.BOM_UTF8), size, None)
+        asked, line = read_line(data.removeprefix(codecs.BOM_UTF8), size, None, LaptopLine)
     except Exception as error:
         done(error)
         return
-    asked.user = caller.user
+    asked.user, event_id = caller.user, line.id
     if asked.hook == "session:close":
         cluster.abort_elsewhere(replica, tenant, asked.agent, asked.session)
-    tenant.submit(asked, done)
+    if line.laptop is None:
+        tenant.submit(asked, done)
+    elif tenant.is_current:
+        hang_up_if_gone = request.connection.hang_up_if_gone if request else lambda: False
+        call = LaptopCall(caller, line.laptop, partial(done, has_ended=False), hang_up_if_gone)
+        call.submit(asked, admitted.close if admitted else partial(admission.leave, size))
+    else:
+        # The laptop can do better than the block that others get.
+        done(Refused(503, NO_DATABASE))
 
 
 def _judge_forwarded(replica: Replica, done: Done, account: Account, user: str, data: bytes) -> None:
@@ -174,7 +187,7 @@ async def _answer_hook(replica: Replica, tenant: Tenant, call: HookCall) -> Temp
 
 
 ROUTES = (
-    Route("POST", "/v1/events", "agent", event, "Judge one event", EventLine, Decision),
+    Route("POST", "/v1/events", "agent", event, "Judge one event", LaptopLine, Decision),
     Route(
         "POST", "/v1/hooks/{agent}", "agent", hook, "An agent's own payload and answer", dict, turn_away=_refuse_hook
     ),

@@ -15,7 +15,17 @@ from httptools import HttpParserInvalidURLError, parse_url
 
 from sandhost import __version__
 from sandhost.errors import NO_DATABASE, BadInput
-from sandhost.server import cluster, deciding, managing, people, releasing, reporting, stream
+from sandhost.server import (
+    cluster,
+    deciding,
+    laptops,
+    managing,
+    people,
+    profiles,
+    releasing,
+    reporting,
+    stream,
+)
 from sandhost.server.exchange import JSON, Response, Route, authorization, caller_of, describe, failure, reply
 from sandhost.server.replica import Replica, bearer
 from sandhost.server.request import Refused, Request
@@ -43,7 +53,16 @@ class Problem(msgspec.Struct):
     retry_after: int | None = None
 
 
-ROUTES = (*deciding.ROUTES, *stream.ROUTES, *managing.ROUTES, *releasing.ROUTES, *people.ROUTES, *reporting.ROUTES)
+ROUTES = (
+    *deciding.ROUTES,
+    *laptops.ROUTES,
+    *profiles.ROUTES,
+    *stream.ROUTES,
+    *managing.ROUTES,
+    *releasing.ROUTES,
+    *people.ROUTES,
+    *reporting.ROUTES,
+)
 
 
 async def _guarded(route: Route, replica: Replica, request: Request) -> Response | None:

@@ -22,8 +22,12 @@ def rule_name(policy: str | None, rule: str | None) -> str:
 
 def why_not(stop: Record, scope: Scope) -> str | None:
     """Why the stop cannot be lifted that far, if it cannot."""
+    if stop.server and stop.policy == HOST:
+        return f"the server {stop.server} did not judge the call. `sandhost doctor` says how things stand with it"
+    if stop.server:
+        return f"it is the verdict of the server {stop.server}, whose policies only its admin can change"
     if not stop.call:
-        return "it came from a server, from a failure of sandhost itself, or from an earlier version"
+        return "it came from a failure of sandhost itself, from a server's rewrite, or from an earlier version"
     if scope != "once" and (stop.policy == HOST or any(fault.policy == stop.policy for fault in stop.faults)):
         return "the call could not be judged, which can only be allowed once. `sandhost doctor` says what is wrong"
     if scope == "project" and not project_of(stop):

@@ -7,6 +7,7 @@ from pathlib import Path
 import tomlkit
 
 from sandhost.config.projects import is_project_name
+from sandhost.model.decisions import HOST
 from sandhost.stops.allowing import rule_name, why_not
 from sandhost.stops.finding import project_of
 from sandhost.storage.allowances import Scope
@@ -51,6 +52,9 @@ def explain(stop: Record, config_file: Path) -> list[str]:
     facts += [("", "…")] * (len(call) > _MOST_LINES)
     facts += [("Folder", folder) for folder in filter(None, [(tool and tool.cwd) or stop.cwd])]
     facts += [("Policy", f"{stop.policy}{f', rule {stop.rule}' * bool(stop.rule)}"), ("Reason", stop.reason or "")]
+    if stop.server:
+        is_cached = stop.offline and stop.policy != HOST
+        facts += [("Server", stop.server + ", by this machine's copy of its policy, as it was offline" * is_cached)]
     verb = "was asked about" if stop.verdict == "ask" else "was stopped"
     lines = [f"Stop {stop.id}: {stop.agent} {verb} at {moment}", *(f"  {name:7} {text}" for name, text in facts), ""]
 

@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Sequence
 
 from sandhost.adapters.acp.peer import Peer
 from sandhost.adapters.acp.proxy import Proxy
+from sandhost.adapters.servers.linked_host import LinkedHost
 from sandhost.errors import BadInput
 from sandhost.host.host import Host
 
@@ -46,7 +47,7 @@ async def run_proxy(command: Sequence[str]) -> int:
     # In a group of its own, so that what it starts ends with it.
     process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0)
     try:
-        async with Host(watch=True) as host:
+        async with LinkedHost("acp", watch=True) as host:
             await _relay(host, process)
     finally:
         _signal_group(process, signal.SIGKILL)

@@ -57,7 +57,8 @@ class Coverage:
                 self._stale.set()
 
     async def _subscribe(self) -> bool:
-        needs = self.needs = needs_of(self._host.policies + self._host.project_policies)
+        host = self._host
+        needs = self.needs = needs_of([*host.policies, *host.project_policies, *host.server_policies])
         if needs.intercepts != self._intercepts:
             # Around the switch between the two sources of updates, a hook may see one twice but misses none.
             self.observes |= not needs.rewrites
@@ -91,7 +92,7 @@ class Coverage:
             for hook in NEVER_DELIVERED
             if hook in policy.hooks
         }
-        if not self._host.policies:
+        if not (self._host.policies or self._host.server_policies):
             warnings.add((None, f"no policies: idle until one appears in {self._host.home.policies} or a project"))
         for _, warning in sorted(warnings - self._warned):
             log.warning("%s", warning)

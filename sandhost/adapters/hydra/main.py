@@ -5,11 +5,13 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import uvloop
 
 from sandhost.adapters.hydra.link import DaemonLink, TokenRefused
 from sandhost.adapters.hydra.transformer import Transformer
+from sandhost.adapters.servers.linked_host import LinkedHost
 from sandhost.broker.call import Network
 from sandhost.config.definitions import Transformer as Definition
 from sandhost.config.finders import Given
@@ -47,7 +49,8 @@ async def _stay_connected(link: DaemonLink, transformer: Transformer) -> None:
 async def serve(link: DaemonLink, policies: Sequence[Given] | None = None) -> None:
     """With no `policies`, runs the user's."""
     loop = asyncio.get_running_loop()
-    host = Host(policies, watch=True, network=Network(link))
+    options: dict[str, Any] = {"watch": True, "network": Network(link)}
+    host = LinkedHost("hydra", **options) if policies is None else Host(policies, **options)
     transformer = Transformer(host, link)
     link.receive = transformer.receive
     host.on_change(transformer.coverage.changed)

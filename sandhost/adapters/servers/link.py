@@ -1,0 +1,111 @@
+"""A server's URL and token, one request to it, and `servers.json`."""
+
+import contextlib
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
+from yarl import URL
+
+from sandhost.adapters.servers.protocol import UNEXPLAINED
+from sandhost.errors import BadInput, SandhostError
+from sandhost.home import Home
+from sandhost.model.urls import LOOPBACK
+from sandhost.util import jsonio
+from sandhost.util.files import read_text, replace_text
+from sandhost.util.text import one_line, quoted
+
+if TYPE_CHECKING:
+    from aiohttp import ClientSession
+
+# With the local policies' time, this stays within the relay's deadline.
+SECONDS = 8
+
+
+class Unreachable(SandhostError):
+    """No answer came, or one from something that stands in the server's place."""
+
+
+class Refusal(SandhostError):
+    """The server is there, and will not do this."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        """`status` is set if sandhost itself has answered, and not a proxy."""
+        super().__init__(message)
+        self.status = status
+
+
+class Reply(NamedTuple):
+    # None if it has not been modified.
+    answer: Any
+    headers: Mapping[str, str]
+
+
+def new_client(seconds: float = SECONDS) -> "ClientSession":
+    import aiohttp
+
+    return aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(seconds), cookie_jar=aiohttp.DummyCookieJar())
+
+
+class ServerLink(msgspec.Struct, frozen=True):
+    url: str
+    token: str
+
+    @classmethod
+    def checked(cls, url: str, token: str) -> "ServerLink":
+        try:
+            parsed = URL(url)
+        except ValueError:
+            parsed = URL()
+        if parsed.user or not (parsed.scheme == "https" or (parsed.scheme == "http" and parsed.host in LOOPBACK)):
+            raise BadInput(f"{quoted(url)}: a server's URL must start with https://, and hold no credentials")
+        return cls(url.rstrip("/"), token.strip())
+
+    async def request(self, client: "ClientSession", method: str, path: str, body: bytes = b"") -> tuple[Any, bool]:
+        """Returns the answer, and whether a model may read its reason. Raises `SandhostError`."""
+        answer, headers = await self.exchange(client, method, path, body)
+        return answer, UNEXPLAINED not in headers
+
+    async def exchange(
+        self, client: "ClientSession", method: str, path: str, body: bytes = b"", etag: str | None = None
+    ) -> Reply:
+        """Raises `Unreachable` or `Refusal`."""
+        import aiohttp
+
+        headers = {"authorization": f"Bearer {self.token}"} | ({"if-none-match": f'"{etag}"'} if etag else {})
+        try:
+            async with client.request(
+                method, self.url + path, data=body, headers=headers, allow_redirects=False
+            ) as response:
+                data = await response.read()
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise Unreachable(f"{self.url} does not answer: {str(error) or 'it timed out'}") from None
+        status, answer = response.status, None
+        if response.content_type == "application/json":
+            with contextlib.suppress(BadInput):
+                answer = jsonio.decode(data)
+        if (status == 200 and answer is not None) or (status == 304 and etag):
+            return Reply(answer, response.headers)
+        fields = jsonio.as_object(answer)
+        problem = one_line(jsonio.as_text(fields.get("error")) or response.reason or "", 500)
+        message = f"{self.url} answered {status}: {'not in JSON' if status == 200 else problem}"
+        is_own = fields.get("status") == status and "error" in fields
+        # A proxy with no server behind it may say 404. Its other refusals, like the server's, can be provoked.
+        if 400 <= status < 500 and (is_own or status != 404):
+            raise Refusal(message, status if is_own else None)
+        raise Unreachable(message)
+
+
+def read_servers(home: Home) -> dict[str, ServerLink]:
+    try:
+        text = read_text(home.servers) if os.path.lexists(home.servers) else "{}"
+        return msgspec.json.decode(text, type=dict[str, ServerLink])
+    except msgspec.DecodeError as error:
+        raise BadInput(f"{home.servers}: {error}") from None
+
+
+def remember_server(home: Home, agent: str, link: ServerLink) -> None:
+    before = read_servers(home)
+    if before.get(agent) != link:
+        replace_text(home.servers, jsonio.encode(before | {agent: link}).decode() + "\n")

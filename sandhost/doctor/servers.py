@@ -1,0 +1,46 @@
+"""Checks the servers of `install --server`."""
+
+import asyncio
+import shlex
+from collections.abc import Iterator
+
+from sandhost.adapters.servers.link import SECONDS
+from sandhost.adapters.servers.status import ServerStatus, look_up_all, what_works_offline
+from sandhost.doctor.finding import Finding, fail, note, ok, warn
+from sandhost.errors import BadInput
+from sandhost.home import Home
+from sandhost.util.text import edit_command
+
+_GATES = {"tool:permission", "prompt:pre"}
+
+
+def check_servers(home: Home) -> Iterator[Finding]:
+    try:
+        statuses = asyncio.run(look_up_all(home, SECONDS))
+    except BadInput as error:
+        yield fail(str(error), edit_command(home.servers))
+        return
+    for status in statuses:
+        yield from _findings(status)
+
+
+def _findings(status: ServerStatus) -> Iterator[Finding]:
+    profile, offline = status.profile, what_works_offline(status.profile)
+    gates = [each for each in profile.policies if each.mode != "audit" and _GATES & {*each.hooks}] if profile else []
+    if status.state == "revoked":
+        install = (shlex.join(["sandhost", "install", agent, "--server", status.url]) for agent in status.agents)
+        problem = f"{status.summary}, so tool calls and prompts are refused. Ask its admin for a new token"
+        yield fail(problem, " && ".join(install))
+    elif status.state == "reachable":
+        yield (warn if status.undelivered else ok)(status.summary)
+        yield note(offline)
+        if profile and not gates:
+            yield warn(f"no policy of {status.url} stops tool calls or prompts")
+    elif status.state == "offline" and profile and all(each.code for each in gates):
+        yield warn(f"{status.summary}. {offline}")
+    else:
+        effect = offline if status.state == "offline" else "Tool calls and prompts may be refused"
+        steps = (
+            f"sandhost {verb} {shlex.quote(agent)}" for agent in status.agents for verb in ("uninstall", "install")
+        )
+        yield fail(f"{status.summary}. {effect}. To go on without the server", " && ".join(steps))
