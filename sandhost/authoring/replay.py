@@ -16,7 +16,8 @@ from sandhost.model.catalogue import TOOL_PERMISSION
 from sandhost.model.decisions import Decision
 from sandhost.model.events import Event
 from sandhost.policies.policy import LoadedPolicy
-from sandhost.storage.records import LONGEST_TEXT, MOST_ITEMS, LoggedTool, Record
+from sandhost.storage.cutting import LONGEST_TEXT, MOST_ITEMS
+from sandhost.storage.records import LoggedTool, Record
 from sandhost.storage.versions import Version
 
 USED_THE_HOST = "the policy used the network, the disk or a task"
@@ -70,7 +71,8 @@ def gap_in(tool: LoggedTool, needs_more: bool) -> str | None:
     texts = (*tool.commands, *tool.paths, *tool.urls)
     if any(MASK in text for text in texts):
         return "a secret was masked"
-    if any(len(text) > LONGEST_TEXT for text in texts) or len(texts) >= MOST_ITEMS:
+    # Records from before `cut` show it only by their length.
+    if tool.cut or any(len(text) == LONGEST_TEXT + 1 for text in texts) or len(texts) >= MOST_ITEMS:
         return "it was cut short"
     return "file contents and tool arguments are not kept" if needs_more and tool.kind in ("edit", "other") else None
 

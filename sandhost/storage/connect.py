@@ -15,7 +15,7 @@ _HOST = re.compile(r"(?:\[[^]]*\]|[^][:#]*)(?::\d*)?")
 _PARAMETER = re.compile(r"[\w.]+=.*")
 
 
-def open_database(url: str) -> Database:
+def open_database(url: str, must_exist: bool = False) -> Database:
     """No error repeats `url`, which may hold a password."""
     if url.lower().startswith(("postgresql://", "postgres://")):
         from sandhost.storage.postgres import Postgres
@@ -26,7 +26,10 @@ def open_database(url: str) -> Database:
             "a database is postgresql://USER:PASSWORD@HOST/NAME, or the path of a SQLite file;"
             " write sqlite:///PATH for a path that looks like a URL or like key=value pairs"
         )
-    return Sqlite(SqliteFile(Path(url.removeprefix("sqlite:///")), server_migrations("INTEGER")))
+    path = Path(url.removeprefix("sqlite:///"))
+    if must_exist and not path.is_file():
+        raise BadInput("there is no SQLite file at the database's path")
+    return Sqlite(SqliteFile(path, server_migrations("INTEGER")))
 
 
 def _checked_postgres_url(url: str) -> str:

@@ -1,12 +1,16 @@
 """What sandhost needs of a database. Statements number their values `$1`, `$2`, and failures are `StoreError`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
 
 Rows = list[Any]
 Values = Sequence[Any]
 Statement = tuple[str, Values]
+# A statement, and the values for each time that it is run.
+Write = tuple[str, Sequence[Values]]
+Read = Callable[[str, Values], Awaitable[Rows]]
 
 # How long a write waits for someone else's lock.
 PATIENCE_SECONDS = 5
@@ -29,8 +33,6 @@ class StateConnection(Protocol):
 class Database(ABC):
     """No call blocks the event loop while it waits, and each method waits apart from the others."""
 
-    # Whether a write that failed may have been committed all the same.
-    may_lose_replies = False
     # Whether other servers may be using it too.
     has_replicas = False
     # Called when the database ends a connection, which may be the first sign that it is down.
@@ -49,12 +51,23 @@ class Database(ABC):
         """All or none: if one with a `RETURNING` gives no row, nothing is changed and the result is False."""
 
     @abstractmethod
-    async def append(self, statement: str, values: Sequence[Values]) -> int | None:
-        """Writes to the log, in one transaction. Returns the last row's id, if the others have those before it."""
+    def reader(self) -> AbstractAsyncContextManager[Read]:
+        """For a series of reads of the log."""
 
-    async def check_log(self, statement: str, *values: Any) -> Rows:
-        """A read for the log's writer. It waits with `append`, so that a locked log holds up nothing else."""
-        return await self.run(statement, *values)
+    @abstractmethod
+    async def append(self, columns: Sequence[str], rows: Sequence[Values], batch: int) -> int | None:
+        """Adds to the log, in one transaction. Returns the last row's id, if the others have those before it.
+
+        Batches are numbered upwards. One that failed can be given again, and is stored once even if the first try was.
+        """
+
+    @abstractmethod
+    async def change_log(self, writes: Sequence[Write]) -> None:
+        """In one transaction, which overlaps no other of these in any process. It may take long."""
+
+    @abstractmethod
+    async def settled_id(self) -> int:
+        """The log's highest id. No record with a lower one can appear after this returns."""
 
     @abstractmethod
     async def state_connection(self) -> StateConnection: ...

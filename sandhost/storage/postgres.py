@@ -1,27 +1,41 @@
 """PostgreSQL as a `Database`, through four connections that open on first use and again after a failure."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Sequence
+import contextlib
+import secrets
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from typing import Any
 
 import asyncpg
 
 from sandhost.errors import StoreError
-from sandhost.storage.database import PATIENCE_SECONDS, Database, Rows, StateConnection, Statement, Values
+from sandhost.storage.database import PATIENCE_SECONDS, Database, Read, Rows, StateConnection, Statement, Values, Write
 from sandhost.storage.schema import pending, server_migrations
 
 _QUICK_SECONDS = 3
 _SCAN_SECONDS = 60
-_MIGRATION_LOCK = 0
+_MIGRATION_LOCK, _LOG_LOCK = 0, 1
 # The locks of a replica that drops off the network end with its connections, within 20 s. These are set after
 # connecting, because a pooler refuses them as startup parameters.
 _SETTINGS = "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3"
+# A plan for a search of the log depends on its tenant and its range of ids, and is too small to be worth compiling.
+_SCAN_SETTINGS = f"{_SETTINGS}; SET plan_cache_mode = force_custom_plan; SET jit = off"
+_COLUMN_TYPES = {"size": "bigint", "time": "float8"}
+# The transactions that are writing to the log. Each has this lock from before it draws an id until it has ended.
+_WRITERS = (
+    "ARRAY(SELECT virtualtransaction FROM pg_locks WHERE relation = 'decisions'::regclass AND granted"
+    " AND mode = 'RowExclusiveLock' AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))"
+)
 
 
 class _Channel:
     """One connection at a time, used for one statement at a time."""
 
-    def __init__(self, url: str, seconds: float, on_end: Callable[[object], object] = lambda _: None) -> None:
+    def __init__(
+        self, url: str, seconds: float, on_end: Callable[[object], object] = lambda _: None, settings: str = _SETTINGS
+    ) -> None:
+        self._settings = settings
         self._on_end = on_end
         self._url = url
         self._seconds = seconds
@@ -59,7 +73,7 @@ class _Channel:
             self._url, server_settings={"application_name": "sandhost"}
         )
         connection.add_termination_listener(self._on_end)
-        await connection.execute(f"{_SETTINGS}; SET statement_timeout = {round(1000 * self._seconds)}")
+        await connection.execute(f"{self._settings}; SET statement_timeout = {round(1000 * self._seconds)}")
         async with connection.transaction():
             await connection.execute("SELECT pg_advisory_xact_lock($1)", _MIGRATION_LOCK)
             await connection.execute("CREATE TABLE IF NOT EXISTS schema_version (version INTEGER NOT NULL)")
@@ -109,14 +123,23 @@ async def _transact(connection: Any, statements: Sequence[Statement]) -> bool:
     return True
 
 
+async def _change_log(connection: Any, writes: Sequence[Write]) -> None:
+    await connection.execute(f"BEGIN; SELECT pg_advisory_xact_lock({_LOG_LOCK})")
+    for statement, values in writes:
+        await connection.executemany(statement, values)
+    await connection.execute("COMMIT")
+
+
 class Postgres(Database):
-    may_lose_replies = has_replicas = True
+    has_replicas = True
 
     def __init__(self, url: str) -> None:
         self._quick = _Channel(url, _QUICK_SECONDS, lambda _: self.on_disconnect and self.on_disconnect())
-        self._scans = _Channel(url, _SCAN_SECONDS)
+        self._scans = _Channel(url, _SCAN_SECONDS, settings=_SCAN_SETTINGS)
         self._log, self._state = _Channel(url, PATIENCE_SECONDS), _Channel(url, PATIENCE_SECONDS)
         self._locker: _StateConnection | None = None
+        # Its name in `log_writers`.
+        self._writer = secrets.token_hex(16)
 
     async def run(self, statement: str, *values: Any) -> Rows:
         return list(await self._quick.call("fetch", statement, *values))
@@ -127,11 +150,35 @@ class Postgres(Database):
     async def transact(self, statements: Sequence[Statement]) -> bool:
         return bool(await self._quick.call(_transact, statements))
 
-    async def append(self, statement: str, values: Sequence[Values]) -> None:
-        await self._log.call("executemany", statement, values)
+    @contextlib.asynccontextmanager
+    async def reader(self) -> AsyncIterator[Read]:
+        yield lambda statement, values: self.scan(statement, *values)
 
-    async def check_log(self, statement: str, *values: Any) -> Rows:
-        return list(await self._log.call("fetch", statement, *values))
+    async def append(self, columns: Sequence[str], rows: Sequence[Values], batch: int) -> None:
+        """The batch's number is committed with it, as the reply to a commit can be lost."""
+        arrays = (f"${number}::{_COLUMN_TYPES.get(name, 'text')}[]" for number, name in enumerate(columns, 4))
+        statement = (
+            "WITH new AS (INSERT INTO log_writers VALUES ($1, $2, $3) ON CONFLICT (id)"
+            " DO UPDATE SET batch = $2, time = $3 WHERE log_writers.batch < $2 RETURNING 1)"
+            f" INSERT INTO decisions ({', '.join(columns)}) SELECT * FROM unnest({', '.join(arrays)})"
+            " WHERE EXISTS (SELECT 1 FROM new)"
+        )
+        await self._log.call("execute", statement, self._writer, batch, time.time(), *zip(*rows, strict=True))
+
+    async def change_log(self, writes: Sequence[Write]) -> None:
+        await self._scans.call(_change_log, writes)
+
+    async def settled_id(self) -> int:
+        """Ids are drawn in one order and committed in another. So it waits for those who write, and holds none up."""
+        ((last, writers),) = await self.scan(f"SELECT (SELECT max(id) FROM decisions), {_WRITERS}")
+        started = time.monotonic()
+        while writers:
+            if (waited := time.monotonic() - started) > PATIENCE_SECONDS:
+                raise StoreError("a transaction that writes to the log has not ended")
+            await asyncio.sleep(0.001 + waited / 4)
+            ((still,),) = await self.scan(f"SELECT {_WRITERS}")
+            writers = set(writers).intersection(still)
+        return int(last or 0)
 
     async def state_connection(self) -> StateConnection:
         if not self._locker or self._locker.connection.is_closed():

@@ -6,20 +6,21 @@ from collections.abc import Sequence
 
 import msgspec
 
-from sandhost.detection import has_secrets, mask_secrets
-from sandhost.model.decisions import Audit, Fault, Lift, Verdict
+from sandhost.detection import has_secrets
+from sandhost.model.decisions import STOPS, Audit, Fault, Lift, Verdict
 from sandhost.model.events import Event
+from sandhost.storage.cutting import LONGEST_TEXT, MOST_ITEMS, is_cut, safe_text, safe_texts
 from sandhost.util import jsonio
 from sandhost.util.text import one_line
 
-LONGEST_TEXT = 8192
-MOST_ITEMS = 256
 # Those that repeat a part of the record, to search by.
 COLUMNS = ("agent", "session", "hook", "verdict", "policy")
 # The rows that sandhost writes for itself, such as `doctor`'s probe. Only a query that names this shows them.
 HIDDEN_AGENT = "sandhost-probe"
 
 _LONGEST_COLUMN = 256
+# The texts of a `LoggedTool`.
+_NAMES, _LISTS = ("name", "cwd", "server", "server_tool"), ("commands", "paths", "urls")
 
 
 class LoggedTool(msgspec.Struct, omit_defaults=True):
@@ -116,28 +117,28 @@ def column_text(text: str) -> str:
     return one_line(text, _LONGEST_COLUMN)
 
 
-def _safe(text: str) -> str:
-    # Masked before it is cut, so that the cut cannot leave half a secret.
-    safe = mask_secrets(text[: 2 * LONGEST_TEXT])
-    return safe if len(text) <= LONGEST_TEXT else safe[:LONGEST_TEXT] + "…"
+def masked_tool(tool: LoggedTool, record: Record) -> LoggedTool:
+    stop = None
+    if record.verdict in STOPS or record.audit or record.lifted:
+        stop = " ".join(filter(None, (record.reason, *(each.reason for each in record.audit))))
+    names = {name: text and safe_text(text) for name in _NAMES for text in [getattr(tool, name)]}
+    lists = {name: safe_texts(getattr(tool, name), stop) for name in _LISTS}
+    is_shorter = any(is_cut(text) and text not in getattr(tool, name) for name in _LISTS for text in lists[name])
+    return msgspec.structs.replace(tool, **names, **lists, cut=tool.cut or is_shorter)
 
 
 def masked(record: Record) -> Record:
     """Copies what it masks, as the decision shares its lists with the record."""
-    tool = record.tool and msgspec.structs.replace(
-        record.tool,
-        name=_safe(record.tool.name),
-        **{name: list(map(_safe, getattr(record.tool, name)[:MOST_ITEMS])) for name in ("commands", "paths", "urls")},
-    )
     own = record.server_verdict
     return msgspec.structs.replace(
         record,
-        tool=tool,
-        server_verdict=own and msgspec.structs.replace(own, reason=own.reason and _safe(own.reason)),
-        reason=record.reason and _safe(record.reason),
+        tool=record.tool and masked_tool(record.tool, record),
+        rewritten_tool=record.rewritten_tool and masked_tool(record.rewritten_tool, record),
+        server_verdict=own and msgspec.structs.replace(own, reason=own.reason and safe_text(own.reason)),
+        reason=record.reason and safe_text(record.reason),
         unless={key: entry for key, entry in record.unless.items() if not has_secrets(entry)},
-        faults=[Fault(fault.policy, fault.kind, _safe(fault.message)) for fault in record.faults],
-        audit=[msgspec.structs.replace(each, reason=each.reason and _safe(each.reason)) for each in record.audit],
+        faults=[Fault(fault.policy, fault.kind, safe_text(fault.message)) for fault in record.faults],
+        audit=[msgspec.structs.replace(each, reason=each.reason and safe_text(each.reason)) for each in record.audit],
     )
 
 
@@ -146,7 +147,9 @@ def is_plain(record: Record) -> bool:
     texts = [record.reason or "", *record.unless.values()]
     if tool := record.tool:
         texts += (tool.name, *tool.commands, *tool.paths, *tool.urls)
-    if record.server_verdict:
+        if tool.cwd or tool.server:
+            texts += filter(None, (tool.cwd, tool.server, tool.server_tool))
+    if record.server_verdict or record.rewritten_tool:
         return False
     if record.faults or record.audit or len(texts) > MOST_ITEMS or sum(map(len, texts)) > LONGEST_TEXT:
         return False

@@ -41,7 +41,7 @@ async def remask(database: Database, has_tenants: bool) -> None:
                 await asyncio.sleep(_TURN_SECONDS)
                 turn = time.monotonic()
         if changes:
-            await database.append(update, changes)
+            await database.change_log([(update, changes)])
         if len(rows) == _READ_AT_ONCE:
             await database.run("UPDATE remasking SET done = $1 WHERE done < $1", rows[-1][0])
         elif await database.run("SELECT done FROM remasking"):

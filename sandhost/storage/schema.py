@@ -8,7 +8,18 @@ from sandhost.errors import NewerStore
 Migrations = list[tuple[str, ...]]
 
 # Has the records that are there masked again, as `remask.py` does in the background. `done` is the last id that it did.
+# A later migration that asks for it must also empty the index, which is made of the records' texts.
 _REMASK = ("CREATE TABLE remasking (done BIGINT NOT NULL)", "INSERT INTO remasking SELECT 0 FROM decisions LIMIT 1")
+
+# The log's index, as `index/segment.py` describes it. It starts empty, so a large log opens at once.
+_INDEX = (
+    """CREATE TABLE log_segments (
+        id BIGINT PRIMARY KEY, tenant TEXT NOT NULL, after_id BIGINT NOT NULL, last_id BIGINT NOT NULL,
+        records BIGINT NOT NULL, earliest DOUBLE PRECISION NOT NULL, latest DOUBLE PRECISION NOT NULL)""",
+    "CREATE INDEX log_segments_of_tenant ON log_segments (tenant, last_id)",
+    """CREATE TABLE log_parts (
+        segment BIGINT NOT NULL, part INTEGER NOT NULL, data BYTEA NOT NULL, PRIMARY KEY (segment, part))""",
+)
 
 # Append only: a released migration never changes.
 USER_MIGRATIONS: Migrations = [
@@ -25,6 +36,7 @@ USER_MIGRATIONS: Migrations = [
     ),
     _REMASK,
     ("CREATE TABLE allowances (id INTEGER PRIMARY KEY, policy TEXT NOT NULL, expires REAL, data TEXT NOT NULL)",),
+    _INDEX,
 ]
 # By table: the column that holds JSON.
 JSON_COLUMNS = {"state": "data", "last_good": "version", "decisions": "record", "allowances": "data"}
@@ -68,6 +80,13 @@ def server_migrations(serial: str) -> Migrations:
             f"""INSERT INTO releases SELECT id, 1,
                 '{{"number":1,"time":{time.time()},"changes":[],"message":"What was live at the upgrade"}}',
                 length(library), library FROM tenants WHERE live = 1""",
+        ),
+        (
+            *_INDEX,
+            # On PostgreSQL: the last batch of records that each process has committed.
+            "CREATE TABLE log_writers (id TEXT PRIMARY KEY, batch BIGINT NOT NULL, time DOUBLE PRECISION NOT NULL)",
+            # The records that clients have delivered late, with their times and ids.
+            "CREATE TABLE deliveries (key TEXT PRIMARY KEY, time DOUBLE PRECISION NOT NULL, decision BIGINT)",
         ),
     ]
 

@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import fcntl
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 from sandhost.errors import BadInput, StoreBusy, StoreError
-from sandhost.storage.database import PATIENCE_SECONDS, Database, Rows, Statement, Values
+from sandhost.storage.database import PATIENCE_SECONDS, Database, Read, Rows, Statement, Values, Write
 from sandhost.storage.locks import FileLocks
 from sandhost.storage.sqlite_file import Result, SqliteFile
 
@@ -28,23 +29,50 @@ class Sqlite(Database):
         return await self._when_free(self.file.run, statement, values)
 
     async def scan(self, statement: str, *values: Any) -> Rows:
+        return await self._in_thread(lambda file: file.run(statement, values))
+
+    async def change_log(self, writes: Sequence[Write]) -> None:
+        await self._in_thread(lambda file: file.write_all(writes))
+
+    async def _in_thread(self, work: Callable[[SqliteFile], Result]) -> Result:
         if self.file.path is None:
-            return self.file.run(statement, values)
+            return work(self.file)
 
-        def scan() -> Rows:
+        def with_own_connection() -> Result:
             with contextlib.closing(self.file.another(PATIENCE_SECONDS)) as file:
-                return file.run(statement, values)
+                return work(file)
 
-        return await asyncio.to_thread(scan)
+        return await asyncio.to_thread(with_own_connection)
+
+    @contextlib.asynccontextmanager
+    async def reader(self) -> AsyncIterator[Read]:
+        if self.file.path is None:
+            yield lambda statement, values: self.run(statement, *values)
+            return
+        # A connection is for the thread that opened it.
+        file, thread, loop = self.file.another(PATIENCE_SECONDS), ThreadPoolExecutor(1), asyncio.get_running_loop()
+        try:
+            yield lambda statement, values: loop.run_in_executor(thread, file.read, statement, values)
+        finally:
+            closed = loop.run_in_executor(thread, file.close)
+            thread.shutdown(wait=False)
+            await asyncio.shield(closed)
+
+    async def settled_id(self) -> int:
+        """There is one writer at a time."""
+        async with self.reader() as read:
+            return int((await read("SELECT max(id) FROM decisions", ()))[0][0] or 0)
 
     async def transact(self, statements: Sequence[Statement]) -> bool:
         return await self._when_free(self.file.transact, statements)
 
-    async def append(self, statement: str, values: Sequence[Values]) -> int:
-        return await self._when_free(self.file.write_each, statement, values)
+    async def append(self, columns: Sequence[str], rows: Sequence[Values], batch: int) -> int:
+        """A write that failed has not been committed."""
+        statement = f"INSERT INTO decisions ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+        return await self._when_free(self.file.write_each, statement, rows)
 
     async def write_each(self, statement: str, values: Sequence[Values]) -> None:
-        await self.append(statement, values)
+        await self._when_free(self.file.write_each, statement, values)
 
     async def read_each(self, statement: str, values: Sequence[Values]) -> Rows:
         return await self._when_free(self.file.read_each, statement, values)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from sandhost.errors import NewerStore, StoreBusy, StoreError
-from sandhost.storage.database import Rows, Statement, Values
+from sandhost.storage.database import Rows, Statement, Values, Write
 from sandhost.storage.recovery import Damaged, is_damage
 from sandhost.storage.schema import Migrations, migrate
 
@@ -51,12 +51,16 @@ class SqliteFile:
         return self._read(lambda connection: [row for each in values for row in connection.execute(statement, each)])
 
     def write_each(self, statement: str, values: Sequence[Values]) -> int:
+        return self.write_all([(statement, values)])
+
+    def write_all(self, writes: Sequence[Write]) -> int:
         """In one transaction. Returns the id of the last row that was inserted."""
 
         def write(connection: sqlite3.Connection) -> int:
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
-                connection.executemany(numbered(statement), values)
+                for statement, values in writes:
+                    connection.executemany(numbered(statement), values)
                 return int(connection.execute("SELECT last_insert_rowid()").fetchone()[0])
 
         last = self._use(write)

@@ -6,15 +6,14 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from sandhost.storage.database import Database
-from sandhost.storage.records import HIDDEN_AGENT
+from sandhost.storage.log.expiry import delete_decisions, expire_decisions
+from sandhost.storage.log.indexer import Indexer
 from sandhost.storage.remask import remask
 from sandhost.storage.state import Checkout, StateStore
 from sandhost.storage.tables import SessionKey, Tables
 from sandhost.storage.writer import DecisionWriter
 
 EXPIRY_SECONDS = 3600
-
-_DELETED_AT_ONCE = 2000
 
 
 class Backend:
@@ -26,34 +25,25 @@ class Backend:
         self.is_required = is_required
         self.state = StateStore(database, holds_unsaved=not is_required)
         self.log = DecisionWriter(database)
+        self._indexer = Indexer(database, self.log)
 
     async def expire(self, has_tenants: bool) -> None:
         """Deletes decisions, and state that has not been saved since, that are older than `state.keep_days`.
 
-        It also masks again what an earlier sandhost logged.
+        It also masks again what an earlier sandhost logged. Only then may the log be indexed, which goes on from here.
         """
         oldest = time.time() - self.state.keep_days * 86400
         await self.database.scan("DELETE FROM state WHERE updated < $1", oldest)
-        # Ids follow time, so the oldest rows are found without an index.
-        first = f"id IN (SELECT id FROM decisions ORDER BY id LIMIT {_DELETED_AT_ONCE})"
-        await self.delete_decisions(f"time < $1 AND {first}", oldest, has_tenants=has_tenants)
+        await expire_decisions(self.database, oldest, has_tenants)
         await remask(self.database, has_tenants)
+        self._indexer.look_again(has_tenants)
 
-    async def delete_decisions(self, where: str, *values: Any, has_tenants: bool = True) -> None:
-        """A little at a time, as SQLite lets nothing else be written meanwhile."""
-        last = "(SELECT max(id) FROM decisions)"
-        chosen = f"SELECT id FROM decisions WHERE {where} AND id < {last} LIMIT {_DELETED_AT_ONCE}"
-        # SQLite would use the highest id again if its row were gone, so that row is only emptied.
-        emptied = f"agent = '{HIDDEN_AGENT}', session = '', policy = NULL, record = '{{}}'"
-        emptied += ", tenant = ''" * has_tenants
-        while True:
-            # First, or a record that is added between the two would hide that row from both.
-            await self.database.scan(f"UPDATE decisions SET {emptied} WHERE id = {last} AND {where}", *values)
-            if not await self.database.scan(f"DELETE FROM decisions WHERE id IN ({chosen}) RETURNING id", *values):
-                return
-            await asyncio.sleep(0.01)
+    async def delete_decisions(self, where: str, *values: Any) -> None:
+        """Of a server."""
+        await delete_decisions(self.database, where, *values)
 
     async def close(self) -> None:
+        await self._indexer.close()
         await self.state.close()
         await self.log.close()
         await self.database.close()

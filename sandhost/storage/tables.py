@@ -11,7 +11,7 @@ from sandhost.util import jsonio
 # The two columns that name a session in the table `state`.
 SessionKey = tuple[str, str]
 
-_LOG_COLUMNS = f"time, {', '.join(COLUMNS)}, record"
+_LOG_COLUMNS = ("time", *COLUMNS, "record")
 
 
 class Tables(ABC):
@@ -20,7 +20,14 @@ class Tables(ABC):
     # Takes a policy, a `SessionKey` and the oldest time that counts. Gives the first three, and the JSON.
     read_state: str
     save_state: str
-    append_log: str
+    # Those of `log_row`.
+    log_columns: tuple[str, ...]
+    # Its name in the log's index.
+    owner = ""
+    # In SQL: the size of a row of the log.
+    record_size: str
+    # Whether its log has the rows of `HIDDEN_AGENT`.
+    has_probes = False
     # The columns that pick this owner's rows, with their values.
     scope: dict[str, str]
     # In place of a session's, for `ctx.shared`.
@@ -42,10 +49,10 @@ class Tables(ABC):
 
     def column_text(self, text: str) -> str:
         """What a column of the log holds for this text."""
-        return text
+        return storable(text)
 
 
-def _storable(text: str) -> str:
+def storable(text: str) -> str:
     """Python keeps a file name that is not UTF-8 as lone surrogates."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
@@ -60,14 +67,15 @@ class UserTables(Tables):
         "INSERT INTO state VALUES ($1, $2, $3, $4, $5) ON CONFLICT (policy, agent, session)"
         " DO UPDATE SET data = excluded.data, updated = excluded.updated"
     )
-    append_log = f"INSERT INTO decisions ({_LOG_COLUMNS}) VALUES ($1, $2, $3, $4, $5, $6, $7)"
+    log_columns = _LOG_COLUMNS
+    record_size, has_probes = "length(record)", True
 
     def __init__(self) -> None:
         self.scope = {}
         self.shared_key = ("sandhost/shared", "")
 
     def session_key(self, agent: str, session: str) -> SessionKey:
-        return _storable(agent), _storable(session)
+        return storable(agent), storable(session)
 
     def state_row(self, policy: str, key: SessionKey, data: str) -> Values:
         return policy, *key, data, time.time()
@@ -85,15 +93,16 @@ class TenantTables(Tables):
         "INSERT INTO state VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (tenant, session, policy)"
         " DO UPDATE SET size = excluded.size, updated = excluded.updated, data = excluded.data"
     )
-    append_log = f"INSERT INTO decisions (tenant, size, {_LOG_COLUMNS}) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)"
+    log_columns = ("tenant", "size", *_LOG_COLUMNS)
+    record_size = "size"
 
     def __init__(self, tenant: str) -> None:
-        self._tenant = tenant
+        self.owner = tenant
         self.scope = {"tenant": tenant}
         self.shared_key = (tenant, "shared")
 
     def session_key(self, agent: str, session: str) -> SessionKey:
-        return self._tenant, hashlib.sha256(jsonio.encode([self._tenant, agent, session])).hexdigest()[:32]
+        return self.owner, hashlib.sha256(jsonio.encode([self.owner, agent, session])).hexdigest()[:32]
 
     def state_row(self, policy: str, key: SessionKey, data: str) -> Values:
         return *key, policy, len(data), time.time(), data
@@ -104,7 +113,7 @@ class TenantTables(Tables):
         # The server has bounded their lengths.
         if not (agent.isprintable() and session.isprintable()):
             agent, session = column_text(agent), column_text(session)
-        return self._tenant, len(text), moment, agent, session, hook, verdict, policy, text
+        return self.owner, len(text), moment, agent, session, hook, verdict, policy, text
 
     def lock_number(self, key: SessionKey, name: str) -> int:
         """That of the whole session, which has no name, is the start of its key."""

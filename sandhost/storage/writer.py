@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from sandhost.concurrency.batcher import Batcher
 from sandhost.errors import StoreError
+from sandhost.storage.cutting import LONGEST_TEXT
 from sandhost.storage.database import Database
-from sandhost.storage.query import Query
-from sandhost.storage.records import LONGEST_TEXT, Record, masked
+from sandhost.storage.records import Record, masked_tool
 from sandhost.storage.tables import Tables
 from sandhost.util.logs import log
 
@@ -27,13 +27,16 @@ class DecisionWriter:
         self._flushes: Batcher[Written | None] = Batcher(self._flush)
         self._timer: asyncio.TimerHandle | None = None
         self._is_failing = False
-        # How many of the unwritten were in a write that may have been committed after all.
-        self._doubtful = 0
+        # The number of the next batch, and its size if it has been tried. It may have been committed after all, so
+        # it is tried again as it was.
+        self._batch, self._tried = 1, 0
+        self.added = 0
 
     def add(self, tables: Tables, record: Record, written: Written | None = None) -> None:
         """With `written`, it is committed at once. Otherwise it trails a little, to share a commit."""
         if (tool := record.tool) and sum(map(len, tool.commands)) > LONGEST_TEXT:
-            record.tool = masked(record).tool  # so that a long command is not held until then
+            record.tool = masked_tool(tool, record)  # so that a long command is not held until then
+        self.added += 1
         if written or len(self._unwritten) < _MOST_UNWRITTEN:
             self._unwritten.append((tables, record))
         if written:
@@ -64,18 +67,14 @@ class DecisionWriter:
     async def _flush(self, waiting: list[Written | None]) -> None:
         batch, self._unwritten, problem = self._unwritten, [], None
         try:
-            if self._doubtful and await self._is_written(*batch[0]):
-                del batch[: self._doubtful]
-            self._doubtful = len(batch) * self._database.may_lose_replies
-            if batch:
-                rows = [tables.log_row(each) for tables, each in batch]
-                if last := await self._database.append(batch[0][0].append_log, rows):
-                    for number, (_, record) in enumerate(batch, last - len(batch) + 1):
-                        record.id = number
-            self._doubtful = 0
+            while batch:
+                self._tried = self._tried or len(batch)
+                await self._append(batch[: self._tried])
+                del batch[: self._tried]
+                self._batch, self._tried = self._batch + 1, 0
         except StoreError as error:
             problem, self._unwritten = error, batch + self._unwritten
-            del self._unwritten[2 * _MOST_UNWRITTEN :]
+            del self._unwritten[max(self._tried, 2 * _MOST_UNWRITTEN) :]
             if not self._is_failing:
                 log.error("%s", error)
             if self._timer is None:
@@ -83,15 +82,17 @@ class DecisionWriter:
         except Exception as error:
             # Trying again would fail again, and hold up all later records.
             log.exception("%d decisions could not be logged", len(batch))
-            problem, self._doubtful = StoreError(f"internal error in sandhost: {error!r}"), 0
+            problem = StoreError(f"internal error in sandhost: {error!r}")
+            self._batch, self._tried = self._batch + 1, 0
         self._is_failing = problem is not None
         for written in filter(None, waiting):
             written(problem)
 
-    async def _is_written(self, tables: Tables, record: Record) -> bool:
-        query = Query(session=(record.session,), limit=_MOST_UNWRITTEN, newest_first=True)
-        statement, values = query.select(tables, "time", within_last=10 * _MOST_UNWRITTEN)
-        return any(time == record.time for (time,) in await self._database.check_log(statement, *values))
+    async def _append(self, batch: list[tuple[Tables, Record]]) -> None:
+        rows = [tables.log_row(each) for tables, each in batch]
+        if last := await self._database.append(batch[0][0].log_columns, rows, self._batch):
+            for number, (_, record) in enumerate(batch, last - len(batch) + 1):
+                record.id = number
 
     async def close(self) -> None:
         self._flushes.add(None)
