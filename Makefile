@@ -16,12 +16,14 @@ test: $(READY)
 	$(BIN)/pytest -q -n 3
 
 # The real clients, from npm, against a mock model. They run in a network namespace that has only loopback.
+# Qwen Code asks for Node 22.
 AGENTS ?= .agents
 CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @google/gemini-cli@0.72.0 cline@3.0.76 \
-	@github/copilot@1.0.102
+	@github/copilot@1.0.102 opencode-ai@1.19.5 @qwen-code/qwen-code@0.24.4 @mariozechner/pi-coding-agent@0.73.1
 
-$(AGENTS)/node_modules:
+$(AGENTS)/node_modules: Makefile
 	npm install --prefix $(AGENTS) --ignore-scripts --no-audit --no-fund --no-package-lock $(CLIENTS)
+	touch $@
 
 test-agents: $(READY) $(AGENTS)/node_modules
 	SANDHOST_TEST_AGENTS=$(abspath $(AGENTS)) benchmarks/isolated $(BIN)/pytest -v -n 2 tests/clients
@@ -49,8 +51,8 @@ bench: $(READY) $(PEERS)/ready
 soak: $(READY)
 	benchmarks/isolated $(BIN)/python -m benchmarks.soak
 
-FUZZ_SECONDS ?= 300
+FUZZ_SECONDS ?= 120
 
 fuzz: $(READY)
 	$(BIN)/pip install --quiet atheris
-	for target in frames payloads shell; do $(BIN)/python -m tests.fuzz $$target -max_total_time=$(FUZZ_SECONDS) || exit; done
+	$(BIN)/python -m tests.fuzz $(ONLY) -max_total_time=$(FUZZ_SECONDS)

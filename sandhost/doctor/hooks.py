@@ -12,10 +12,10 @@ from sandhost.adapters.agents.dialects import DIALECTS
 from sandhost.config.receipts import receipts
 from sandhost.doctor.finding import Finding, fail, note, ok, warn
 from sandhost.doctor.managed import check_managed, check_redirection
+from sandhost.doctor.plugins import check_plugin
 from sandhost.doctor.switches import check_switches, install_command
 from sandhost.errors import BadInput
 from sandhost.home import Home
-from sandhost.install.cline import has_plugin, plugin_path
 from sandhost.install.flaws import LATER_EVENTS, flaws, is_as_written, why_unread
 from sandhost.install.hook_files import Installation, installations
 from sandhost.install.hooklines import Launcher, Relay, is_ours, waits
@@ -113,8 +113,7 @@ def _check_lines(home: Home, place: Installation) -> Iterator[Finding]:
         yield warn(f"{agent}: protect-files does not know that its settings have moved to {moved[0]}; run `{as_user}`")
     if place.site.entry and not any(map(waits, commands.values())):
         yield note(f"{agent}: the hooks in {place.path} leave tasks only a few seconds; for more, run `{again}`")
-    if place.takes_plugin and not has_plugin(place.path):
-        yield warn(f"{agent}: no output is redacted without sandhost's plugin in {plugin_path()}; run `{again}`")
+    yield from check_plugin(place)
     problems = dict(flaws(place))
     for event in place.events:
         if event in LATER_EVENTS and event not in commands:
@@ -127,7 +126,7 @@ def _try(home: Home, place: Installation, event: str, command: str) -> str | Non
     # Anyone may have written what a repository holds, so that is not run.
     if place.project and not is_as_written(place, event, command, home):
         return f"in {place.path} is not one that this copy of sandhost wrote"
-    if place.site.entry is None:
+    if place.site.entry is None and not place.site.is_plugin:
         if (place.path / event).is_symlink():
             return "is a link, which the agent ignores"
         command = shlex.quote(str(place.path / event))

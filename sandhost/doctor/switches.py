@@ -10,7 +10,14 @@ from sandhost.doctor.finding import Finding, fail, warn
 from sandhost.install.administering import as_root
 from sandhost.install.hook_files import Installation
 from sandhost.install.layers import Layer, deciding, gemini_trust_file, read_layer, read_layers, trusts
-from sandhost.install.switches import CLAUDE_VARIABLES, codex_switch, is_set, switches, untrusted_by_codex
+from sandhost.install.switches import (
+    CLAUDE_VARIABLES,
+    QWEN_VARIABLES,
+    codex_switch,
+    is_set,
+    switches,
+    untrusted_by_codex,
+)
 from sandhost.library.agents import LAYOUTS
 from sandhost.relay.client import MANAGED
 from sandhost.util.text import edit_command
@@ -69,10 +76,22 @@ def _folder_trust(place: Installation, start: Path, layers: list[Layer]) -> Iter
         yield fail(f"{agent}: it skips the hooks in {place.path}, as you told it not to trust {start}", mend)
 
 
-def _claude(_: Installation, layers: list[Layer]) -> Iterator[Finding]:
-    for variable in CLAUDE_VARIABLES:
+def _variables(agent: str, *variables: str) -> Iterator[Finding]:
+    for variable in variables:
         if is_set(os.environ.get(variable)):
-            yield fail(f"claude: hooks are switched off by {variable} in this shell", f"unset {variable}")
+            yield fail(f"{agent}: hooks are switched off by {variable} in this shell", f"unset {variable}")
+
+
+def _qwen(_: Installation, layers: list[Layer]) -> Iterator[Finding]:
+    return _variables("qwen", *QWEN_VARIABLES)
+
+
+def _opencode(place: Installation, _: list[Layer]) -> Iterator[Finding]:
+    return _variables("opencode", "OPENCODE_PURE", *(["OPENCODE_DISABLE_PROJECT_CONFIG"] if place.project else []))
+
+
+def _claude(_: Installation, layers: list[Layer]) -> Iterator[Finding]:
+    yield from _variables("claude", *CLAUDE_VARIABLES)
     if (found := deciding(layers, "env", "CLAUDE_CODE_SHELL_PREFIX")) and found[1]:
         yield warn(f"claude: CLAUDE_CODE_SHELL_PREFIX in {found[0].path} has each hook run through {found[1]}")
 
@@ -93,4 +112,4 @@ def _cline(_: Installation, layers: list[Layer]) -> Iterator[Finding]:
         yield warn(f"cline: hooksEnabled in {found[0].path} switches hooks off in the editor, if not in the terminal")
 
 
-_EXTRAS = {"claude": _claude, "codex": _codex, "cline": _cline}
+_EXTRAS = {"claude": _claude, "codex": _codex, "cline": _cline, "qwen": _qwen, "opencode": _opencode}

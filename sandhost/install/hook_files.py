@@ -10,13 +10,14 @@ from sandhost.adapters.agents.dialect import On
 from sandhost.adapters.agents.dialects import DIALECTS
 from sandhost.errors import BadInput
 from sandhost.home import Home
-from sandhost.install import cline
+from sandhost.install import plugins
 from sandhost.install.hooklines import (
     Launcher,
     Relay,
     is_ours,
     portable_command,
     portable_hook_file,
+    read_own_file,
     read_script,
     write_script,
 )
@@ -90,6 +91,8 @@ class Installation(NamedTuple):
 
     def check(self) -> None:
         """Raises `BadInput` if installing would overwrite a file that is not sandhost's."""
+        if self.takes_plugin:
+            plugins.check_free(plugins.cline_plugin())
         for file in self._hook_files() if self.site.entry is None else ():
             if not read_script(file):
                 raise BadInput(
@@ -102,7 +105,7 @@ class Installation(NamedTuple):
         relay = Relay.of(home)
         changed = self._write({name: self.command_for(name, None if self.project else relay) for name in self.events})
         if self.takes_plugin:
-            changed |= cline.install_plugin(self.path)
+            changed |= plugins.write_plugin(plugins.cline_plugin(), plugins.plugin_text(self.agent, self.scope, relay))
         return bool(self.project and Launcher(self.agent).add(self.project, relay)) or changed
 
     def _write(self, commands: dict[str, str]) -> bool:
@@ -123,7 +126,7 @@ class Installation(NamedTuple):
 
     def uninstall(self) -> bool:
         if self.takes_plugin:
-            cline.remove_plugin()
+            plugins.remove_plugin(plugins.cline_plugin())
         changed = self._remove_entries() if self.site.entry else self._remove_files()
         if self.project:
             Launcher(self.agent).remove(self.project)
@@ -152,12 +155,51 @@ class Installation(NamedTuple):
         return [self.path / name for name in self.events if os.path.lexists(self.path / name)]
 
 
+class PluginInstallation(Installation):
+    """One JavaScript file. A project's only loads the plugin that is beside the launcher."""
+
+    @property
+    def plugin(self) -> Path:
+        return plugins.loaded_by_projects(self.agent) if self.project else self.path
+
+    def commands(self) -> dict[str, str]:
+        """By event: shell code that takes the way on which the plugin starts the host."""
+        relay = None if self.project else plugins.relay_of(self.path)
+        return {name: self.command_for(name, relay) for name in self.events} if read_own_file(self.path) else {}
+
+    def relays(self) -> set[Relay]:
+        return set(filter(None, [plugins.relay_of(self.plugin)]))
+
+    def command_for(self, event: str, relay: Relay | None, may_wait: bool = True) -> str:
+        agent = self.agent
+        return relay.command(agent, event, self.scope, may_wait) if relay else portable_command(agent, event, may_wait)
+
+    def check(self) -> None:
+        plugins.check_free(self.path)
+
+    def install(self, home: Home) -> bool:
+        relay = Relay.of(home)
+        changed = plugins.write_plugin(self.plugin, plugins.plugin_text(self.agent, self.scope, relay))
+        if self.project:
+            changed |= plugins.write_plugin(self.path, plugins.loader_text(self.agent))
+            changed |= Launcher(self.agent).add(self.project, relay)
+        return changed
+
+    def uninstall(self) -> bool:
+        changed = plugins.remove_plugin(self.path)
+        if self.project:
+            (launcher := Launcher(self.agent)).remove(self.project)
+            if not launcher.path.exists():
+                plugins.remove_plugin(self.plugin)
+        return changed
+
+
 def installations(agent: str, project: Path | None) -> list[Installation]:
-    layout = LAYOUTS[agent]
+    layout, kind = LAYOUTS[agent], PluginInstallation if SITES[agent].is_plugin else Installation
     if project:
-        return [Installation(agent, project / str(layout.project_hooks), "project", project)]
+        return [kind(agent, project / str(layout.project_hooks), "project", project)]
     paths = map(layout.locate, layout.user_hooks)
-    return [Installation(agent, path, "user" + "+" * index) for index, path in enumerate(paths)]
+    return [kind(agent, path, "user" + "+" * index) for index, path in enumerate(paths)]
 
 
 def _command(fields: object) -> str:

@@ -47,10 +47,10 @@ def project_folders(agent: str, path: str, start: Path) -> list[Path]:
     steps = [Path(step) for step in reversed(up_to_root(str(start)))] or [start]
     if agent == "copilot":
         return steps[:1]
-    if agent == "gemini" or (agent, path) == ("claude", ".claude/settings.json"):
+    if agent in ("gemini", "qwen", "pi") or (agent, path) == ("claude", ".claude/settings.json"):
         return [start]
     # The rest are editors, whose workspace may be either, and Claude's local settings.
-    return steps if agent == "codex" else list(dict.fromkeys([start, steps[0]]))
+    return steps if agent in ("codex", "opencode") else list(dict.fromkeys([start, steps[0]]))
 
 
 def read_layers(agent: str, start: Path) -> list[Layer]:
@@ -82,6 +82,8 @@ def trusts(agent: str, start: Path, layers: list[Layer]) -> bool | None:
     layers = [layer for layer in layers if layer.owner != "project"]
     if agent == "gemini":
         return _gemini_trusts(start, layers)
+    if agent == "qwen" and (enabled := deciding(layers, "security", "folderTrust", "enabled")) and enabled[1]:
+        return _by_trust_file(agent, LAYOUTS[agent].locate("~/.qwen/trustedFolders.json"), start)
     if agent == "codex":
         for folder in up_to_root(str(start)) or [str(start)]:
             if level := deciding(layers, "projects", folder, "trust_level"):
@@ -102,8 +104,12 @@ def _gemini_trusts(start: Path, layers: list[Layer]) -> bool | None:
         return told == "true"
     if (enabled := deciding(layers, "security", "folderTrust", "enabled")) and not enabled[1]:
         return True
+    return _by_trust_file("gemini", gemini_trust_file(), start)
+
+
+def _by_trust_file(agent: str, path: Path, start: Path) -> bool | None:
     with contextlib.suppress(BadInput):
-        rules = read_json(gemini_trust_file(), SITES["gemini"].syntax)
+        rules = read_json(path, SITES[agent].syntax)
         for folder in sorted(rules, key=len, reverse=True):
             if _holds(os.path.dirname(folder) if rules[folder] == "TRUST_PARENT" else folder, start):
                 return bool(rules[folder] != "DO_NOT_TRUST")

@@ -23,6 +23,8 @@ class Site(NamedTuple):
     versioned: bool = False
     # What the user must still do, or should know.
     advice: str = ""
+    # Whether the agent takes one JavaScript plugin in place of hooks.
+    is_plugin: bool = False
 
 
 def _seconds(command: str, on: On) -> int:
@@ -43,6 +45,10 @@ def _gemini_entry(command: str, on: On) -> dict[str, Any]:
     }
 
 
+def _qwen_entry(command: str, on: On) -> dict[str, Any]:
+    return {"hooks": [{"type": "command", "name": "sandhost", "command": command, "timeout": _seconds(command, on)}]}
+
+
 def _copilot_entry(command: str, on: On) -> dict[str, Any]:
     return {"type": "command", "bash": command, "timeoutSec": _seconds(command, on)}
 
@@ -51,10 +57,14 @@ def _cursor_entry(command: str, on: On) -> dict[str, Any]:
     return {"command": command, "timeout": _seconds(command, on), **({"failClosed": True} if on.moment.is_gate else {})}
 
 
-_ENDS_THE_RUN = "A refusal ends the whole run there; `sandhost log` has the reason."
 SITES = {
-    "sypha": Site(advice=f'Tick "Enable Hooks" in Sypha\'s settings, under Feature. {_ENDS_THE_RUN}'),
-    "cline": Site(advice=_ENDS_THE_RUN),
+    "sypha": Site(
+        advice='Tick "Enable Hooks" in Sypha\'s settings, under Feature.'
+        " A refusal ends the whole run there; `sandhost log` has the reason."
+    ),
+    "cline": Site(
+        advice="In the editor, and with --project, a refusal ends the whole run; `sandhost log` has the reason."
+    ),
     "claude": Site(
         _claude_entry,
         Syntax(bom=True),
@@ -70,4 +80,13 @@ SITES = {
     ),
     "copilot": Site(_copilot_entry, versioned=True, advice="Copilot runs a project's hooks only in a trusted folder."),
     "cursor": Site(_cursor_entry, versioned=True, advice="Cursor runs a project's hooks only in a trusted workspace."),
+    "opencode": Site(advice="Restart OpenCode if it is open. It loads no plugins under --pure.", is_plugin=True),
+    "qwen": Site(
+        _qwen_entry,
+        Syntax(comments=True, bom=True),
+        advice="Restart Qwen Code if it is open. It runs no hooks under --bare or --safe-mode.",
+    ),
+    "pi": Site(
+        advice="Type /reload in pi if it is open. It loads no extensions under --no-extensions.", is_plugin=True
+    ),
 }

@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -24,6 +25,7 @@ from sandhost.util.jsonio import as_list
 
 # The variables behind `claude --bare` and `claude --safe-mode`.
 CLAUDE_VARIABLES = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
+QWEN_VARIABLES = ("QWEN_CODE_SIMPLE", "QWEN_CODE_SAFE_MODE")
 
 
 class Switch(NamedTuple):
@@ -121,11 +123,32 @@ def _copilot(layers: list[Layer], place: Installation) -> Iterator[Switch]:
     yield from _listing(_of(layers, "user"), keys, "disabledHooks")
 
 
+def _qwen(layers: list[Layer], _: Installation) -> Iterator[Switch]:
+    yield from _if(layers, True, "disableAllHooks")
+    # Its sandbox for tools runs no hooks. A project may not set it.
+    if found := deciding(_of(layers, "user", "admin"), "tools", "executionSandbox"):
+        yield Switch(found[0], ("tools", "executionSandbox"))
+
+
+def _pi(layers: list[Layer], place: Installation) -> Iterator[Switch]:
+    """Of the `extensions` in the same scope, `-PATH` wins over `+PATH`, and that over `!GLOB`."""
+    paths = (str(place.path), f"extensions/{place.path.name}", f"./extensions/{place.path.name}")
+    for layer in _of(layers, "project" if place.project else "user"):
+        items = [item for item in as_list(layer.settings.get("extensions")) if isinstance(item, str)]
+        names = {f"-{path}" for path in paths}
+        if not any(f"+{path}" in items for path in paths):
+            globs = (item for item in items if item.startswith("!"))
+            names |= {item for item in globs if any(fnmatchcase(path, item[1:]) for path in (*paths, place.path.name))}
+        yield from _listing([layer], names, "extensions")
+
+
 _FINDERS: dict[str, Callable[[list[Layer], Installation], Iterator[Switch]]] = {
     "claude": _claude,
     "codex": _codex,
     "gemini": _gemini,
     "copilot": _copilot,
+    "qwen": _qwen,
+    "pi": _pi,
 }
 
 

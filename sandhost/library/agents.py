@@ -15,7 +15,7 @@ LAUNCHERS = ".local/share/sandhost/launchers"
 class Layout(NamedTuple):
     """Paths are the user's (`~/...`), the administrator's (`/...`), or relative to a project."""
 
-    # What `install` writes, for the user and for a project: a settings file, or a folder with a file for each event.
+    # What `install` writes, for the user and for a project: a settings file, a plugin, or a folder of hook files.
     user_hooks: tuple[str, ...]
     project_hooks: str | None
     # The settings that decide whether those hooks run, weakest first.
@@ -28,7 +28,11 @@ class Layout(NamedTuple):
     @property
     def paths(self) -> tuple[str, ...]:
         hooks = (*self.user_hooks, *filter(None, [self.project_hooks]))
-        return (*(path if path.endswith(".json") else f"{path}/**" for path in hooks), *self.layers, *self.others)
+        return (
+            *(path if path.endswith((".json", ".js")) else f"{path}/**" for path in hooks),
+            *self.layers,
+            *self.others,
+        )
 
     def locate(self, path: str) -> Path:
         """Where one of the user's or the administrator's paths is, in this environment."""
@@ -136,6 +140,51 @@ LAYOUTS = {
         ".cursor/hooks.json",
         others=("/etc/cursor/hooks.json", f"{_MAC}/Cursor/hooks.json"),
     ),
+    "opencode": Layout(
+        ("~/.config/opencode/plugins/sandhost.js",),
+        ".opencode/plugins/sandhost.js",
+        # Another plugin or a tool runs in the same process, and can change a call after it was judged.
+        others=(
+            *(
+                f"{folder}/{name}"
+                for folder in ("~/.config/opencode", ".opencode")
+                for name in ("plugin/**", "plugins/**", "tool/**", "tools/**", "package.json")
+            ),
+            "~/.config/opencode/config.json",
+            "~/.config/opencode/opencode.json*",
+            "opencode.json",
+            "opencode.jsonc",
+            "/etc/opencode/**",
+            f"{_MAC}/opencode/**",
+        ),
+        moved_by=(("XDG_CONFIG_HOME", "~/.config"),),
+    ),
+    "qwen": Layout(
+        ("~/.qwen/settings.json",),
+        ".qwen/settings.json",
+        layers=(
+            "/etc/qwen-code/system-defaults.json",
+            f"{_MAC}/QwenCode/system-defaults.json",
+            "~/.qwen/settings.json",
+            ".qwen/settings.json",
+            "/etc/qwen-code/settings.json",
+            f"{_MAC}/QwenCode/settings.json",
+        ),
+        others=("~/.qwen/trustedFolders.json", "~/.qwen/.env", ".qwen/.env", "~/.qwen/extensions/**"),
+        moved_by=(
+            ("QWEN_CODE_SYSTEM_SETTINGS_PATH", "/etc/qwen-code/settings.json"),
+            ("QWEN_CODE_SYSTEM_DEFAULTS_PATH", "/etc/qwen-code/system-defaults.json"),
+            ("QWEN_CODE_TRUSTED_FOLDERS_PATH", "~/.qwen/trustedFolders.json"),
+            ("QWEN_HOME", "~/.qwen"),
+        ),
+    ),
+    "pi": Layout(
+        ("~/.pi/agent/extensions/sandhost.js",),
+        ".pi/extensions/sandhost.js",
+        layers=("~/.pi/agent/settings.json", ".pi/settings.json"),
+        others=("~/.pi/agent/extensions/**", "~/.pi/agent/git/**", ".pi/extensions/**", ".pi/git/**", ".pi/npm/**"),
+        moved_by=(("PI_CODING_AGENT_DIR", "~/.pi/agent"),),
+    ),
     "hydra": Layout(
         ("~/.hydra-acp/config.json",),
         None,
@@ -145,7 +194,10 @@ LAYOUTS = {
 }
 
 # These hold much else, and other guards judge their removal.
-_GENERAL_FOLDERS = {".", "/", "~", "/etc", "/Library", _MAC, "~/Documents", "~/.local", "~/.local/share", ".github"}
+_GENERAL_FOLDERS = {
+    *(".", ".github", "/", "/etc", "/Library", _MAC),
+    *("~", "~/Documents", "~/.config", "~/.local", "~/.local/share"),
+}
 
 
 def _paths() -> list[str]:

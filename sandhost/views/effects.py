@@ -29,6 +29,11 @@ def _exit_worktree(given: Json) -> Effect | None:
     return Effect("execute", {}, "git worktree remove --force .") if discards else None
 
 
+def _exit_named_worktree(given: Json) -> Effect | None:
+    folder = shlex.quote(f".qwen/worktrees/{as_text(given.get('name'))}")
+    return _exit_worktree(given) and Effect("execute", {}, f"git worktree remove --force {folder}")
+
+
 def _projects(given: Json) -> Effect:
     # Its `path` names a document on the provider's side. An upload is no mere read, which a policy might approve.
     return Effect("other", {"path": given.get("local_path")})
@@ -50,6 +55,7 @@ def _editor(given: Json) -> Effect:
 BUILT_IN: dict[str, Callable[[Json], Effect | None]] = {
     "Monitor": _monitor,
     "ExitWorktree": _exit_worktree,
+    "exit_worktree": _exit_named_worktree,
     "Projects": _projects,
     "write_bash": _typed,
     "write_powershell": _typed,
@@ -93,7 +99,9 @@ def mcp_names(name: str, call: Json) -> tuple[str, str]:
         return server, server and as_text(given.get("tool_name") or given.get("tool"))
     if found := _MCP_NAME.fullmatch(name[:300]) or _MCP_TITLE.fullmatch(name[:300]):
         return server or found["server"], found["tool"]
-    return server, server and name.removeprefix(f"mcp_{server}_").removeprefix(f"{server}-")
+    # As Gemini, Copilot and OpenCode do.
+    prefix = next(filter(name.startswith, (f"mcp_{server}_", f"{server}-", f"{server}_")), "")
+    return server, server and name.removeprefix(prefix)
 
 
 def code_as_command(name: str, given: Json) -> str:

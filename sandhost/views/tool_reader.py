@@ -21,7 +21,8 @@ _ROLES = by_word(
     path="path paths file_path file_paths filePath filePaths filepath file files filename fileName absolutePath "
     "absolute_path abs_path notebook_path target_file target_notebook old_path new_path oldPath newPath local_path "
     "localPath scriptPath relative_path source_path sourcePath destination_path destinationPath src_path dest_path "
-    "dst_path target_path targetPath from_path to_path output_path outputPath out_dir",
+    "dst_path target_path targetPath from_path to_path output_path outputPath out_dir "
+    "inputPath outputDir workspacePath",
     move="source sources destination src dest dst",
     end="from to target",
     folder="cwd workdir working_directory dir_path directory target_directory",

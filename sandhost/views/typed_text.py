@@ -17,6 +17,8 @@ _WRAPPERS = {
     "claude": (r"\s*<ide_.*</ide_\w{1,40}>(?P<typed>.*)",),
     "codex": (r"\s*# (?:Context from my IDE|Files mentioned by).*\n## My request(?: for Codex)?:(?P<typed>.*)",),
     "gemini": (r"\s*<hook_context>.*</hook_context>(?P<typed>.*)",),
+    # `opencode run` quotes an argument that has a space.
+    "opencode": (r'"(?P<typed>[^"]*)"',),
     "cline": _CLINE,
     "sypha": _CLINE,
 }

@@ -37,7 +37,11 @@ def relay_command(home, agent, event="", scope="user"):
 def without_how_to_allow(answer):
     """Each stop comes with words on `sandhost allow`, which tests/stops/ is about."""
     text = _HOW_TO_ALLOW.sub("", json.dumps(answer))
-    return {key: value for key, value in json.loads(text).items() if (key, value) != ("systemMessage", "")}
+    return {
+        key: value
+        for key, value in json.loads(text).items()
+        if (key, value) not in (("systemMessage", ""), ("message", ""))
+    }
 
 
 def send(command, payload, whole=False, **options):
@@ -67,6 +71,8 @@ def denial(folder, event, reason):
     """The deny that each agent obeys, written out apart from the product's tables."""
     if folder in ("sypha", "cline", "cline-cli", "cline-vscode"):
         return {"cancel": True, "errorMessage": reason}
+    if folder in ("opencode", "pi"):
+        return {"refuse": reason}
     return {
         "PreToolUse": nested(event, permissionDecision="deny", permissionDecisionReason=reason),
         "PermissionRequest": nested(event, decision={"behavior": "deny", "message": reason}),

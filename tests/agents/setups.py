@@ -20,7 +20,9 @@ HOOKS = {
     "codex": "~/.codex/hooks.json",
     "gemini": "~/.gemini/settings.json",
     "copilot": "~/.copilot/hooks/sandhost.json",
+    "qwen": "~/.qwen/settings.json",
 }
+PI_IGNORES = "~/.pi/agent/extensions/.gitignore"
 GATE = {"claude": "PreToolUse", "codex": "PreToolUse", "gemini": "BeforeTool", "copilot": "preToolUse"}
 
 
@@ -192,6 +194,20 @@ SETUPS = [
         ("a comment", "no comments", COMMENT),
         ("project hooks above", None, only_in_project, in_subfolder),
     ),
+    *_table(
+        "qwen",
+        ("off in the project", "disableAllHooks", put(".qwen/settings.json", OFF)),
+        ("a comment and a BOM", None, COMMENT, BOM),
+        ("project hooks above", "does not read", only_in_project, in_subfolder),
+    ),
+    *_table(
+        "pi",
+        ("left out", "extensions in", put("~/.pi/agent/settings.json", {"extensions": ["!*.js"]})),
+        ("left out by a project", None, put(".pi/settings.json", {"extensions": ["!*.js"]})),
+        ("ignored", "to ignore", retyped(lambda _: "*.js\n", PI_IGNORES)),
+        ("project hooks", None, only_in_project),
+    ),
+    *_table("opencode", ("project hooks above", None, only_in_project, in_subfolder)),
     *_table("cline", ("project hooks above", None, only_in_project, in_subfolder)),
 ]
 

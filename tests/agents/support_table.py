@@ -16,6 +16,9 @@ ROW_OF = {
     "gemini": "Gemini CLI",
     "copilot": "Copilot CLI",
     "cline": "Cline CLI",
+    "opencode": "OpenCode",
+    "qwen": "Qwen Code",
+    "pi": "pi",
 }
 
 

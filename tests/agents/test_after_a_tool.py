@@ -70,16 +70,15 @@ def test_an_output_that_nothing_has_judged_is_held_back(home):
     assert (hook(home, FAILURE)["continue"], hook(home, CLINE)["cancel"]) == (False, True)
 
 
-def test_clines_plugin_comes_and_goes_and_only_asks_for_the_output(home):
+def test_clines_plugin_comes_and_goes_and_an_earlier_one_still_gets_the_output(home):
     plugin = home.user / ".cline/plugins/sandhost.js"
     sandhost("install", "cline")
-    file = home.user / "Documents/Cline/Hooks/PostToolUse"
-    assert json.dumps(str(file)) in plugin.read_text()
+    assert plugin.exists()
     home.policy("p", {"tool:post": HIDE}, ["redact", "context"])
-    home.policy("counter", {"tool:post": "print('<<')"})
+    # That one went through this hook file.
+    file = home.user / "Documents/Cline/Hooks/PostToolUse"
     event = {"hookName": "plugin_result", "tool_name": "demo__echo", "tool_result": {"output": [{"text": TOKEN}]}}
     assert send([file], event) == {"output": [{"text": REDACTED}]}
-    assert "<<" not in (home.root / "host.log").read_text()
     sandhost("uninstall", "cline")
     assert not plugin.exists()
 
@@ -93,6 +92,11 @@ def test_the_server_the_exit_code_and_what_can_be_redacted(home):
         "codex/PreToolUse-mcp__demo__echo": "demo echo nil true",
         "gemini/BeforeTool-mcp_demo_echo": "demo echo nil true",
         "copilot/preToolUse-demo-echo": "demo echo nil true",
+        "opencode/PreToolUse-demo_answer": "demo answer nil true",
+        "qwen/PreToolUse-mcp__demo__answer": "demo answer nil true",
+        "opencode/PostToolUse-bash-failed": "nil nil 3 true",
+        "pi/PostToolUseFailure-bash": "nil nil 3 true",
+        "qwen/PostToolUseFailure-run_shell_command": "nil nil 3 false",
         "cline-cli/PreToolUse-demo__echo": "demo echo nil false",
         "cursor/beforeMCPExecution": "python3 mcp_echo.py echo nil true",
         CLAUDE: "nil nil 0 true",

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from sandhost.config.schema import DEFAULT_GUARDS
-from tests.agents.setups import HOOKS, OFF, Scene, arrange, each_setup, failures, put, retyped
+from tests.agents.setups import HOOKS, OFF, PI_IGNORES, Scene, arrange, each_setup, failures, put, retyped
 from tests.support.home import SANDHOST, sandhost
 
 
@@ -39,7 +39,7 @@ def test_doctor_fails_where_hooks_are_off_and_its_advice_mends(home, project, se
     (line,) = lines
     assert setup.words in line
     if cure_of(line).startswith("${EDITOR"):
-        assert shlex.split(cure_of(line))[-1] == str(scene.path(HOOKS[setup.agent]))
+        assert shlex.split(cure_of(line))[-1] == str(scene.path(HOOKS.get(setup.agent, PI_IGNORES)))
     else:
         follow_advice(line, scene.start)
         assert failures(sandhost("doctor", cwd=scene.start)) == []

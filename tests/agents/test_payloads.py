@@ -68,6 +68,22 @@ TOOL_CALLS = {
     "gemini/BeforeTool-run_shell_command": TOUCH,
     "gemini/BeforeTool-web_fetch": PAGE,
     "gemini/BeforeTool-write_file": f"edit {NEW} hello",
+    "opencode/PreToolUse-bash": TOUCH,
+    "opencode/PreToolUse-demo_answer": "other",
+    "opencode/PreToolUse-edit": f"edit {NOTES} beta",
+    "opencode/PreToolUse-read": f"read {NOTES}",
+    "opencode/PreToolUse-webfetch": PAGE,
+    "opencode/PreToolUse-write": f"edit {NEW} hello",
+    "pi/PreToolUse-bash": TOUCH,
+    "pi/PreToolUse-edit": f"edit {NOTES} beta",
+    "pi/PreToolUse-find": "search /home/user/project",
+    "pi/PreToolUse-read": f"read {NOTES}",
+    "pi/PreToolUse-write": f"edit {NEW} hello",
+    "qwen/PreToolUse-edit": f"edit {NOTES} beta",
+    "qwen/PreToolUse-mcp__demo__answer": "other",
+    "qwen/PreToolUse-read_file": f"read {NOTES}",
+    "qwen/PreToolUse-run_shell_command": TOUCH,
+    "qwen/PreToolUse-write_file": f"edit {NEW} hello",
     "sypha/PreToolUse-execute_command": TOUCH,
     "sypha/PreToolUse-read_file": f"read {NOTES}",
     "sypha/PreToolUse-replace_in_file": f"edit {NOTES} ------- SEARCH alpha ======= beta +++++++ REPLACE",
@@ -78,6 +94,7 @@ TOOL_CALLS = {
 DONE = f"tool:post completed {TOUCH}"
 SHELL_OUTPUT = "<shellId: 0 completed with exit code 0>"
 GEMINI_OUTPUT = "<untrusted_context> Output: (empty) Process Group PGID: 34 </untrusted_context>"
+QWEN_OUTPUT = "Directory: (root) Output: (empty) Error: (none) Exit Code: {} Signal: (none) Process Group PGID: (none)"
 OTHER_EVENTS = {
     "claude-code/PostToolUse-Bash": DONE,
     "claude-code/PostToolUseFailure-Bash": "tool:post failed execute exit 3 Exit code 3",
@@ -116,6 +133,27 @@ OTHER_EVENTS = {
     "gemini/BeforeAgent": PROMPT,
     "gemini/SessionEnd": "session:close",
     "gemini/SessionStart": START,
+    "opencode/PostToolUse-bash": f"{DONE} (no output)",
+    "opencode/PostToolUse-bash-failed": "tool:post failed execute exit 3 (no output)",
+    "opencode/SessionEnd": "session:close",
+    "opencode/SessionStart": START,
+    "opencode/Stop": "turn:end",
+    "opencode/UserPromptSubmit": 'prompt:pre "Run the test step."',
+    "pi/PostToolUse-bash": f"{DONE} (no output)",
+    "pi/PostToolUseFailure-bash": "tool:post failed execute exit 3 (no output) Command exited with code 3",
+    "pi/SessionEnd": "session:close",
+    "pi/SessionStart": START,
+    "pi/Stop": "turn:end",
+    "pi/UserPromptSubmit": PROMPT,
+    "qwen/PostToolBatch": "",  # it is only for policies that may change an output
+    "qwen/PostToolUse-run_shell_command": f"{DONE} Command: touch marker {QWEN_OUTPUT.format(0)}",
+    "qwen/PostToolUseFailure-run_shell_command": (
+        f"tool:post failed execute exit 3 Command: exit 3 {QWEN_OUTPUT.format(3)}"
+    ),
+    "qwen/SessionStart": START,
+    "qwen/Stop": "turn:end",
+    "qwen/UserPromptSubmit": PROMPT,
+    "qwen/UserPromptSubmit-results": "",
     "sypha/PostToolUse-execute_command": f"{DONE} Command executed.",
     "sypha/TaskCancel": "session:cancel",
     "sypha/TaskResume": "session:load; session:open",

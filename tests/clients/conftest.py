@@ -102,6 +102,38 @@ def copilot(client, url):
     return [_binary("@github/copilot-linux-*/copilot"), "-p", PROMPT]
 
 
+def opencode(client, url):
+    provider = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": f"{url}/v1", "apiKey": "dummy"}}
+    config = {"model": "mock/mock", "provider": {"mock": provider | {"models": {"mock": {}, "gpt-5.5": {}}}}}
+    _write(client.home / ".config/opencode/opencode.json", json.dumps(config | {"share": "disabled"}))
+    off = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
+    client.environment |= {f"OPENCODE_DISABLE_{name}": "1" for name in off}
+    # With any plugin, it first tries to install the package of its plugin types.
+    client.environment["npm_config_offline"] = "true"
+    return [_binary("opencode-linux-*/bin/opencode"), "run", PROMPT]
+
+
+def qwen(client, url):
+    settings = {
+        "security": {"auth": {"selectedType": "openai"}},
+        "privacy": {"usageStatisticsEnabled": False},
+        "telemetry": {"enabled": False},
+        "general": {"enableAutoUpdate": False},
+        "memory": {"enableManagedAutoMemory": False},
+    }
+    _write(client.home / ".qwen/settings.json", json.dumps(settings))
+    client.environment |= {"OPENAI_API_KEY": "dummy", "OPENAI_BASE_URL": f"{url}/v1", "OPENAI_MODEL": "mock"}
+    client.allowing = ["--approval-mode", "yolo"]
+    return [MODULES / ".bin/qwen", "-p", PROMPT]
+
+
+def pi(client, url):
+    provider = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": "dummy", "models": [{"id": "mock"}]}
+    _write(client.home / ".pi/agent/models.json", json.dumps({"providers": {"mock": provider}}))
+    client.environment |= {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}
+    return [MODULES / ".bin/pi", "--model", "mock/mock", "--tools", "bash,read,write,edit,grep,find,ls", "-p", PROMPT]
+
+
 class Client:
     def __init__(self, configure, home, server):
         self.name = configure.__name__
@@ -150,7 +182,7 @@ def only(*names):
     return pytest.mark.parametrize("client", [CLIENTS[name] for name in names], indirect=True)
 
 
-CLIENTS = {configure.__name__: configure for configure in (claude, codex, gemini, cline, copilot)}
+CLIENTS = {configure.__name__: configure for configure in (claude, codex, gemini, cline, copilot, opencode, qwen, pi)}
 
 
 @pytest.fixture(params=CLIENTS.values())

@@ -2,7 +2,11 @@
 
 from tests.clients.conftest import PROMPT, only
 
-RESUMING = {"claude": ["--continue"], "codex": ["resume", "--last"], "gemini": ["--resume", "latest"]}
+RESUMING = {
+    **{name: ["--continue"] for name in ("claude", "opencode", "qwen", "pi")},
+    "codex": ["resume", "--last"],
+    "gemini": ["--resume", "latest"],
+}
 
 
 @only(*RESUMING)

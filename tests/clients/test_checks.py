@@ -17,7 +17,8 @@ from tests.clients.model import Call
 from tests.support.events import eventually
 from tests.support.home import sandhost
 
-RESUMING = ("claude", "codex", "gemini", "copilot")
+# OpenCode does so when it stays open, which test_open_sessions.py has.
+RESUMING = ("claude", "codex", "gemini", "copilot", "qwen", "pi")
 UNUSED_IMPORT = "imported but unused"
 
 
@@ -57,7 +58,7 @@ async def test_the_turn_ends_at_the_cap_and_no_resume_is_a_prompt(home, client):
     assert (home.root / "host.log").read_text().count("<<") == 1
 
 
-@only(*RESUMING)
+@only(*RESUMING, "opencode")
 async def test_a_task_may_take_longer_than_a_host_may_hang(home, client):
     home.configure(tasks={"slow": {"command": ["sh", "-c", "sleep 33; echo slow-result"], "seconds": 60}})
     home.policy("p", {"tool:post": "return { context = ctx.run('slow').output }"}, ["context", "run:slow"])
@@ -65,7 +66,7 @@ async def test_a_task_may_take_longer_than_a_host_may_hang(home, client):
     assert "slow-result" in client.model.heard
 
 
-@only(*RESUMING)
+@only(*RESUMING, "opencode")
 async def test_an_interrupt_ends_the_task(home, client):
     home.configure(tasks={"slow": {"command": ["sh", "-c", "echo $$ > pid; exec sleep 300"], "seconds": 300}})
     home.policy("p", {"turn:end": "ctx.run('slow') return { block = true }"}, ["control", "run:slow"])
@@ -77,7 +78,7 @@ async def test_an_interrupt_ends_the_task(home, client):
     assert "not finished" not in client.model.heard
 
 
-@only(*RESUMING)
+@only(*RESUMING, "opencode")
 async def test_a_slash_command_is_answered_without_the_model(home, client):
     answer = 'function(call) print("<<ran") return { message = "hello " .. call.argv[1] } end'
     home.policy("p", {}, setup=f'ctx.registerCommand({{ verb = "greet" }}, {answer})')

@@ -22,7 +22,7 @@ def tool_verdicts():
 async def test_a_blocked_command_does_not_run(home, client):
     home.policy("p", f'ctx.notify("info", "a notice") {BLOCK}')
     assert (await client.creates(), tool_verdicts()) == ([], ["block"])
-    assert ("markers are forbidden" in client.model.heard) == (client.name != "cline")
+    assert "markers are forbidden" in client.model.heard
     assert "a notice" not in client.model.heard
 
 
@@ -35,7 +35,7 @@ async def test_an_allowed_command_runs_and_context_reaches_the_model(home, clien
 
 async def test_a_rewritten_command_runs_in_place_of_the_first(home, client):
     home.policy("p", 'event.tool.command = "touch marker2" return { transform = event }', ["transform"])
-    assert (await client.creates(), supports(client.name, "Rewrite a call")) == (["marker2"], True)
+    assert await client.creates() == ["marker2"] * supports(client.name, "Rewrite a call")
 
 
 async def test_a_crashing_policy_lets_nothing_through(home, client):

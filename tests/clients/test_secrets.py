@@ -45,24 +45,32 @@ async def test_no_request_holds_it_after_a_command_a_read_or_an_mcp_call(planted
     structured = {"content": [text("data")], "structuredContent": {"found": [text("data")["text"]]}}
     calls = tools.serve_mcp(planted, [{"content": [text("mcp")]}, structured])
     read = tools.read(planted, planted.project / "file.log")
-    await planted.run("cat shell.log", "cat stderr.log >&2", "cat long.log; seq 30000", read, *calls)
-    places = ["shell", "stderr", "long", "file", "mcp", "data"]
+    # Some clients keep the start of a long output, and some its end.
+    await planted.run("cat shell.log", "cat stderr.log >&2", "cat long.log; seq 30000; cat long.log", read, *calls)
+    places = ["shell", "stderr", "long", "file", *(["mcp", "data"] if calls else [])]
     assert leaked(planted, *places) == ([] if is_guarded else places)
 
 
 async def test_where_a_failure_lets_it_through(planted):
     """As docs/agents.md lists."""
-    await planted.run(
-        "cat failed.log; exit 3", *tools.serve_mcp(planted, [{"content": [text("mcp")], "isError": True}])
-    )
+    calls = tools.serve_mcp(planted, [{"content": [text("mcp")], "isError": True}])
+    await planted.run("cat failed.log; exit 3", *calls)
     expected = {
         "claude": ["failed", "mcp"],
         "codex": ["mcp"],
-        "gemini": [],
         "copilot": ["mcp"],
-        "cline": [],
     }
-    assert leaked(planted, "failed", "mcp") == expected[planted.name]
+    assert leaked(planted, "failed", *(["mcp"] if calls else [])) == expected.get(planted.name, [])
+
+
+@only("opencode")
+async def test_opencode_does_not_bring_an_error_back_when_it_reopens_the_session(home, planted):
+    home.policy("p", {"tool:post": 'print("<<" .. event.status)'})
+    await planted.run(*tools.serve_mcp(planted, [{"content": [text("mcp")], "isError": True}]))
+    before = planted.model.heard.count("after-mcp")
+    await planted.run(flags=["--continue"])
+    assert (planted.model.heard.count("after-mcp") > before, leaked(planted, "mcp")) == (True, [])
+    assert re.findall("<<(.*)", (home.root / "host.log").read_text()) == ["failed"]
 
 
 @pytest.mark.parametrize("mishap", ["fault", "dead host"])
@@ -81,8 +89,8 @@ async def test_an_output_that_was_not_checked_is_held_back(home, planted, mishap
             (home.root / "run").touch()
     await running
     assert planted.model.script == [] and "after-shell" not in planted.model.heard
-    # Cline's own hook comes before the plugin, and ends the run.
-    assert (REDACTED in planted.model.heard) == ((planted.name, mishap) != ("cline", "dead host"))
+    # Cline's own hook comes before the plugin, and ends the run. Qwen Code's next request counts as a prompt.
+    assert (REDACTED in planted.model.heard) == (mishap == "fault" or planted.name not in ("cline", "qwen"))
 
 
 async def test_a_rewritten_output_arrives_with_its_context(home, planted):

@@ -16,7 +16,7 @@ APPROVE = "return { approve = true }"
 
 def test_the_table_names_the_version_that_is_run(client):
     version = re.escape(ROWS[ROW_OF[client.name]]["Run against the real client"])
-    assert re.search(rf"{client.name}[\w-]*@{version}\b", (ROOT / "Makefile").read_text())
+    assert re.search(rf"\b{client.name}[\w-]*@{version}\b", (ROOT / "Makefile").read_text())
 
 
 async def test_ask(home, client):
@@ -25,9 +25,11 @@ async def test_ask(home, client):
     assert (await client.creates(), tool_verdicts()) == ([], ["ask" if supports(client.name, "Ask") else "block"])
 
 
-@only("claude", "codex", "copilot")
+@only("claude", "codex", "copilot", "cline")
 async def test_approve(home, client):
+    """test_open_sessions.py has the clients that ask only when they stay open."""
     client.allowing, script, flags = [], [], []
+    client.command = ["false" if word == "true" else word for word in client.command]  # Cline's --auto-approve
     if client.name == "codex":
         # Its reviewer stands in for the person, and is asked only about a call that leaves the sandbox.
         flags = ['-capproval_policy="on-request"', '-capprovals_reviewer="auto_review"']

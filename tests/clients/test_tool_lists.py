@@ -11,6 +11,7 @@ VARIANTS = {
     "claude": [({"ENABLE_TOOL_SEARCH": "false", "CLAUDE_CODE_USE_POWERSHELL_TOOL": "1"}, [])],
     "codex": [({}, [f"-cfeatures.{name}=true" for name in _CODEX_FEATURES])],
     "copilot": [({"COPILOT_MODEL": "gpt-5.5"}, ["--experimental", "--autopilot", "--max-autopilot-continues", "1"])],
+    "opencode": [({"OPENCODE_EXPERIMENTAL": "1", "OPENCODE_ENABLE_EXA": "1"}, ["--model", "mock/gpt-5.5"])],
 }
 # Claude's types name some tools otherwise than its hooks do. `Mcp` stands for any MCP tool.
 CLAUDE_TYPES = {"FileEdit": "Edit", "FileRead": "Read", "FileWrite": "Write", "Mcp": "Bash"}
@@ -25,6 +26,13 @@ def declared(name):
     if name == "gemini":
         texts = (file.read_text() for file in MODULES.glob("@google/gemini-cli/bundle/chunk-*.js"))
         return {each for text in texts for each in re.findall(r'\nvar \w+_TOOL_NAME = "(\w+)"', text)}
+    if name == "qwen":
+        texts = (file.read_text() for file in MODULES.glob("@qwen-code/qwen-code/chunks/chunk-*.js"))
+        table = next(filter(None, (re.search(r"\nvar ToolNames = \{[^}]*", text) for text in texts)))
+        return set(re.findall(r': "(\w+)"', table[0]))
+    if name == "pi":
+        text = (MODULES / "@mariozechner/pi-coding-agent/dist/core/tools/index.d.ts").read_text()
+        return set(re.findall(r'"(\w+)"', re.search("type ToolName = .*", text)[0]))
     text = (MODULES / "@cline/core/dist/extensions/tools/constants.d.ts").read_text()
     return set(re.findall(r'readonly \w+: "(\w+)"', text))
 
@@ -34,8 +42,8 @@ async def test_every_tool_is_classified(client):
         client.environment |= variables
         await client.run(flags=flags)
     tools = set(client.model.offered)
-    assert len(tools) > 10
-    if client.name in ("claude", "gemini", "cline"):
+    assert len(tools) > 6
+    if client.name in ("claude", "gemini", "cline", "qwen", "pi"):
         named = declared(client.name)
         assert len(named) > 5
         tools |= named

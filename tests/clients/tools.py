@@ -14,12 +14,16 @@ _MCP_TOOLS = {
     "gemini": ("mcp_demo_answer",),
     "cline": ("demo__answer",),
     "copilot": ("demo-answer",),
+    "opencode": ("demo_answer",),
+    "qwen": ("mcp__demo__answer",),
 }
 _MCP_SETTINGS = {
     "claude": ".claude.json",
     "gemini": ".gemini/settings.json",
     "cline": ".cline/data/settings/cline_mcp_settings.json",
     "copilot": ".copilot/mcp-config.json",
+    "opencode": ".config/opencode/opencode.json",
+    "qwen": ".qwen/settings.json",
 }
 
 
@@ -30,6 +34,9 @@ def read(client, path):
         "gemini": Call("read_file", {"file_path": str(path)}),
         "cline": Call("read_files", {"files": [{"path": str(path)}]}),
         "copilot": Call("view", {"path": str(path)}),
+        "opencode": Call("read", {"filePath": str(path)}),
+        "qwen": Call("read_file", {"file_path": str(path)}),
+        "pi": Call("read", {"path": str(path)}),
     }[client.name]
 
 
@@ -43,11 +50,16 @@ def create(client, path, text):
         "gemini": Call("write_file", {"file_path": str(path), "content": text}),
         "cline": Call("editor", {"path": str(path), "new_text": text}),
         "copilot": Call("create", {"path": str(path), "file_text": text}),
+        "opencode": Call("write", {"filePath": str(path), "content": text}),
+        "qwen": Call("write_file", {"file_path": str(path), "content": text}),
+        "pi": Call("write", {"path": str(path), "content": text}),
     }[client.name]
 
 
 def serve_mcp(client, results):
-    """Adds the server "demo". Returns a call for each of `results`."""
+    """Adds the server "demo". Returns a call for each of `results`, or none for pi, which has no MCP."""
+    if client.name == "pi":
+        return []
     file = client.home / "results.json"
     file.write_text(json.dumps({str(number): result for number, result in enumerate(results)}))
     server = {"command": sys.executable, "args": [mcp_server.__file__, str(file)]}
@@ -58,7 +70,10 @@ def serve_mcp(client, results):
         path = client.home / _MCP_SETTINGS[client.name]
         settings = json.loads(path.read_text()) if path.exists() else {}
         server |= {"tools": ["*"], "type": "local"} if client.name == "copilot" else {}
-        path.write_text(json.dumps(settings | {"mcpServers": {"demo": server}}))
+        servers = {"mcpServers": {"demo": server}}
+        if client.name == "opencode":
+            servers = {"mcp": {"demo": {"type": "local", "command": [server["command"], *server["args"]]}}}
+        path.write_text(json.dumps(settings | servers))
     if client.name == "claude":
         client.environment["ENABLE_TOOL_SEARCH"] = "false"
         client.allowing.append("mcp__demo__answer")

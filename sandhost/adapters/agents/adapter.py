@@ -15,10 +15,10 @@ from sandhost.adapters.agents.conversation import Conversation
 from sandhost.adapters.agents.dialect import Dialect, Moment, Template, refusal
 from sandhost.adapters.agents.dialects import identify
 from sandhost.adapters.agents.events import HookCall, edits_of, event_of
-from sandhost.adapters.agents.gemini_paths import other_paths
 from sandhost.adapters.agents.identities import identity_of
 from sandhost.adapters.agents.payloads import Payload
 from sandhost.adapters.agents.slash import answer_command
+from sandhost.adapters.agents.spellings import other_paths
 from sandhost.adapters.agents.subagents import Subagents
 from sandhost.adapters.servers import Servers
 from sandhost.engine.evaluation import Review
@@ -30,7 +30,7 @@ from sandhost.policies.policy import Policy
 from sandhost.policies.policy_set import hides_on_fault
 from sandhost.storage.storage import Storage
 from sandhost.util import jsonio
-from sandhost.util.jsonio import Json, as_text
+from sandhost.util.jsonio import Json, as_list, as_text
 from sandhost.util.logs import log
 from sandhost.views.encoded import DEEPEST
 
@@ -88,17 +88,50 @@ class HookAdapter:
         if payload.session == PROBE_SESSION:
             probed = Decision("block" if payload.on.deny else "continue", HOST, PROBE_REASON, explained=True)
             return answer_for(dialect, payload, probed, Conversation())
+        if payload.is_empty:
+            return payload.on.neutral
         if payload.moment is Moment.SETTINGS_CHANGED:
             return answer_for(dialect, payload, await self._judge_settings(payload, call), Conversation())
         if payload.parent:
             payload.session = await self._subagents.session_of(dialect.agent, payload.session, payload.parent)
         if call.on_session:
             call.on_session(dialect.agent, payload.session)
-        conversation = self._conversation(dialect.agent, payload.session)
-        if payload.on.from_plugin:
-            return await self._answer_plugin(dialect, payload, call, conversation)
+        return await self._answer_in(self._conversation(dialect.agent, payload.session), dialect, payload, call)
+
+    async def _answer_in(
+        self, conversation: Conversation, dialect: Dialect, payload: Payload, call: HookCall
+    ) -> Template:
+        on, call_id = payload.on, payload.call.get("toolCallId", "")
+        if on.from_plugin:
+            conversation.hear_plugin([*map(as_text, as_list(payload.fields.get("tool_call_ids")))])
+        # Cline reports the end of a call that was refused, with the refusal as its output.
+        if (on.from_plugin and not payload.call) or (payload.result and call_id in conversation.refused):
+            return on.neutral
+        if on.output_only:
+            event = event_of(dialect, payload, call, *payload.events()[0])
+            event.is_output_only = True
+            return _output_alone(dialect, payload, await self._decide(call, event, Conversation()))
+
+        decision = await self._judge_once(dialect, payload, call, conversation)
+        if on.from_plugin and payload.result:
+            return _output_alone(dialect, payload, decision)
+        if payload.moment is Moment.BEFORE_TOOL and call_id in conversation.announced:
+            # A hook file's refusal would end the run, so the plugin gives it.
+            is_refused = decision.verdict not in ("continue", "approve")
+            if on.from_plugin:
+                conversation.settle(call_id, is_refused)
+            elif is_refused:
+                return on.neutral
+        if on.prompts and decision.verdict in ("continue", "ask"):
+            self._tell_waiting(dialect, payload, call, conversation)
+        return answer_for(dialect, payload, decision, conversation)
+
+    async def _judge_once(
+        self, dialect: Dialect, payload: Payload, call: HookCall, conversation: Conversation
+    ) -> Decision:
+        """A second report of the same thing gets the decision on the first."""
         identity = identity_of(dialect, payload, payload.call.get("rawInput", payload.prompt))
-        source = (call.agent, call.scope, name)
+        source = (call.agent, call.scope, payload.name)
         sighting, is_new = conversation.sight(payload.moment, identity, source, self._host.policies)
         if is_new:
             try:
@@ -111,25 +144,9 @@ class HookAdapter:
             elif decision.event:
                 sighting.rewritten = identity_of(dialect, payload, rewritten_input(decision))
             sighting.decision.set_result(decision)
-        else:
-            decision = await asyncio.shield(sighting.decision)
-            decision = _repeated(decision, payload, applied=not identity.matches(sighting.identity))
-        if payload.on.prompts and decision.verdict in ("continue", "ask"):
-            self._tell_waiting(dialect, payload, call, conversation)
-        return answer_for(dialect, payload, decision, conversation)
-
-    async def _answer_plugin(
-        self, dialect: Dialect, payload: Payload, call: HookCall, conversation: Conversation
-    ) -> Template:
-        """The agent's own hook has reported the call, and has been given all else that the policies had to say."""
-        conversation.has_plugin = True
-        if not payload.result:
-            return {}
-        event = event_of(dialect, payload, call, *payload.events()[0])
-        event.is_output_only = True
-        decision = await self._decide(call, event, Conversation())
-        changed = Decision("continue", event=decision.event, output=decision.output)
-        return answer_for(dialect, payload, changed, Conversation())
+            return decision
+        decision = await asyncio.shield(sighting.decision)
+        return _repeated(decision, payload, applied=not identity.matches(sighting.identity))
 
     def _decode(self, data: bytes) -> tuple[Json | None, str]:
         if len(data) > self._host.message_bytes:
@@ -177,9 +194,8 @@ class HookAdapter:
             if isinstance(self._host, Host) and (handled := await answer_command(self._host, payload.prompt, caller)):
                 conversation.messages += handled.messages
                 return handled
-        if dialect.agent == "gemini" and payload.call:
-            paths = await other_paths(payload.call, payload.cwd, home, call.is_local, finished=bool(payload.result))
-            payload.call |= {"locations": [{"path": path} for path in paths]} if paths else {}
+        if payload.call and (paths := await other_paths(dialect.agent, payload, call)):
+            payload.call["locations"] = [{"path": path} for path in paths]
 
         decisions = []
         for hook, body in payload.events() + edits_of(payload, home, conversation):
@@ -216,6 +232,12 @@ class HookAdapter:
         self._background.add(task := asyncio.create_task(self._decide(call, event, conversation)))
         task.add_done_callback(self._background.discard)
         task.add_done_callback(lambda _: task.cancelled() or task.exception())
+
+
+def _output_alone(dialect: Dialect, payload: Payload, decision: Decision) -> Template:
+    """All else that the policies have to say goes with the event that reports the call's end."""
+    changed = Decision("continue", event=decision.event, output=decision.output)
+    return answer_for(dialect, payload, changed, Conversation())
 
 
 def _repeated(decision: Decision, payload: Payload, applied: bool) -> Decision:

@@ -11,9 +11,11 @@ from sandhost.util.jsonio import as_object
 from sandhost.util.logs import log
 from sandhost.views.message_text import read_text
 
-# Gemini gives a replacement to the model as the call's error, and does not shorten it as it would the output.
+# Gemini and Qwen Code give a replacement to the model as the call's error, and do not shorten it.
 _NOT_AN_ERROR = "(The call ran. The above is its output, as sandhost changed it, and not an error of its own.)"
-_GEMINI_HEAD, _GEMINI_TAIL = 8000, 32_000
+_HEAD, _TAIL = 8000, 32_000
+# Qwen Code reads a million characters of an answer, and past those uses the original. JSON takes up to six for one.
+_QWEN_MOST = 150_000
 
 
 def rewritten_input(decision: Decision) -> Any:
@@ -30,12 +32,14 @@ def _signed(reason: str, decision: Decision) -> str:
 def _output_text(dialect: Dialect, payload: Payload, output: str, conversation: Conversation) -> str:
     # With an empty reason, an agent would drop the answer and use the original.
     text = output if output.strip() else "(no output)"
-    if dialect.agent != "gemini":
+    if dialect.agent not in ("gemini", "qwen"):
         return text
-    if payload.call["kind"] == "execute" and len(text) > _GEMINI_HEAD + _GEMINI_TAIL:
-        text = f"{text[:_GEMINI_HEAD]}\n[...]\n{text[-_GEMINI_TAIL:]}"
-    # It takes no context beside a replacement.
-    return "\n\n".join(filter(None, (text, _NOT_AN_ERROR, conversation.context.take())))
+    is_long_command = payload.call["kind"] == "execute" and len(text) > _HEAD + _TAIL
+    if is_long_command or (dialect.agent == "qwen" and len(text) > _QWEN_MOST):
+        text = f"{text[:_HEAD]}\n[...]\n{text[-_TAIL:]}"
+    # They take no context beside a replacement.
+    note = "" if payload.on.output_only else _NOT_AN_ERROR
+    return "\n\n".join(filter(None, (text, note, conversation.context.take())))
 
 
 def answer_for(dialect: Dialect, payload: Payload, decision: Decision, conversation: Conversation) -> Template:

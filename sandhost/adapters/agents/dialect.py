@@ -76,8 +76,10 @@ class On(NamedTuple):
     neutral: Template = {}  # noqa: RUF012
     # Whether the agent asks the person if it gets no verdict, and says so by no other event.
     prompts: bool = False
-    # Whether it comes from sandhost's own plugin, which replaces outputs for an agent whose hooks cannot.
+    # Whether it comes from sandhost's plugin in an agent that also runs hook files, and does what those cannot.
     from_plugin: bool = False
+    # Whether it is only a chance to replace an output, of a call whose end another event reports.
+    output_only: bool = False
     # For an event that is about one tool, and has its arguments at the top: the tool's name, and their keys.
     implies: tuple[str, ...] = ()
     # Whether the event gives only a call's command or path, and leaves out its other arguments.

@@ -5,8 +5,7 @@ from typing import Any
 
 from sandhost.adapters.agents import tools
 from sandhost.adapters.agents.dialect import Blank, Dialect, Moment, On, Template
-
-AGENTS = ("sypha", "cline", "claude", "codex", "gemini", "copilot", "cursor")
+from sandhost.adapters.agents.plugin_dialects import CLINE_PLUGIN_EVENTS, OPENCODE, PI
 
 EVENT, FOR_MODEL, FOR_PERSON, INPUT, CONTEXT, MESSAGE, OUTPUT, RESULT = Blank
 
@@ -65,9 +64,8 @@ CLINE = SYPHA._replace(
         "agent_abort": _cline(Moment.CANCEL, installed=False),
         "agent_end": _cline(Moment.TURN_END, installed=False),
         "session_shutdown": _cline(Moment.END, installed=False),
-        "plugin_start": On(Moment.START, from_plugin=True, installed=False),
-        "plugin_result": On(Moment.AFTER_TOOL, replace={"output": RESULT}, from_plugin=True, installed=False),
-    },
+    }
+    | CLINE_PLUGIN_EVENTS,
 )
 
 # Claude Code, and those that follow its shapes.
@@ -154,6 +152,26 @@ GEMINI = Dialect(
     tools.GEMINI,
     echoes_resume=True,
 )
+# Qwen Code shows no message, takes no rewrite, and asks the person before `PreToolUse`. After a tool, a stop only makes
+# its reason the call's error.
+_AS_ERROR = {"continue": False, "stopReason": OUTPUT}
+QWEN = Dialect(
+    "qwen",
+    {name: on._replace(tell=None) for name, on in _COMMON_EVENTS.items()}
+    | {
+        "PermissionRequest": _PERMISSION_REQUEST._replace(tell=None),
+        "PreToolUse": _BEFORE_TOOL._replace(approve=None, rewrite=None, context=None, tell=None),
+        "PostToolUse": On(
+            Moment.AFTER_TOOL, withhold=_STOP | {"stopReason": FOR_MODEL}, context=_ADD, replace=_AS_ERROR
+        ),
+        "PostToolUseFailure": On(Moment.AFTER_TOOL, context=_ADD),
+        # The one way to change a failed call's output, and only that of the last in a batch.
+        "PostToolBatch": On(Moment.AFTER_TOOL, replace=_AS_ERROR, output_only=True),
+        "Notification": On(Moment.WAITING),
+    },
+    tools.QWEN,
+    echoes_resume=True,
+)
 
 _ADD_FLAT = {"additionalContext": CONTEXT}
 _ADD_BOTH = _ADD | _ADD_FLAT
@@ -236,7 +254,8 @@ CURSOR = Dialect(
     echoes_resume=True,
 )
 
-DIALECTS = {dialect.agent: dialect for dialect in (SYPHA, CLINE, CLAUDE, CODEX, GEMINI, COPILOT, CURSOR)}
+DIALECTS = {each.agent: each for each in (SYPHA, CLINE, CLAUDE, CODEX, GEMINI, COPILOT, CURSOR, OPENCODE, QWEN, PI)}
+AGENTS = tuple(DIALECTS)
 
 _EVENT_NAME = re.compile(rb'"(?:hook_event_name|hookName)"\s*:\s*"(\w+)"')
 

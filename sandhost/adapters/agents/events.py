@@ -46,9 +46,9 @@ def event_of(dialect: Dialect, payload: Payload, call: HookCall, hook: str, body
     )
     event.can_rewrite = on.rewrite is not None and (not payload.call or isinstance(payload.call["rawInput"], dict))
     event.can_redact = bool(payload.call) and _can_replace(dialect, payload)
-    event.can_resume = on.resume is not None and payload.stop_reason != "error"
+    event.can_resume = on.resume is not None and payload.stop_reason != "error" and not payload.fields.get("is_leaving")
     event.roots, event.started_in = payload.roots, _started_in(dialect, payload, call)
-    event.is_from_person = not payload.is_subagent
+    event.is_from_person = payload.is_from_person
     event.environment, event.task_seconds, event.user = call.environment, call.task_seconds, call.user
     return event
 

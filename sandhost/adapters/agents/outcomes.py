@@ -14,6 +14,8 @@ _GEMINI_FAILURE = re.compile(
 _COPILOT_NOTE = re.compile(r"^<[a-z ]*shellId: .*>", re.MULTILINE)
 _COPILOT_STATUS = re.compile(r" completed with exit code (-?\d{1,10})>$")
 _CLINE_STATUS = re.compile(r"Command exited with code (-?\d{1,10})")
+_PI_STATUS = re.compile(r"Command exited with code (-?\d{1,10})\Z")
+_QWEN_STATUS = re.compile(r"\nExit Code: (-?\d{1,10})\nSignal: .*\nProcess Group PGID: .*")
 _CLAUDE_STATUS = re.compile(r"Exit code (-?\d{1,10})\b")
 # With one of these, the command is still running, or Claude has made its own sense of the status.
 _CLAUDE_UNSURE = ("backgroundTaskId", "interrupted", "returnCodeInterpretation")
@@ -45,7 +47,17 @@ def _stated(status: re.Match[str] | None) -> Outcome:
     return Outcome(int(status[1]) != 0, int(status[1])) if status else Outcome()
 
 
-def command_outcome(agent: str, output: Any) -> Outcome:
+def command_outcome(agent: str, event: str, fields: Json, output: Any) -> Outcome:
+    if agent == "opencode" and "exit_code" in fields:
+        # A command that was killed has none.
+        code = fields["exit_code"]
+        return Outcome(code != 0, code if type(code) is int else None)
+    if agent == "pi":
+        return _stated(_PI_STATUS.search(as_text(output)[-_TAIL:])) if event.endswith("Failure") else Outcome(code=0)
+    if agent == "qwen":
+        # Its own lines follow whatever the command printed.
+        text = as_text(output) or as_text(as_object(output).get("llmContent"))
+        return _stated(next(reversed([*_QWEN_STATUS.finditer(text[-_TAIL:])]), None))
     if agent == "gemini":
         return _gemini(as_object(output))
     if agent == "copilot":
@@ -67,6 +79,7 @@ def reported_as_failed(event: str, fields: Json) -> bool:
     response = as_object(fields.get("tool_response"))
     return bool(
         event.endswith("Failure")
+        or event == "PostToolBatch"
         or ("postToolUse" in fields and as_object(fields["postToolUse"]).get("success") is not True)
         or any(as_object(result).get("success") is False for result in results)
         or response.get("error")

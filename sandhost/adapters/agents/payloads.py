@@ -1,6 +1,7 @@
 """An agent's payload in ACP's shapes. Each member is sought under every name that an agent has for it."""
 
 import contextlib
+import re
 from typing import Any
 
 from sandhost.adapters.acp.translate import OPTIONS
@@ -30,8 +31,8 @@ _TOOL_OUTPUT = _places(
     " postToolUse.result error error_message"
 )
 _STOP_REASON = _places("stopReason stop_reason status")
-# Cursor's words for it.
-_STOP_REASONS = {"completed": "end_turn", "aborted": "cancelled"}
+# Cursor's and pi's words for it.
+_STOP_REASONS = by_word(end_turn="completed stop toolUse", cancelled="aborted", max_tokens="length")
 _SERVER = _places("mcp_server.name mcp_context.server_name mcp_server_name")
 # By the type of a notification that means so: why the agent waits.
 _WAITING = by_word(
@@ -66,11 +67,30 @@ def _from_parameters(parameters: Any) -> Any:
     }
 
 
+def _last_failure(fields: Json) -> Json:
+    """The last call of Qwen Code's batch, if it ran and failed. A call that a hook has stopped is an error too."""
+    call = as_object(next(reversed(as_list(fields.get("tool_calls"))), None))
+    response = as_object(call.get("tool_response"))
+    has_failed = call.get("status") == "error" and response.get("error_type") != "execution_denied"
+    return call | {"tool_response": response.get("error")} if has_failed else {}
+
+
+def _opencode_server(tool: str, servers: list[Any]) -> str:
+    """A tool's name begins with its server's. The longest fits, so that none can pass for one that begins its own."""
+    names = (re.sub(r"[^\w-]", "_", as_text(server), flags=re.ASCII) for server in servers)
+    return max((name for name in names if tool.startswith(f"{name}_")), key=len, default="")
+
+
 class Payload:
     def __init__(self, dialect: Dialect, name: str, fields: Json, folder: str | None) -> None:
         """Raises `BadInput` if the prompt or the tool call cannot be read. `folder` is where the hook was started."""
         self.name = name
         self.on: On = dialect.events[name]
+        # Whether there is nothing to judge.
+        self.is_empty = False
+        if name == "PostToolBatch":
+            fields = fields | (failure := _last_failure(fields))
+            self.is_empty = not failure
         self.fields = fields
         self.session = str(_find(fields, _SESSION) or "default")
         self.roots = tuple(map(as_text, as_list(_find(fields, _ROOTS))))
@@ -85,9 +105,13 @@ class Payload:
         if self.moment is Moment.START and fields.get("source") in ("resume", "compact"):
             self.moment = Moment.RESUME
         self.prompt = self._read_prompt() if self.moment is Moment.PROMPT else ""
-        has_call = self.moment in (Moment.BEFORE_TOOL, Moment.AFTER_TOOL, Moment.FILE_EDITED)
+        self.is_from_person = not (self.is_subagent or fields.get("automated"))
+        # Qwen Code reports each request to the model as a prompt, with no text if it only brings tools' results.
+        if dialect.agent == "qwen" and self.moment is Moment.PROMPT and "submitted_prompt" not in fields:
+            self.is_from_person, self.is_empty = False, not self.prompt
+        has_call = self.moment in (Moment.BEFORE_TOOL, Moment.AFTER_TOOL, Moment.FILE_EDITED) and not self.is_empty
         self.call = self._read_call(dialect) if has_call else {}
-        self.result = self._read_result(dialect) if self.moment is Moment.AFTER_TOOL else {}
+        self.result = self._read_result(dialect) if has_call and self.moment is Moment.AFTER_TOOL else {}
 
     @property
     def stop_reason(self) -> str:
@@ -144,6 +168,8 @@ class Payload:
             return server
         if self.name == "beforeMCPExecution":
             return as_text(self.fields.get("url") or self.fields.get("command"))
+        if dialect.agent == "opencode" and tool not in dialect.tools:
+            return _opencode_server(tool, as_list(self.fields.get("mcp_servers")))
         # Either name may hold a hyphen. At the last, no server can pass for one whose name begins its own.
         return tool.rpartition("-")[0] if dialect.agent == "copilot" else ""
 
@@ -152,7 +178,8 @@ class Payload:
         if "tool_output" in self.fields:
             with contextlib.suppress(BadInput):
                 output = unwrapped(output)
-        failed, code = command_outcome(dialect.agent, output) if self.call["kind"] == "execute" else Outcome()
+        is_command = self.call["kind"] == "execute"
+        failed, code = command_outcome(dialect.agent, self.name, self.fields, output) if is_command else Outcome()
         status = "failed" if failed or reported_as_failed(self.name, self.fields) else "completed"
         return {"status": status, "rawOutput": output} | ({} if code is None else {"exitCode": code})
 

@@ -50,6 +50,7 @@ _NOT_REDACTED = {
     "codex": "an MCP tool that fails, or of a command that is still running",
     "copilot": "a tool that fails, other than a command",
     "cursor": "any but an MCP tool",
+    "qwen": "a command or a tool that fails, unless it is the last of the calls that the model made at once",
 }
 
 
@@ -65,10 +66,14 @@ def gaps(agent: str, policy: Policy) -> Iterator[Gap]:
         if hook not in delivered:
             yield Gap(f"never sends {hook}", is_loss=delivered.isdisjoint(policy.hooks))
     for hook, permission, moment, answer, effect in _GAPS:
+        if (agent, answer) == ("pi", "approve"):
+            continue  # it never prompts
         if hook in policy.hooks and (not permission or permission in held) and not can(agent, moment, answer):
             yield Gap(effect, is_loss=answer in ("approve", "resume"))
     if "tool:post" in policy.hooks and "redact" in held and agent in _NOT_REDACTED:
         yield Gap(f"cannot replace the output of {_NOT_REDACTED[agent]}")
+    if "turn:end" in policy.hooks and "control" in held and agent == "opencode":
+        yield Gap("cannot be sent back to work under `opencode run`, which leaves when the turn ends")
     if policy.mentions("registerCommand") and agent == "cline":
         yield Gap("runs a policy's slash commands only in its editor extension", is_loss=True)
     if not any(can(agent, moment, "tell") for moment in Moment):

@@ -90,3 +90,34 @@ CURSOR = by_word(
     fetch="WebFetch WebSearch",
     other="Task",
 )
+
+# What a script in `execute` does arrives as calls of MCP tools.
+OPENCODE = by_word(
+    execute="bash",
+    read="read",
+    edit="write edit apply_patch",
+    search="grep glob",
+    fetch="webfetch websearch",
+    other="""execute invalid list_mcp_resource_templates list_mcp_resources lsp plan_exit question read_mcp_resource
+        skill task todowrite""",
+)
+
+# A call through `tool_call`, or from a script in `exec`, arrives under the name of the tool that it reaches.
+QWEN = by_word(
+    execute="run_shell_command monitor",
+    read="read_file zoom_image display_image",
+    edit="write_file edit notebook_edit",
+    search="grep_search glob list_directory",
+    fetch="web_fetch web_search",
+    # The first four and the media tools are judged by the local paths that they name.
+    other="""artifact lsp enter_worktree exit_worktree agent ask_user_question create_sub_session cron_create
+        cron_delete cron_list enter_plan_mode exec exit_plan_mode get_goal image_gen list_agents loop_wakeup
+        propose_goal read_mcp_resource record_artifact record_source report_findings request_shutdown save_memory
+        send_message skill structured_output task_create task_list task_stop task_update team_create team_delete
+        team_plan_approval todo_write tool_call tool_search update_goal workflow omni_caption_audio omni_caption_image
+        omni_clip_audio omni_clip_image omni_clip_video omni_convert_image omni_downsample_audio omni_downsample_image
+        omni_downscale_video omni_extract_audio omni_extract_keyframes omni_ocr_image omni_recall_media_memory
+        omni_transcribe_audio omni_understand_video_segments""",
+)
+
+PI = by_word(execute="bash", read="read", edit="write edit", search="grep find ls")

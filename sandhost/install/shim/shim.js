@@ -1,0 +1,88 @@
+// Carries an agent's events to sandhost's resident host, which decides everything. `install` joins three parts into one
+// plugin file: SETTINGS, this, and the agent's binding, which turns its callbacks into events and applies the answers.
+import { spawn } from "node:child_process";
+import { connect } from "node:net";
+
+// A longer path does not fit a socket's address. The relay can still reach it.
+const SOCKET_FITS = Buffer.byteLength(SETTINGS.socket) <= 100;
+
+// The same bytes as the relay sends.
+function request(event, payload) {
+  const variables = Object.entries(process.env);
+  const environment = [...variables.map(([name]) => name), ...variables.map(([, value]) => value)].join("\0");
+  const sizes = `${Number(SETTINGS.waits)} ${Buffer.byteLength(environment)}`;
+  const { client, agent, scope } = SETTINGS;
+  const header = ["hook", client, agent, event, scope, process.cwd(), process.env.HOME ?? "", "", sizes];
+  return [...header, environment + payload].join("\0");
+}
+
+// One line of JSON, or null if the other side hangs up first. Spaces before it are signs of life.
+function answerFrom(stream, signal, onSignOfLife) {
+  return new Promise((resolve, reject) => {
+    const chunks = [];
+    signal.addEventListener("abort", () => reject(signal.reason));
+    stream.on("error", () => resolve(null));
+    stream.on("close", () => resolve(null));
+    stream.on("data", (chunk) => {
+      chunks.push(chunk);
+      if (chunk.at(-1) === 0x0a) resolve(Buffer.concat(chunks));
+      else onSignOfLife();
+    });
+  }).finally(() => stream.destroy());
+}
+
+function askHost(event, payload, signal, onSignOfLife) {
+  const message = request(event, payload);
+  const socket = connect({ path: SETTINGS.socket, allowHalfOpen: true }, () => socket.end(message));
+  socket.on("end", () => socket.destroy());
+  return answerFrom(socket, signal, onSignOfLife);
+}
+
+// The relay starts a host, also after an upgrade, and refuses if none will run. It keeps its own deadline.
+function askRelay(event, payload, signal) {
+  const [python, ...words] = SETTINGS.relay;
+  const options = { stdio: ["pipe", "pipe", "ignore"], signal, killSignal: "SIGKILL" };
+  const relay = spawn(python, [...words, event, SETTINGS.scope, SETTINGS.waits ? "wait" : ""], options);
+  relay.on("error", () => relay.stdout.destroy());
+  relay.stdin.on("error", () => {});
+  relay.stdin.end(payload);
+  return answerFrom(relay.stdout, signal, () => {});
+}
+
+// Never throws: without an answer, it returns the refusal that `install` prepared for the event. `describe` gives the
+// event's members.
+async function ask(event, describe) {
+  const controller = new AbortController();
+  const timer = setTimeout(() => controller.abort(), SETTINGS.milliseconds);
+  try {
+    const payload = JSON.stringify({ hook_event_name: event, ...(await describe()) });
+    controller.signal.throwIfAborted();
+    const onSignOfLife = () => SETTINGS.waits && timer.refresh();
+    let answer = SOCKET_FITS && (await askHost(event, payload, controller.signal, onSignOfLife));
+    if (!answer) {
+      if (SETTINGS.waits) clearTimeout(timer);
+      answer = await askRelay(event, payload, controller.signal);
+    }
+    return JSON.parse(answer) ?? SETTINGS.refusals[event];
+  } catch {
+    return SETTINGS.refusals[event];
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+// The agents keep the object that they passed, so a new input has to go into it.
+function replaceMembers(object, members) {
+  for (const key of Object.keys(object)) delete object[key];
+  Object.assign(object, members);
+}
+
+// A tool's result is a list of MCP's content blocks.
+const textIn = (block) => block.text ?? block.resource?.text;
+const textOf = (blocks) => blocks.flatMap((block) => textIn(block) ?? []).join("\n\n");
+
+function withAnswer(blocks, { output, context }) {
+  const block = (text) => (text === undefined ? [] : [{ type: "text", text }]);
+  const kept = output === undefined ? blocks : blocks.filter((each) => textIn(each) === undefined);
+  return [...block(output), ...kept, ...block(context)];
+}
