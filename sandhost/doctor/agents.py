@@ -12,6 +12,7 @@ from sandhost.doctor.hooks import check_hooks
 from sandhost.doctor.hydra import check_hydra
 from sandhost.errors import SandhostError
 from sandhost.home import Home
+from sandhost.install.managed import is_installed, managed_installations
 from sandhost.install.sites import SITES
 from sandhost.model.catalogue import PROMPT_PRE, TOOL_PERMISSION
 from sandhost.policies.policy import Policy
@@ -30,7 +31,9 @@ def check_agents(home: Home, policies: list[Policy]) -> Iterator[Finding]:
     for agent in AGENTS:
         if (yield from check_hooks(home, agent)):
             wired.add(agent)
-            yield note(f"{agent}: {SITES[agent].advice}")
+            # An administrator's hooks get a note of their own.
+            if not any(map(is_installed, managed_installations(agent))):
+                yield note(f"{agent}: {SITES[agent].advice}")
             yield from _gaps(agent, loaded)
     if not wired:
         yield warn("sandhost is installed in no agent; run `sandhost install AGENT`")
