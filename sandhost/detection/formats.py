@@ -157,7 +157,9 @@ def _format_of(trigger: bytes) -> tuple[Format, int | None]:
 def _read(data: bytes, start: int, end: int) -> Iterator[Finding]:
     each, offset = _format_of(data[start:end])
     if offset is None:
-        rest = compiled(each.rest).search(data, max(0, start - 48), end + 200)
+        # Only the one with this mark: the search goes on after it, and would skip what lies before a later one.
+        nearby = compiled(each.rest).finditer(data, max(0, start - 48), end + 200)
+        rest = next((found for found in nearby if found.start() <= end and found.end() >= start), None)
     else:
         rest = compiled(each.rest).match(data, end, end + _LONGEST)
     # A picture in base64 has any four letters somewhere.

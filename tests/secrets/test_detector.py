@@ -136,6 +136,11 @@ async def test_a_long_secret_goes_whole_wherever_it_lies(guard):
             assert await read_by_model(guard, text) == hidden(text, secret)
 
 
+def test_what_only_starts_like_a_token_does_not_hide_the_next():
+    tokens = fake("npm"), fake("telegram")
+    assert mask_secrets("1:AA {} {}".format(*tokens)) == "1:AA [masked] [masked]"
+
+
 PIECES = st.sampled_from([piece for text, _ in FORMS for piece in (text[:20], text[-20:], text)] + [*"\\%\"'é\udcff\n"])
 
 
