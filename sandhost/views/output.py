@@ -60,15 +60,22 @@ def _walk(value: Any, role: _Role, visit: _Visit) -> Any:
             copy[key] = _walk(item, "text", visit)
         elif isinstance(item, (list, dict)):
             name = key if _FIELD_NAME.fullmatch(key) else visit(key, "other")
-            copy[name] = _walk(item, "value", visit)
+            copy[_free(copy, name)] = _walk(item, "value", visit)
         elif (isinstance(item, str) and item) or (is_data and item is not None):
             name, text = visit(key, "key"), item if isinstance(item, str) else jsonio.encode(item).decode()
             changed = visit(text, "value" if text is item else "other")
             kept = item if changed == text else changed if isinstance(item, str) else type(item)()
-            copy[key if _FIELD_NAME.fullmatch(key) else name] = kept
+            copy[_free(copy, key if _FIELD_NAME.fullmatch(key) else name)] = kept
         else:
             copy[key] = item
     return copy
+
+
+def _free(copy: Json, name: str) -> str:
+    """Keys that have lost their text must not take each other's place."""
+    while name in copy:
+        name = f"{name} {len(copy)}"
+    return name
 
 
 def _walk_call(call: Json, visit: _Visit) -> Json:
