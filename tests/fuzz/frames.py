@@ -5,21 +5,25 @@ values inside frames are. What is not such a list goes to the host as it is.
 """
 
 import asyncio
+import itertools
 import random
 from unittest import mock
 
 import cbor2
+from msgspec.structs import replace
 
 from sandhost import Event, Host, Script
 from sandhost.broker.call import Mocks, Network
 from sandhost.jail.worker import Worker
+from sandhost.library.path import contains, normalise
 from sandhost.util import jsonio
 from sandhost.worker import wire
 from tests.fuzz import trees
 from tests.fuzz.watch import LOOP, no_internal_error
+from tests.guards.calls import HOME, ROOT
 from tests.support.events import prompt, shell, tool
 
-GRANTS = ["transform", "context", "fetch:https://api.test/v1/", "rpc:list"]
+GRANTS = ["transform", "context", "fetch:https://api.test/v1/", "rpc:list", "read:docs/**", "run:lint"]
 SERVERS = [{"name": "db", "env": [{"name": "KEY", "value": "hunter2"}]}]
 EVENTS = [
     shell("ls"),
@@ -32,11 +36,12 @@ EVENTS = [
 MANIFEST = {
     "keys": {"hooks": "table", "permissions": "table"},
     "hooks": {event.hook: "function" for event in EVENTS},
-    "permissions": [*GRANTS, "approve", "emit"],
+    "permissions": [*GRANTS, "approve", "emit", "inspect", "keep", "redact"],
 }
 DONE = ["done", [None], None]
 ANSWERS = [{"block": True, "reason": "no"}, {"approve": True, "optionId": "yes-once"}, {"context": "note"}]
 ANSWERS += [{"ask": True}, {"handled": True, "reply": [{"type": "text", "text": "hi"}]}]
+ANSWERS += [{"redact": ["out"]}, {"block": True, "rule": "a.b"}]
 CONVERSATIONS = [
     *([["done", [answer], [{"n": [1, 2.5]}]]] for answer in ANSWERS),
     [["fault", "error", "oops", 3]],
@@ -44,8 +49,13 @@ CONVERSATIONS = [
     [["tell", "command", [{"verb": "go", "description": "d", "argsHint": "h"}]], DONE],
     [["ask", "raw", [{}]], ["ask", "rpc", [{"method": "list", "params": {"sessionId": "s1"}}]], DONE],
     [["ask", "fetch", [{"url": "https://api.test/v1/x", "options": {"headers": {"a": "b"}, "body": {"a": 1}}}]], DONE],
+    [["ask", "read", [{"path": "docs/a.md", "options": {"committed": True}}]], DONE],
+    [["ask", "run", [{"task": "lint", "options": {"files": ["a.py", "../b"], "stdin": "text"}}]], DONE],
+    *([["ask", call, [{"paths": ["a", {"path": "~/b", "exclude": ["c"]}]}]], DONE] for call in ("inspect", "keep")),
+    [["ask", "shared.add", [{"key": "k", "amount": 1, "seconds": 9}]], ["ask", "allowed", [{"rule": "r"}]], DONE],
+    [["ask", "shared.set", [{"key": "k", "value": [1]}]], ["ask", "shared.get", [{"key": "k"}]], DONE],
 ]
-SEEDS = [bytes([index]) + cbor2.dumps(each) for index in (0, 2) for each in CONVERSATIONS]
+SEEDS = [bytes([index]) + cbor2.dumps(each) for index in (0, 2, 5) for each in CONVERSATIONS]
 SEEDS += [
     bytes([index])
     + cbor2.dumps([["done", [{"transform": event.event | {"tool": {"command": "x"}, "text": "y"}}], None]])
@@ -68,9 +78,13 @@ def _frames(data):
 class _Impostor(asyncio.Transport):
     """Plays the fork server too. No process is started."""
 
-    def __init__(self, data):
-        super().__init__()
+    def play(self, data):
         self._frames = _frames(data)
+
+    def end(self):
+        """A worker that is left in the middle of a frame would spoil the next input."""
+        if self._worker._buffer:
+            self._worker.stop("crash", "the input has ended")
 
     async def spawn(self, language, limits, cpu_usage=None):
         self._worker = Worker(limits, lambda: None)
@@ -103,29 +117,58 @@ class _Impostor(asyncio.Transport):
         pass
 
 
-async def _decide(event, impostor):
-    mocks = Mocks()
-    mocks.results = {"fetch": {"https://": {}}, "rpc": {"list": {}}}
-    with mock.patch("sandhost.host.provider.Supervisor", lambda _: impostor):
-        host = Host([Script("p.lua", "ctx.state", grants=GRANTS)], home="/nonexistent", network=Network(mocks=mocks))
-    host.storage.has_log = True
-    async with host:
-        assert not host.problems
-        decision = await host.decide(event)
-    for call in mocks.sent:
-        assert call.startswith("rpc list ") or call.split()[1].startswith("https://api.test/v1")
-    return decision
+class _Stage:
+    """Opening a host takes ten times as long as an input, so many share one, each in a session of its own."""
+
+    def __init__(self):
+        self._impostor, self._mocks, self._host = _Impostor(), Mocks(), None
+        self._mocks.results = {"fetch": {"https://": {}}, "rpc": {"list": {}}, "run": {"lint": {}}}
+        self._numbers = itertools.count()
+
+    async def _open(self):
+        if self._host:
+            await self._host.close()
+        policy = Script("p.lua", "ctx.state ctx.shared", grants=GRANTS)
+        with mock.patch("sandhost.host.provider.Supervisor", lambda _: self._impostor):
+            self._host = Host([policy], home="/nonexistent", network=Network(mocks=self._mocks))
+        self._host.storage.has_log = True
+        await self._host.__aenter__()
+        assert not self._host.problems
+
+    async def decide(self, event, data):
+        if (number := next(self._numbers)) % _INPUTS_PER_HOST == 0:
+            await self._open()
+        self._impostor.play(data)
+        self._mocks.sent.clear()
+        decision = await self._host.decide(replace(event, session=f"s{number}", cwd=ROOT))
+        self._impostor.end()
+        assert all(map(_is_granted, self._mocks.sent)), self._mocks.sent
+        return decision
+
+
+def _is_granted(call):
+    name, subject, *_ = call.split(" ")
+    if name == "read":
+        path = call.removeprefix("read ").rpartition(" {")[0]
+        return contains(f"{ROOT}/docs", normalise(path, ROOT, HOME))
+    is_fetch = subject.startswith("https://api.test/v1") and name.isupper()
+    return is_fetch or name.startswith(("shared.", "allowed")) or (name, subject) in (("rpc", "list"), ("run", "lint"))
+
+
+_INPUTS_PER_HOST = 1000
+_STAGE = _Stage()
 
 
 def check(data):
     event = EVENTS[sum(data[:1]) % len(EVENTS)]
     with no_internal_error():
-        decision = LOOP.run_until_complete(_decide(event, _Impostor(data[1:])))
+        decision = LOOP.run_until_complete(_STAGE.decide(event, data[1:]))
     jsonio.encode(decision.to_json())
     assert decision.verdict in ("continue", "ask", "block")
     assert all(message.kind == "notify" for message in decision.messages)
     for text in (decision.reason or "", *(message.text for message in decision.messages)):
         assert not any(char < " " for char in text)
+    assert not decision.redacted
     if decision.event:
         assert decision.event.get("options") == event.event.get("options")
 
