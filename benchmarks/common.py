@@ -26,6 +26,8 @@ class Scratch:
         self.data = folder / ".local/state/sandhost"
         self.project = folder / "project"
         self.environment = {"PATH": os.environ["PATH"], "HOME": str(folder)}
+        if sys.platform == "darwin":  # whose default is ~/Library
+            self.environment |= {"XDG_CONFIG_HOME": str(self.settings.parent), "XDG_STATE_HOME": str(self.data.parent)}
         for each in (self.settings / "policies", self.data, self.project):
             each.mkdir(parents=True)
 

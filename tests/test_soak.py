@@ -10,6 +10,7 @@ from tests.support.postgres import INITDB
 ISOLATED = ROOT / "benchmarks/isolated"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs namespaces")
 @pytest.mark.timeout(400)
 def test_a_short_soak_finds_no_violation():
     if subprocess.run([ISOLATED, "true"]).returncode:

@@ -7,6 +7,7 @@ import sys
 import tomllib
 from importlib.metadata import packages_distributions
 
+import platformdirs
 import pytest
 
 from tests.agents.calls import SHELL_CALLS, recorded, relay_command, send
@@ -40,7 +41,7 @@ def test_doctor_names_the_package_and_uninstall_works(home, tmp_path, package, s
     settings.parent.mkdir()
     settings.write_text(text := '{\n  "theme": "dark" // mine\n}\n')
     sandhost("install", "gemini", env=broken | {"PYTHONPATH": ""})
-    servers = home.user / ".config/sandhost/servers.json"
+    servers = platformdirs.user_config_path("sandhost") / "servers.json"
     servers.write_text('{"gemini": {"url": "https://example.invalid", "token": "t"}}')
 
     assert any(line.endswith(f"reinstall {package}`") for line in failures(sandhost("doctor", env=broken)))

@@ -1,5 +1,6 @@
 import contextlib
 import functools
+import sys
 
 import pytest
 import pytest_asyncio
@@ -22,6 +23,8 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="module", params=CLIENTS)
 def interface(request):
+    if request.param == "acp" and sys.platform != "linux":
+        pytest.skip("its client takes the agent's pipes from /proc")
     return request.param
 
 

@@ -1,6 +1,9 @@
 """What the guards make of a call, given what is on the disk. The calls are model-labelled data, and none is run."""
 
 import os
+import sys
+
+import pytest
 
 from sandhost.disk.copies import Copies
 from sandhost.home import Home
@@ -327,9 +330,10 @@ async def test_the_persons_file_stays_theirs_when_the_session_changes_it(project
     assert await outcome(made, "git checkout a.py") == "a.py"
 
 
+@pytest.mark.skipif(sys.platform == "darwin", reason="there an earlier date also moves the time of birth")
 async def test_what_the_session_unpacks_is_its_own_whatever_its_dates(project):
     made = project()
-    await made.during("pack/a.txt", line="touch -d 2001-01-01 pack/a.txt")
+    await made.during("pack/a.txt", line="touch -t 200101010000 pack/a.txt")
     assert await outcome(made, "rm -r pack") == "pack/a.txt"
 
 

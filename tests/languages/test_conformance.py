@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 import textwrap
 
 import pytest
@@ -39,8 +40,15 @@ def write(home, suffix):
     return write
 
 
+def needs_a_memory_limit(suffix):
+    if suffix == ".star" and sys.platform != "linux":
+        pytest.skip("only Linux stops a Starlark call at its memory limit")
+
+
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 async def test_case(case, suffix, write, home, open_host, web, caplog):
+    if case.expect.get("fault") == "memory":
+        needs_a_memory_limit(suffix)
     lua, star, *permissions = (text.replace("URL", web.url) for text in (case.lua, case.star, *case.permissions))
     settings = {"config": {"list": ["first"]}, "limits": case.limits or {}}
     write(lua, star, permissions, **settings)
@@ -64,7 +72,8 @@ async def test_case(case, suffix, write, home, open_host, web, caplog):
     assert json.dumps({key: seen.get(key) for key in expected}) == json.dumps(expected)
 
 
-async def test_state_outlasts_a_limit_a_reload_and_the_host(write, open_host):
+async def test_state_outlasts_a_limit_a_reload_and_the_host(write, open_host, suffix):
+    needs_a_memory_limit(suffix)
     write(
         'ctx.state.n = (ctx.state.n or 0) + 1 if event.tool.command == "grow" then local _ = ("x"):rep(1 << 30) end\n'
         "return { block = true, reason = tostring(ctx.state.n) }",
@@ -137,6 +146,7 @@ async def test_large_events_come_back_exactly(write, open_host):
         assert decision.event["toolCall"]["rawInput"]["content"] == "é" * 5000
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lists what a process has mapped")
 async def test_only_a_starlark_worker_has_starlark(write, open_host, suffix):
     write("", "pass")
     await open_host()
