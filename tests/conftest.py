@@ -12,7 +12,18 @@ from sandhost.relay import control
 from tests.support.home import UserHome
 from tests.support.web import Web
 
-_REDIRECTING = ("HYDRA_ACP_", "XDG_", "SANDHOST_", "CLAUDE_", "CODEX_", "GEMINI_", "COPILOT_")
+_REDIRECTING = (
+    "HYDRA_ACP_",
+    "XDG_",
+    "SANDHOST_",
+    "CLAUDE_",
+    "CODEX_",
+    "GEMINI_",
+    "COPILOT_",
+    "QWEN_",
+    "PI_",
+    "OPENCODE_",
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")

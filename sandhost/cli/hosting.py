@@ -23,7 +23,7 @@ _database_option = click.option(
 )
 
 
-def _located(url: str | None) -> str:
+def located(url: str | None) -> str:
     from sandhost.home import Home
 
     if not all(map(find_spec, ("asyncpg", "httptools", "prometheus_client"))):
@@ -62,7 +62,7 @@ def serve(
         raise click.UsageError("--tls-key needs --tls-cert")
     if host not in LOOPBACK and not (tls_cert or insecure_http):
         raise click.UsageError("tokens would cross the network in the clear; give --tls-cert, or --insecure-http")
-    database = _located(database)
+    database = located(database)
     from sandhost.server import main
     from sandhost.server.processes import Options
 
@@ -75,7 +75,7 @@ def _with_accounts(url: str | None, work: Callable[["Accounts"], Awaitable[_Resu
     from sandhost.storage.connect import open_database
 
     async def run() -> _Result:
-        database = open_database(_located(url))
+        database = open_database(located(url))
         try:
             return await work(Accounts(database))
         finally:

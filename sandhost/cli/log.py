@@ -124,9 +124,9 @@ def _source(
 
         return log_sources.server(admin_link(server, token))
     if database or all_tenants or tenant:
-        from sandhost.cli.hosting import _located
+        from sandhost.cli.hosting import located
 
-        return log_sources.database(_located(database or os.environ.get("SANDHOST_DATABASE")), tenant)
+        return log_sources.database(located(database or os.environ.get("SANDHOST_DATABASE")), tenant)
     return log_sources.own_store()
 
 
