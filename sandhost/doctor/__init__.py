@@ -25,5 +25,5 @@ def examine(home: Home) -> Iterator[Finding]:
 
     policies = yield from check_policies(home)
     yield from check_store(home, policies)
-    yield from check_servers(home)
+    yield from check_servers(home, policies)
     yield from check_agents(home, policies)

@@ -29,7 +29,7 @@ def check_store(home: Home, policies: list[Policy]) -> Iterator[Finding]:
         yield fail(f"{home.database} is damaged ({damage})", "sandhost repair")
         return
     try:
-        decision = control.ask(home, "check", _PROBE_COMMAND)["decision"]
+        decision = control.ask(home, "check-own", _PROBE_COMMAND)["decision"]
         status = control.ask(home, "probe", session := str(uuid.uuid4()))
     except SandhostError as error:
         yield fail(str(error), _room_command(home) or "sandhost stop")

@@ -183,10 +183,10 @@ class Server:
                 Event("tool:permission", {}, body.decode(), agent=HIDDEN_AGENT), "a probe of the log"
             )
             return self._status()
-        if operation == "check":
+        if operation in ("check", "check-own"):
             trial = Event.shell(body.decode(errors="replace"), "check", folder, home or None)
             trial.agent, trial.dry_run = "check", True
-            review = self._servers.review_by_all()
+            review = self._servers.review_by_all() if operation == "check" else None
             decision = await self.host.decide(trial, review)
             return {"decision": decision.to_json(), "judged": bool(review or self.host.hooking(trial.hook))}
         lead = body.index(b"\0") + 1

@@ -18,6 +18,7 @@ from sandhost.errors import NO_DATABASE, BadInput
 from sandhost.server import (
     cluster,
     deciding,
+    deliveries,
     laptops,
     managing,
     people,
@@ -57,6 +58,7 @@ ROUTES = (
     *deciding.ROUTES,
     *laptops.ROUTES,
     *profiles.ROUTES,
+    *deliveries.ROUTES,
     *stream.ROUTES,
     *managing.ROUTES,
     *releasing.ROUTES,

@@ -31,7 +31,7 @@ async def test_the_stricter_verdict_wins_and_is_the_servers_one_record(team, hom
     assert "401" in (await team.run(*install, team.server.url, "--token", "wrong")).stderr
     assert "https://" in (await team.run(*install, "http://example.invalid", "--token", "x")).stderr
     assert not any((home.root / "server-cache").iterdir())
-    assert "as laptop-17 in the tenant acme" in await team.link()
+    assert 'as "laptop-17" in the tenant "acme"' in await team.link()
     await team.link("codex")
     assert (home.root / "servers.json").stat().st_mode & 0o777 == 0o600
     assert team.token not in (home.user / ".claude/settings.json").read_text()
@@ -64,21 +64,23 @@ async def test_the_stricter_verdict_wins_and_is_the_servers_one_record(team, hom
 
     checked = await team.run("check", "theirs")
     assert checked.returncode == 1
-    for text in ("guard: not that", "`sandhost allow` cannot lift it", "you are laptop-17 in the tenant acme"):
+    for text in ("guard: not that", "`sandhost allow` cannot lift it", 'you are "laptop-17" in the tenant "acme"'):
         assert text in checked.stdout
     assert json.loads((await team.run("check", "--json", "ls")).stdout)["verdict"] == "continue"
     assert len(await team.records(9)) == 9
     listed = {each["name"]: each for each in json.loads((await team.run("list", "--json")).stdout)}
     assert listed["local"].keys() <= listed["guard"].keys()
     assert (listed["guard"]["origin"], listed["guard"]["server"]["release"]) == ("server", 4)
-    assert "is reachable; you are laptop-17 in the tenant acme; release 4 is live" in (await team.run("list")).stdout
+    assert (
+        'is reachable; you are "laptop-17" in the tenant "acme"; release 4 is live' in (await team.run("list")).stdout
+    )
 
     assert hook(home, SHELL_CALLS["gemini"], tool_input={"command": "theirs"}) == {}
     assert "no longer go to" in (await team.run("uninstall", "claude")).stdout
     assert (await team.shell("theirs"))["hookSpecificOutput"]["permissionDecision"] == "allow"
     assert (team.cache / "profile").exists()
     await team.run("uninstall", "codex")
-    assert not any((home.root / "server-cache").iterdir())
+    await eventually(lambda: not any((home.root / "server-cache").iterdir()))
 
 
 async def test_a_laptop_cannot_hide_or_forge_the_servers_verdict(team):
@@ -111,6 +113,20 @@ async def test_a_laptop_cannot_hide_or_forge_the_servers_verdict(team):
         ("continue", None, False, None),
     ]
     assert (records[0]["reason"], records[1]["server_verdict"]["reason"]) == ("not that", "sure?")
+
+    forged = records[1] | {"user": "laptop-18", "reported": False, "time": 1e12}
+    wrong = {"a": forged | {"agent": "sandhost-probe"}, "b": forged | {"hook": "?"}, "c": {}}
+    for token in (team.token, team.token, other):
+        answer = await admin.ok("POST", "/v1/offline/decisions", {"decisions": {"key": forged, **wrong}}, token)
+        assert answer == {"taken": 1, "refused": 3}
+    late = sorted((await team.records(6))[4:], key=lambda record: record["user"])
+    assert [(each["user"], each["offline"], each["reported"]) for each in late] == [
+        ("laptop-17", True, True),
+        ("laptop-18", True, True),
+    ]
+    assert all("server_verdict" not in each and each["time"] < 1e11 for each in late)
+    many = {"decisions": dict.fromkeys(map(str, range(201)), forged)}
+    assert (await admin.call("POST", "/v1/offline/decisions", many, team.token))[0] == 400
 
 
 async def test_only_offline_policies_and_the_modules_that_they_require_leave_the_server(team):
@@ -191,4 +207,4 @@ async def test_hydra_subscribes_to_what_the_servers_policies_hook(team, standin)
     ]
     await team.server.stop()
     assert (await chat.play(run("ls")))["outcomes"] == ["no-once"]
-    assert "does not run offline" in chat.shown
+    assert 'needed for the policy "guard"' in chat.shown

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from sandhost.adapters.servers.cache import Cache
-from sandhost.adapters.servers.link import SECONDS, Refusal, Reply, ServerLink, Unreachable
+from sandhost.adapters.servers.link import SECONDS, Refusal, Reply, RequestFailed, ServerLink, Unreachable
 from sandhost.adapters.servers.protocol import Profile
 from sandhost.adapters.servers.undelivered import Undelivered
 from sandhost.config.links import cache_folder
@@ -60,42 +60,45 @@ class Contact:
         try:
             return await self.link.exchange(self._client, method, path, body, etag)
         except Refusal as refusal:
-            if refusal.status == 401:
+            if refusal.is_own and refusal.status == 401:
                 self.cache.note_token(is_revoked=True)
             raise
 
     async def poll(self, seconds: float | None = None) -> bool:
         """Joins the poll that is under way, or starts one. False if it is not over within `seconds`."""
         if self._poll is None or self._poll.done():
-            self._poll = asyncio.create_task(self._ask_for_profile())
+            self._poll = asyncio.create_task(self._poll_once())
         done, _ = await asyncio.wait([self._poll], timeout=seconds)
-        return any(task.result() is None for task in done)
+        for task in done:
+            task.result()
+        return bool(done)
 
-    async def _ask_for_profile(self) -> None:
+    async def _poll_once(self) -> None:
         started = monotonic()
-        problem: SandhostError | None = None
+        try:
+            await self._fetch_profile()
+        except RequestFailed as error:
+            self.note(error, started)
+        else:
+            self.note(None, started)
+        if not isinstance(self.problem, Unreachable):
+            self.answered = started
+
+    async def _fetch_profile(self) -> None:
         self.cache.refresh()
         try:
             answer, _ = await self.exchange("GET", "/v1/offline", etag=self.profile.digest if self.profile else None)
             if answer is not None:
                 self.cache.keep(msgspec.convert(answer, Profile))
         except msgspec.ValidationError as error:
-            problem = Unreachable(f"{self.link.url} gave no profile: {error}")
-        except (Unreachable, Refusal) as error:
-            problem = error
-        if isinstance(problem, Refusal) and problem.status == 404:
-            # The server is older than this route.
+            raise Unreachable(f"{self.link.url} gave no profile: {error}") from None
+        except RequestFailed as error:
+            # A server that is older than this route has no profile. A proxy's 404 must not pass for that.
+            if error.status != 404 or "ready" not in jsonio.as_object((await self.exchange("GET", "/healthz")).answer):
+                raise
             self.cache.forget_profile()
-            problem = None
-        if not isinstance(problem, Unreachable):
-            self.answered = started
-        self.note(problem, started)
 
     def note(self, problem: SandhostError | None, started: float) -> None:
-        if problem and not self.problem:
-            log.warning("%s", problem)
-        elif self.problem and not problem:
-            log.info("%s is back", self.link.url)
         self.problem = problem
         self.is_hung = isinstance(problem, Unreachable) and monotonic() - started > _SLOW_SECONDS
 
@@ -112,11 +115,23 @@ class Contact:
                 for file in batch:
                     file.unlink(missing_ok=True)
 
-    async def keep_up(self, polled: Callable[[], None]) -> None:
+    async def keep_up(self, *after_each_poll: Callable[[], None]) -> None:
+        had_problem = False
         while True:
-            await self.poll()
-            polled()
-            await self.deliver()
+            try:
+                await self.poll()
+                if self.problem and not had_problem:
+                    log.warning("%s", self.problem)
+                elif had_problem and not self.problem:
+                    log.info("%s is back", self.link.url)
+                had_problem = self.problem is not None
+                for callback in after_each_poll:
+                    callback()
+                await self.deliver()
+            except Exception:
+                # With no more polls, a server that hung once would never be asked again.
+                log.exception("internal error")
+                self.is_hung = False
             # A server that hangs always has a poll to answer, the moment that it wakes.
             await asyncio.sleep(0 if self.is_hung else _POLL_SECONDS)
 

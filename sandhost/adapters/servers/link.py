@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,17 +24,20 @@ if TYPE_CHECKING:
 SECONDS = 8
 
 
-class Unreachable(SandhostError):
+class RequestFailed(SandhostError):
+    def __init__(self, message: str, status: int | None = None, is_own: bool = False) -> None:
+        """With `is_own`, the status is sandhost's and not a proxy's."""
+        super().__init__(message)
+        self.status = status
+        self.is_own = is_own
+
+
+class Unreachable(RequestFailed):
     """No answer came, or one from something that stands in the server's place."""
 
 
-class Refusal(SandhostError):
+class Refusal(RequestFailed):
     """The server is there, and will not do this."""
-
-    def __init__(self, message: str, status: int | None = None) -> None:
-        """`status` is set if sandhost itself has answered, and not a proxy."""
-        super().__init__(message)
-        self.status = status
 
 
 class Reply(NamedTuple):
@@ -60,7 +64,9 @@ class ServerLink(msgspec.Struct, frozen=True):
             parsed = URL()
         if parsed.user or not (parsed.scheme == "https" or (parsed.scheme == "http" and parsed.host in LOOPBACK)):
             raise BadInput(f"{quoted(url)}: a server's URL must start with https://, and hold no credentials")
-        return cls(url.rstrip("/"), token.strip())
+        if not re.fullmatch(r"[!-~]+", token := token.strip()):
+            raise BadInput("that is no token: it is empty, or holds a space or a character that is not ASCII")
+        return cls(url.rstrip("/"), token)
 
     async def request(self, client: "ClientSession", method: str, path: str, body: bytes = b"") -> tuple[Any, bool]:
         """Returns the answer, and whether a model may read its reason. Raises `SandhostError`."""
@@ -80,7 +86,7 @@ class ServerLink(msgspec.Struct, frozen=True):
             ) as response:
                 data = await response.read()
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise Unreachable(f"{self.url} does not answer: {str(error) or 'it timed out'}") from None
+            raise Unreachable(f"{self.url} does not answer: {_cause(error)}") from None
         status, answer = response.status, None
         if response.content_type == "application/json":
             with contextlib.suppress(BadInput):
@@ -92,9 +98,20 @@ class ServerLink(msgspec.Struct, frozen=True):
         message = f"{self.url} answered {status}: {'not in JSON' if status == 200 else problem}"
         is_own = fields.get("status") == status and "error" in fields
         # A proxy with no server behind it may say 404. Its other refusals, like the server's, can be provoked.
-        if 400 <= status < 500 and (is_own or status != 404):
-            raise Refusal(message, status if is_own else None)
-        raise Unreachable(message)
+        is_refusal = 400 <= status < 500 and (is_own or status != 404)
+        raise (Refusal if is_refusal else Unreachable)(message, status, is_own)
+
+
+def _cause(error: Exception) -> str:
+    """Without the address and the options that aiohttp repeats."""
+    inner = error.__cause__ or error
+    if isinstance(error, TimeoutError):
+        return "it timed out"
+    if text := getattr(inner, "verify_message", None):
+        return f"its certificate is not trusted: {text}"
+    if isinstance(inner, ConnectionError) and inner.errno:
+        return os.strerror(inner.errno)
+    return getattr(inner, "strerror", None) or str(error)
 
 
 def read_servers(home: Home) -> dict[str, ServerLink]:

@@ -2,13 +2,13 @@
 
 import asyncio
 import contextlib
-import ipaddress
 from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
 from sandhost.adapters.servers.protocol import Code, Profile, ServerPolicy
+from sandhost.broker.addresses import may_connect
 from sandhost.config.entry import Entry, ListedFinder
 from sandhost.config.schema import PolicySettings
 from sandhost.engine.evaluator import Evaluator
@@ -61,10 +61,12 @@ def _is_local(permission: str) -> bool:
         return kind in HOST_CALLS and HOST_CALLS[kind].is_local
     if not (origin := Address.parse(subject).origin):
         return True
+    host = origin[1]
     try:
-        return not ipaddress.ip_address(origin[1]).is_global
+        return not may_connect(host, 0, ())
     except ValueError:
-        return origin[1] == "localhost"
+        # The broker checks where any other name leads.
+        return host == "localhost" or host.replace(".", "").isdigit()
 
 
 def _entry(policy: ServerPolicy, code: Code) -> Entry:
@@ -111,10 +113,10 @@ class OfflineJudge:
         absent = [policy for policy in hooking if policy.name not in running and policy.mode != "audit"]
         if not absent:
             return decision
-        names = ", ".join(f'"{policy.name}"' for policy in absent)
+        names = ", ".join(f'the policy "{policy.name}"' for policy in absent)
         problem = (
-            f"sandhost's server could not judge this: {cause}. Its policy {names} does not run offline."
-            " Reconnect and try again, or ask the server's admin to set `offline = true` for it"
+            f"sandhost's server could not judge this: {cause}. It is needed for {names}. Reconnect and try again."
+            " The server's admin can let a policy run without it, by setting `offline = true`"
         )
         return merge_decisions(event, decision, in_place_of(absent, hook, event, problem), None)
 

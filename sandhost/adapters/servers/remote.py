@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from sandhost.adapters.servers.contact import Contact
-from sandhost.adapters.servers.link import SECONDS, Refusal, Reply, ServerLink, Unreachable
+from sandhost.adapters.servers.link import SECONDS, Refusal, Reply, RequestFailed, ServerLink, Unreachable
 from sandhost.adapters.servers.offline import OfflineJudge, in_place_of, outline, policies_of
 from sandhost.adapters.servers.protocol import (
     AWAITS_OUTCOME,
@@ -29,6 +29,7 @@ from sandhost.model.events import Event, Project
 from sandhost.policies.policy_set import PolicySet
 from sandhost.util import jsonio, repository
 from sandhost.util.text import one_line
+from sandhost.views import credentials
 from sandhost.views.history import core, draws_on_history, inner_key, merge_call
 
 _OUTCOME_SECONDS = 2
@@ -63,7 +64,9 @@ def _as_the_server_sees(hook: Hook, event: Event, local: Decision) -> Event:
 
 
 class Remote:
-    def __init__(self, home: Home, link: ServerLink, agent: str, changed: Callable[[], None]) -> None:
+    def __init__(
+        self, home: Home, link: ServerLink, agent: str, changed: Callable[[], None], polled: Callable[[], None]
+    ) -> None:
         """`agent` is one that is linked to it. `changed` is called when `policies` has."""
         self.contact = Contact(home, link)
         self._agent = agent
@@ -71,7 +74,7 @@ class Remote:
         self._offline: OfflineJudge | None = None
         self._outlined = self.contact.profile
         self.policies = PolicySet(list(map(outline, policies_of(self._outlined))))
-        self._keeping_up = asyncio.create_task(self.contact.keep_up(self._follow_profile))
+        self._keeping_up = asyncio.create_task(self.contact.keep_up(self._follow_profile, polled))
 
     def _follow_profile(self) -> None:
         if (profile := self.contact.profile) is not self._outlined:
@@ -82,12 +85,17 @@ class Remote:
 
     async def decide(self, hook: Hook, event: Event, local: Decision) -> Ruling:
         event = _as_the_server_sees(hook, event, local)
+        # No policy would see an MCP server's keys, so they need not leave this machine.
+        event.event, secrets = credentials.mask(hook.name, event.event)
         try:
             if self.contact.is_hung:
                 raise Unreachable(str(self.contact.problem))
-            return await self._ask(hook, event, LocalOutcome.of(local))
-        except (Unreachable, Refusal) as error:
-            return Ruling(await self._without_server(hook, event, error))
+            ruling = await self._ask(hook, event, LocalOutcome.of(local))
+        except RequestFailed as error:
+            ruling = Ruling(await self._without_server(hook, event, error))
+        if ruling.decision.event:
+            ruling.decision.event = credentials.unmask(hook.name, ruling.decision.event, secrets)
+        return ruling
 
     async def _ask(self, hook: Hook, event: Event, outcome: LocalOutcome) -> Ruling:
         contact, started = self.contact, monotonic()

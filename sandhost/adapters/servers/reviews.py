@@ -12,6 +12,7 @@ from sandhost.adapters.servers.link import ServerLink, read_servers
 from sandhost.adapters.servers.protocol import LocalOutcome
 from sandhost.adapters.servers.remote import Remote, Ruling
 from sandhost.adapters.servers.status import status_of
+from sandhost.config.links import forget_unlinked
 from sandhost.engine.evaluation import OnReviewed, Review, Reviewed
 from sandhost.engine.merge import merge_decisions, unjudged
 from sandhost.engine.resuming import cap_notice
@@ -48,22 +49,27 @@ class Servers:
         now = stamp(self._file) or os.path.lexists(self._file) or None
         if now == self._stamp:
             return
-        self._stamp, self._problem = now, None
         try:
             links = {
                 agent: link for agent, link in read_servers(self._host.home).items() if self._only in (None, agent)
             }
         except BadInput as error:
+            self._stamp = now
             self._problem = f"sandhost cannot ask its server: {error}. Mend that file, or run `sandhost doctor`"
             return
         known: dict[ServerLink, Remote] = {remote.contact.link: remote for remote in self.remotes.values()}
         for agent, link in links.items():
             if link not in known:
-                known[link] = Remote(self._host.home, link, agent, self._changed)
-        self.remotes = {agent: known[link] for agent, link in links.items()}
+                # It has this called after each poll, so that an idle host lets go of a link that has ended.
+                known[link] = Remote(self._host.home, link, agent, self._changed, self.refresh)
+        self._stamp, self._problem, self.remotes = now, None, {agent: known[link] for agent, link in links.items()}
         for link in known.keys() - links.values():
-            self._spawn(known[link].close())
+            self._spawn(self._let_go(known[link]))
         self._changed()
+
+    async def _let_go(self, remote: Remote) -> None:
+        await remote.close()
+        forget_unlinked(self._host.home)
 
     def review_for(self, *agents: str) -> Review | None:
         """By the server of the first of these that has one."""
@@ -133,14 +139,18 @@ class Servers:
             # The record has been written with what the server knew, which will do unless the rewrite was stopped here.
             is_recorded = again is None or final.verdict == merge_decisions(event, local, theirs, None).verdict
         is_wanted = not is_recorded and _is_worth_delivering(remote, hook, ruling, final)
-        if not (is_wanted or (final.server and final.verdict != "continue")):
+        is_theirs = final.server and final.verdict != "continue"
+        if not (is_wanted or is_theirs):
             return Reviewed(final)
 
         def on_record(record: Record) -> bool:
-            record.offline = not ruling.is_judged
+            record.offline = not (ruling.is_judged or remote.contact.cache.known.is_revoked)
             if is_wanted:
-                remote.contact.undelivered.add(record)
-            record.server = final.server if final.verdict != "continue" else None
+                # What the person's own policies did besides is no more the server's business than it is online.
+                told = msgspec.structs.replace(record, faults=theirs.faults, audit=theirs.audit, tasks=[])
+                remote.contact.undelivered.add(told)
+            if is_theirs:
+                record.server, record.policy_hash = final.server, None
             return True
 
         return Reviewed(final, on_record)
@@ -148,6 +158,7 @@ class Servers:
     async def _check(self, event: Event, decision: Decision) -> Reviewed:
         for remote in dict.fromkeys(self.remotes.values()):
             decision = (await self._merged(remote, TOOL_PERMISSION, event, decision)).decision
+            await remote.contact.poll(0 if remote.contact.is_hung else 1)
             agents = [agent for agent, each in self.remotes.items() if each is remote]
             decision.messages.append(Message(HOST, "notify", "info", status_of(remote.contact, agents).summary))
         if decision.server and decision.verdict in STOPS:

@@ -9,10 +9,15 @@ from sandhost.adapters.servers.protocol import Profile
 from sandhost.errors import SandhostError
 from sandhost.home import Home
 from sandhost.util import jsonio
+from sandhost.util.text import quoted
 
 State = Literal["reachable", "offline", "revoked", "refusing"]
 
 _IDLE = jsonio.encode({"hook": "session:idle", "session": "sandhost-install"})
+
+
+def who(profile: Profile) -> str:
+    return f"{quoted(profile.user)} in the tenant {quoted(profile.tenant)}"
 
 
 class ServerStatus(NamedTuple):
@@ -26,16 +31,17 @@ class ServerStatus(NamedTuple):
 
     @property
     def summary(self) -> str:
+        cause = (self.problem or "").replace(self.url, "it", 1)
         states = {
             "reachable": "is reachable",
-            "offline": f"is offline ({self.problem})",
+            "offline": f"is offline ({cause})",
             "revoked": "has revoked this machine's token",
-            "refusing": f"refuses to answer ({self.problem})",
+            "refusing": f"refuses to serve this machine ({cause})",
         }
         text = f"The server {self.url}, for {', '.join(self.agents)}, {states[self.state]}"
         if profile := self.profile:
             verb = "is live" if self.state == "reachable" else "is the last one seen"
-            text += f"; you are {profile.user} in the tenant {profile.tenant}; release {profile.release} {verb}"
+            text += f"; you are {who(profile)}; release {profile.release} {verb}"
         if self.undelivered:
             text += f"; {self.undelivered} undelivered decision{'s' * (self.undelivered != 1)}"
         return text

@@ -12,6 +12,7 @@ from sandhost.adapters.servers.protocol import MOST_DELIVERED, MOST_DELIVERED_BY
 from sandhost.config.links import UNDELIVERED
 from sandhost.errors import BadInput
 from sandhost.model.decisions import HOST, Fault
+from sandhost.storage.cutting import safe_text
 from sandhost.storage.records import LoggedTool, Record, row_of
 from sandhost.util import jsonio
 from sandhost.util.files import read_text, replace_text
@@ -22,7 +23,7 @@ from sandhost.util.text import one_line
 MOST_RECORDS = 10_000
 MOST_BYTES = 32 << 20
 
-_LARGEST_RECORD = 64 << 10
+_LARGEST_RECORD = 400 << 10
 _MEASURED_EVERY = 50
 # A file is named for its time and a random number, which is its key on the server, and ends with one of these.
 _NOTABLE, _PLAIN = ".notable", ".plain"
@@ -37,7 +38,7 @@ def _text_of(record: Record) -> str:
     short = Record(full.time, next(names), next(names), full.hook, full.verdict, full.duration_ms, policy=full.policy)
     short.reason = full.reason and one_line(full.reason, 2000)
     if tool := full.tool:
-        short.tool = LoggedTool(one_line(tool.name, 256), tool.kind, [one_line(tool.summary, 8000)])
+        short.tool = LoggedTool(one_line(tool.name, 256), tool.kind, [safe_text(tool.summary)], cut=True)
     return row_of(short)[-1]
 
 
@@ -96,7 +97,7 @@ class Undelivered:
     def batch(self) -> dict[Path, Json]:
         """The oldest, as many as one request takes. A damaged one is empty, for the server to count."""
         batch: dict[Path, Json] = {}
-        room = MOST_DELIVERED_BYTES - 2 * _LARGEST_RECORD
+        room = MOST_DELIVERED_BYTES - _LARGEST_RECORD - 64 * MOST_DELIVERED
         for file in self._files()[:MOST_DELIVERED]:
             batch[file] = {}
             with contextlib.suppress(BadInput):
