@@ -74,6 +74,7 @@ def _parameters(query: Query, limit: int, newest_first: bool) -> dict[str, Any]:
 @contextlib.contextmanager
 def server(link: "ServerLink") -> Iterator[Source]:
     from sandhost.adapters.servers import new_client
+    from sandhost.adapters.servers.link import Refusal, Unreachable
 
     async def connect() -> Any:
         return new_client(_SERVER_SECONDS)
@@ -82,9 +83,11 @@ def server(link: "ServerLink") -> Iterator[Source]:
         path = f"/v1/decisions?{urlencode(_parameters(query, limit, newest_first), doseq=True, errors='replace')}"
         try:
             answer, _ = runner.run(link.request(client, "GET", path))
-        except SandhostError as error:
-            is_final = any(f"answered {status}" in str(error) for status in (400, 401, 403))
-            raise (error if is_final else Outage(str(error))) from None
+        except Unreachable as error:
+            raise Outage(str(error)) from None
+        except Refusal as error:
+            # A proxy's refusal may end, and so does the server's for too many requests.
+            raise (Outage(str(error)) if error.status in (None, 429) else error) from None
         if not (isinstance(answer, dict) and isinstance(answer.get("decisions"), list)):
             raise SandhostError(f"{link.url} gave no page of a log")
         # With `after`, the server would give the oldest first.

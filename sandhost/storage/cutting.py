@@ -15,7 +15,7 @@ _LONGEST_READ = 65_536
 # What stays at each end of a here-document or a line that is shortened, and around a word of the reason.
 _ENDS = 200
 _MOST_WORDS = 40
-_MOST_DOCUMENTS = 1000
+_MOST_DOCUMENTS = 100
 
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?[ \t]{0,8}(['"\\]?)([\w.-]{1,64})""")
 # A here-document that goes to one of these, and no further, is only data.

@@ -29,8 +29,7 @@ async def deliver(storage: Storage, records: Mapping[str, Record]) -> None:
         if given.time >= oldest:
             key = hashlib.sha256(f"{tables.owner}/{name}".encode(errors="replace")).hexdigest()[:32]
             names = {field: column_text(getattr(given, field)) for field in ("agent", "session", "hook")}
-            policy = given.policy and column_text(given.policy)
-            record = msgspec.structs.replace(given, id=None, time=min(given.time, now), policy=policy, **names)
+            record = msgspec.structs.replace(given, id=None, time=min(given.time, now), **names)
             writes += [(insert, [(*tables.log_row(record), key)]), (_NOTE, [(key, record.time, tables.owner)])]
     if writes:
         await storage.backend.database.change_log(writes)

@@ -121,9 +121,9 @@ def masked_tool(tool: LoggedTool, record: Record) -> LoggedTool:
     stop = None
     if record.verdict in STOPS or record.audit or record.lifted:
         stop = " ".join(filter(None, (record.reason, *(each.reason for each in record.audit))))
-    names = {name: text and safe_text(text) for name in _NAMES for text in [getattr(tool, name)]}
-    lists = {name: safe_texts(getattr(tool, name), stop) for name in _LISTS}
-    is_shorter = any(is_cut(text) and text not in getattr(tool, name) for name in _LISTS for text in lists[name])
+    names = {name: safe_text(text) for name in _NAMES if (text := getattr(tool, name))}
+    lists = {name: safe_texts(texts, stop) for name in _LISTS if (texts := getattr(tool, name))}
+    is_shorter = any(is_cut(text) and text not in getattr(tool, name) for name in lists for text in lists[name])
     return msgspec.structs.replace(tool, **names, **lists, cut=tool.cut or is_shorter)
 
 

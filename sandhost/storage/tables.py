@@ -113,6 +113,8 @@ class TenantTables(Tables):
         # The server has bounded their lengths.
         if not (agent.isprintable() and session.isprintable()):
             agent, session = column_text(agent), column_text(session)
+        # A client can report any text as the name of its own policy.
+        policy = policy and column_text(policy)
         return self.owner, len(text), moment, agent, session, hook, verdict, policy, text
 
     def lock_number(self, key: SessionKey, name: str) -> int:

@@ -13,10 +13,10 @@ from sandhost.storage.database import Write
 from sandhost.storage.log import segment
 from sandhost.storage.log.filter import Filter, Query
 from sandhost.storage.log.rows import Row, scan
-from sandhost.storage.log.segment import Gap, Sums
+from sandhost.storage.log.segment import Gap
 from sandhost.storage.log.steps import Steps
-from sandhost.storage.log.terms import WORDY, facts_of, terms_of, text_of, trigrams
-from sandhost.storage.records import Record
+from sandhost.storage.log.sums import Sums, facts_of
+from sandhost.storage.log.terms import WORDY, terms_of, text_of, trigrams
 from sandhost.storage.tables import Tables
 
 SEGMENT_RECORDS = 4096
@@ -26,16 +26,6 @@ _SEGMENT_CHARACTERS, _RECORD_CHARACTERS = 1 << 18, 1 << 15
 _MOST_TRIGRAMS = 100_000
 # About a millisecond's work, after which decisions get their turn.
 _TURN_RECORDS, _TURN_ITEMS = 50, 100
-
-
-def note_newest(sums: Sums, number: int, record: Record, facts: list[str]) -> None:
-    stamp = (record.time, number)
-    for policy in record.policy_ms:
-        if stamp > sums.newest_calls.setdefault(policy, stamp):
-            sums.newest_calls[policy] = stamp
-    for fact in facts if record.faults else ():
-        if fact.startswith("fault\0") and stamp > sums.newest_faults.setdefault(fact, stamp):
-            sums.newest_faults[fact] = stamp
 
 
 class _Builder:
@@ -65,7 +55,7 @@ class _Builder:
         for names, places in ((terms, self._terms), (words, self._words), (facts, self._facts)):
             for name in names:
                 places[name].append(place)
-        note_newest(self._sums, row.id, record, facts)
+        self._sums.note_newest(row.id, record, facts)
         return place + 1 < SEGMENT_RECORDS and self._bytes < _SEGMENT_BYTES and self._characters < _SEGMENT_CHARACTERS
 
     def _bitmap(self, places: Iterable[int]) -> int:
@@ -86,11 +76,11 @@ class _Builder:
                 yield None
         packed[segment.FACTS], packed[segment.VERDICTS] = {}, {}
         for count, (fact, places) in enumerate(self._facts.items()):
-            self._sums.counts[fact] = len(places)
             part = segment.VERDICTS if fact.startswith("verdict\0") else segment.FACTS
             packed[part][fact] = segment.pack(self._bitmap(places))
             if not count % _TURN_ITEMS:
                 yield None
+        self._sums.add_counts({fact: len(places) for fact, places in self._facts.items()})
         return {number: encode(bitmaps) for number, bitmaps in packed.items()} | {
             segment.IDS: array("q", map(self.ids.__getitem__, order)).tobytes(),
             segment.TIMES: array("d", map(self.times.__getitem__, order)).tobytes(),

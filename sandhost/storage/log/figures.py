@@ -7,12 +7,11 @@ from collections.abc import Mapping
 import msgspec
 
 from sandhost.storage.log import rows, segment
-from sandhost.storage.log.building import note_newest
 from sandhost.storage.log.filter import NO_LAST_ID, Filter, Query
 from sandhost.storage.log.rows import Row
-from sandhost.storage.log.segment import Gap, Segment, Sums, read_part
+from sandhost.storage.log.segment import Gap, Segment, read_part
 from sandhost.storage.log.steps import Steps
-from sandhost.storage.log.terms import facts_of, milliseconds_of
+from sandhost.storage.log.sums import VERDICT_FACTS, Sums, facts_of
 from sandhost.storage.tables import Tables
 
 _BUCKETS = 48
@@ -66,8 +65,9 @@ class _Tally:
         self._wanted = Filter(Query(since=start), tables)
         self._start, self._seconds = start, seconds
         self._verdicts: list[Counter[str]] = [Counter() for _ in range(_BUCKETS)]
-        self._counts: Counter[str] = Counter()
-        self._newest = Sums()
+        self._sums = Sums()
+        # Those of the records that are in no segment.
+        self._facts: Counter[str] = Counter()
 
     def figures(self, versions: Versions) -> Steps[Figures]:
         pieces = yield from segment.layout(self._wanted.tables, 0, NO_LAST_ID)
@@ -76,6 +76,7 @@ class _Tally:
             yield from self._add_segments(segments[first : first + _SEGMENTS_AT_ONCE])
         for gap in (each for each in pieces if isinstance(each, Gap)):
             yield from rows.scan(self._wanted, gap, self._add_row, turn=_TURN_RECORDS)
+        self._sums.add_counts(self._facts)
         policies = self._health(versions)
         yield from self._add_last_faults(policies, versions)
         return Figures(self._start, self._seconds, [dict(+counts) for counts in self._verdicts], policies)
@@ -87,8 +88,9 @@ class _Tally:
     def _add_row(self, row: Row) -> bool:
         record, facts = row.record, facts_of(row.record)
         self._verdicts[self._bucket(record.time)][record.verdict] += 1
-        self._counts.update(facts)
-        note_newest(self._newest, row.id, record, facts)
+        for fact in facts:
+            self._facts[fact] += 1
+        self._sums.note_newest(row.id, record, facts)
         return True
 
     def _add_segments(self, segments: list[Segment]) -> Steps[None]:
@@ -101,17 +103,18 @@ class _Tally:
         facts = dict(zip(early, (yield from read_part(segment.FACTS, early)), strict=True))
         for each, part in zip(segments, (yield from read_part(segment.SUMS, segments)), strict=True):
             sums = segment.decode_sums(part)
-            if each in spread:
+            if each in verdicts:
                 self._spread_verdicts(each, times[each], verdicts[each])
             else:
-                totals = {fact: count for fact, count in sums.counts.items() if fact.startswith("verdict\0")}
-                self._verdicts[self._bucket(each.latest)].update({_value(fact): n for fact, n in totals.items()})
-            if each in early:
+                totals = {verdict: sums.counts.get(fact, 0) for verdict, fact in VERDICT_FACTS.items()}
+                self._verdicts[self._bucket(each.latest)].update(totals)
+            if each in facts:
                 within = ~segment.earlier_than(self._start, times[each])
-                sums.counts = {fact: (bits & within).bit_count() for fact, bits in segment.bitmaps(facts[each]).items()}
-            self._counts.update(sums.counts)
-            _keep_newer(self._newest.newest_calls, sums.newest_calls, self._start)
-            _keep_newer(self._newest.newest_faults, sums.newest_faults, self._start)
+                sums.counts, sums.times = {}, {}
+                sums.add_counts(
+                    {fact: (bits & within).bit_count() for fact, bits in segment.bitmaps(facts[each]).items()}
+                )
+            self._sums.add(sums, self._start)
 
     def _spread_verdicts(self, spread: Segment, times: bytes, part: bytes) -> None:
         first, last, bitmaps = self._bucket(spread.earliest), self._bucket(spread.latest), segment.bitmaps(part)
@@ -124,26 +127,23 @@ class _Tally:
 
     def _health(self, versions: Versions) -> dict[str, Health]:
         policies: dict[str, Health] = defaultdict(Health)
-        steps: dict[str, dict[int, int]] = defaultdict(dict)
-        for fact, count in (+self._counts).items():
+        for fact, count in self._sums.counts.items():
             kind, value, name = fact.split("\0", 2)
-            if kind == "ms":
-                steps[name][int(value)] = count
-            elif kind == "fault":
+            if kind == "fault":
                 policies[name].faults += count
                 policies[name].current_faults += count * _is_current(fact, versions)
                 policies[name].older_faults = policies[name].faults - policies[name].current_faults
             elif kind != "verdict":
                 health = policies[name]
                 {"decided": health.verdicts, "audit": health.audit, "rule": health.rules}[kind][value] = count
-        for name, counts in steps.items():
+        for name in self._sums.times:
             health = policies[name]
-            health.calls, health.last_call = sum(counts.values()), self._newest.newest_calls[name][0]
-            health.p50_ms, health.p99_ms = _nth(counts, health.calls // 2), _nth(counts, health.calls * 99 // 100)
+            health.calls, health.p50_ms, health.p99_ms = self._sums.latency(name)
+            health.last_call = self._sums.newest_calls[name][0]
         return dict(policies)
 
     def _add_last_faults(self, policies: dict[str, Health], versions: Versions) -> Steps[None]:
-        newest = sorted((stamp, fact) for fact, stamp in self._newest.newest_faults.items())
+        newest = sorted((stamp, fact) for fact, stamp in self._sums.newest_faults.items())
         ids = {fact.split("\0", 2)[2]: number for (_, number), fact in newest if _is_current(fact, versions)}
 
         def take(row: Row) -> bool:
@@ -164,16 +164,3 @@ def _is_current(fault: str, versions: Versions) -> bool:
     """The host's own faults, and a removed policy's, have no version to compare with."""
     _, version, name = fault.split("\0", 2)
     return name not in versions or version == (versions[name] or "")
-
-
-def _keep_newer(newest: dict[str, tuple[float, int]], others: dict[str, tuple[float, int]], start: float) -> None:
-    for name, stamp in others.items():
-        if stamp > newest.get(name, (start, 0)):
-            newest[name] = stamp
-
-
-def _nth(counts: dict[int, int], place: int) -> float:
-    for step in sorted(counts):
-        if (place := place - counts[step]) < 0:
-            break
-    return milliseconds_of(step)

@@ -13,6 +13,7 @@ import msgspec
 
 from sandhost.errors import StoreError
 from sandhost.storage.log.steps import Steps
+from sandhost.storage.log.sums import Sums
 from sandhost.storage.tables import Tables
 
 # Parts 0 to 255 each map some of the terms to their bitmaps.
@@ -43,14 +44,6 @@ class Segment(NamedTuple):
 class Gap(NamedTuple):
     after: int
     last: int
-
-
-class Sums(msgspec.Struct, array_like=True):
-    # By fact.
-    counts: dict[str, int] = {}
-    # The time and id of the newest record: for each fact of a fault, and for each policy's calls.
-    newest_faults: dict[str, tuple[float, int]] = {}
-    newest_calls: dict[str, tuple[float, int]] = {}
 
 
 class _Dropped(Exception):

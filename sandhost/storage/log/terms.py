@@ -1,6 +1,4 @@
-"""What a record can be found by, and what it adds to the figures."""
-
-import math
+"""What a record can be found by."""
 
 from sandhost.model.decisions import STOPS
 from sandhost.storage.records import Record
@@ -11,10 +9,6 @@ ANY = ""
 OBJECTED = "\0objected"
 # Its words are too many to index, so every search by text reads it.
 WORDY = "\0wordy"
-
-# A policy's times are counted in steps of 5%.
-_STEPS_PER_E = 20
-_SHORTEST_MS = 0.001
 
 
 def term(field: str, value: str, verdict: str = ANY) -> str:
@@ -78,24 +72,3 @@ def lowered(text: str) -> str:
 
 def trigrams(word: str) -> list[str]:
     return [word[start : start + 3] for start in range(len(word) - 2)]
-
-
-def facts_of(record: Record) -> list[str]:
-    """Each is a kind, a value and a policy, with NUL between them. The figures count them."""
-    facts = [f"verdict\0{record.verdict}\0"]
-    for policy, milliseconds in record.policy_ms.items():
-        facts.append(f"ms\0{round(_STEPS_PER_E * math.log(max(_SHORTEST_MS, milliseconds)))}\0{policy}")
-    # A client's own policy may have the name of one of the server's.
-    own = record.server_verdict if record.reported else record
-    if own and own.policy and own.verdict != "continue":
-        facts.append(f"decided\0{own.verdict}\0{own.policy}")
-        if own.rule and own.verdict in STOPS:
-            facts.append(f"rule\0{own.rule}\0{own.policy}")
-    if record.faults or record.audit:
-        facts += {f"fault\0{record.fault_hashes.get(each.policy, '')}\0{each.policy}" for each in record.faults}
-        facts += {f"audit\0{each.verdict}\0{each.policy}" for each in record.audit}
-    return facts
-
-
-def milliseconds_of(step: int) -> float:
-    return round(math.exp(step / _STEPS_PER_E), 3)
