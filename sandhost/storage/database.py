@@ -66,6 +66,10 @@ class Database(ABC):
         """In one transaction, which overlaps no other of these in any process. It may take long."""
 
     @abstractmethod
+    async def rewrite_log(self) -> None:
+        """Leaves no bytes of the rows that have been changed or deleted."""
+
+    @abstractmethod
     async def settled_id(self) -> int:
         """The log's highest id. No record with a lower one can appear after this returns."""
 

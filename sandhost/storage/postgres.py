@@ -15,6 +15,7 @@ from sandhost.storage.schema import pending, server_migrations
 
 _QUICK_SECONDS = 3
 _SCAN_SECONDS = 60
+_REWRITE_SECONDS = 3600
 _MIGRATION_LOCK, _LOG_LOCK = 0, 1
 # The locks of a replica that drops off the network end with its connections, within 20 s. These are set after
 # connecting, because a pooler refuses them as startup parameters.
@@ -134,6 +135,7 @@ class Postgres(Database):
     has_replicas = True
 
     def __init__(self, url: str) -> None:
+        self.url = url
         self._quick = _Channel(url, _QUICK_SECONDS, lambda _: self.on_disconnect and self.on_disconnect())
         self._scans = _Channel(url, _SCAN_SECONDS, settings=_SCAN_SETTINGS)
         self._log, self._state = _Channel(url, PATIENCE_SECONDS), _Channel(url, PATIENCE_SECONDS)
@@ -167,6 +169,10 @@ class Postgres(Database):
 
     async def change_log(self, writes: Sequence[Write]) -> None:
         await self._scans.call(_change_log, writes)
+
+    async def rewrite_log(self) -> None:
+        with contextlib.closing(_Channel(self.url, _REWRITE_SECONDS)) as channel:
+            await channel.call("execute", "VACUUM (FULL, ANALYZE) decisions")
 
     async def settled_id(self) -> int:
         """Ids are drawn in one order and committed in another. So it waits for those who write, and holds none up."""

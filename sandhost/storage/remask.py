@@ -9,10 +9,15 @@ import msgspec
 from sandhost.errors import StoreError
 from sandhost.storage.database import Database
 from sandhost.storage.records import Record, is_plain, masked
-from sandhost.storage.sqlite import Sqlite
 from sandhost.util import jsonio
+from sandhost.util.logs import log
+
+# In place of the last id that was done: all are, and their old bytes have yet to be erased.
+ALL_MASKED = 1 << 62
 
 _READ_AT_ONCE = 1000
+# A log with more ids than this takes seconds to write anew, so that waits until nothing has been logged for a while.
+_FEW_IDS, _QUIET_SECONDS = 50_000, 60
 # The longest that this keeps the event loop from a hook.
 _TURN_SECONDS = 0.001
 
@@ -32,7 +37,7 @@ async def remask(database: Database, has_tenants: bool) -> None:
     update = f"UPDATE decisions SET record = $1{', size = length($1)' * has_tenants} WHERE id = $2 AND record = $3"
     select = f"SELECT id, record FROM decisions WHERE id > $1 ORDER BY id LIMIT {_READ_AT_ONCE}"
     # Read each time, as the other processes of a server are at it too.
-    while progress := await database.run("SELECT done FROM remasking"):
+    while progress := await database.run(f"SELECT done FROM remasking WHERE done < {ALL_MASKED}"):
         rows, changes, turn = await database.scan(select, progress[0][0]), [], time.monotonic()
         for number, text in rows:
             if safe := _masked_again(text):
@@ -42,19 +47,21 @@ async def remask(database: Database, has_tenants: bool) -> None:
                 turn = time.monotonic()
         if changes:
             await database.change_log([(update, changes)])
-        if len(rows) == _READ_AT_ONCE:
-            await database.run("UPDATE remasking SET done = $1 WHERE done < $1", rows[-1][0])
-        elif await database.run("SELECT done FROM remasking"):
-            await _erase_old_rows(database)
-            await database.run("DELETE FROM remasking")
+        done = rows[-1][0] if len(rows) == _READ_AT_ONCE else ALL_MASKED
+        await database.run("UPDATE remasking SET done = $1 WHERE done < $1", done)
 
 
-async def _erase_old_rows(database: Database) -> None:
-    """A database keeps the bytes of changed and deleted rows until it writes the table anew."""
-    if not isinstance(database, Sqlite):
-        await database.scan("VACUUM (FULL, ANALYZE) decisions")
-        return
-    await database.scan("VACUUM")
-    ((is_busy, _, _),) = await database.scan("PRAGMA wal_checkpoint(TRUNCATE)")
-    if is_busy:
-        raise StoreError("another program is reading the store, so its write-ahead log cannot be emptied")
+async def erase_old_bytes(database: Database) -> None:
+    """A database keeps the bytes of changed and deleted rows until it writes the table anew, which holds up writers."""
+    ends, seen = "SELECT (SELECT min(id) FROM decisions), (SELECT max(id) FROM decisions)", None
+    try:
+        while await database.scan(f"SELECT 1 FROM remasking WHERE done = {ALL_MASKED}"):
+            ((first, last),) = await database.scan(ends)
+            if last is None or last == seen or last - first <= _FEW_IDS:
+                await database.rewrite_log()
+                await database.run("DELETE FROM remasking")
+            else:
+                seen = last
+                await asyncio.sleep(_QUIET_SECONDS)
+    except StoreError as error:
+        log.warning("what an earlier sandhost logged is masked, but its old bytes are yet to be erased: %s", error)

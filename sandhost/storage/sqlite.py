@@ -34,6 +34,12 @@ class Sqlite(Database):
     async def change_log(self, writes: Sequence[Write]) -> None:
         await self._in_thread(lambda file: file.write_all(writes))
 
+    async def rewrite_log(self) -> None:
+        await self.scan("VACUUM")
+        ((is_busy, _, _),) = await self.scan("PRAGMA wal_checkpoint(TRUNCATE)")
+        if is_busy:
+            raise StoreError("another program is reading the store, so its write-ahead log cannot be emptied")
+
     async def _in_thread(self, work: Callable[[SqliteFile], Result]) -> Result:
         if self.file.path is None:
             return work(self.file)

@@ -8,7 +8,7 @@ from typing import Any
 from sandhost.storage.database import Database
 from sandhost.storage.log.expiry import delete_decisions, expire_decisions
 from sandhost.storage.log.indexer import Indexer
-from sandhost.storage.remask import remask
+from sandhost.storage.remask import erase_old_bytes, remask
 from sandhost.storage.state import Checkout, StateStore
 from sandhost.storage.tables import SessionKey, Tables
 from sandhost.storage.writer import DecisionWriter
@@ -26,6 +26,7 @@ class Backend:
         self.state = StateStore(database, holds_unsaved=not is_required)
         self.log = DecisionWriter(database)
         self._indexer = Indexer(database, self.log)
+        self._erasing: asyncio.Task[None] | None = None
 
     async def expire(self, has_tenants: bool) -> None:
         """Deletes decisions, and state that has not been saved since, that are older than `state.keep_days`.
@@ -37,12 +38,17 @@ class Backend:
         await expire_decisions(self.database, oldest, has_tenants)
         await remask(self.database, has_tenants)
         self._indexer.look_again(has_tenants)
+        if self._erasing is None or self._erasing.done():
+            self._erasing = asyncio.create_task(erase_old_bytes(self.database))
 
     async def delete_decisions(self, where: str, *values: Any) -> None:
         """Of a server."""
         await delete_decisions(self.database, where, *values)
 
     async def close(self) -> None:
+        if self._erasing:
+            self._erasing.cancel()
+            await asyncio.wait([self._erasing])
         await self._indexer.close()
         await self.state.close()
         await self.log.close()

@@ -4,12 +4,13 @@ import json
 import random
 import time
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
 from sandhost.errors import BadInput
 from sandhost.model.decisions import Audit, Fault, Lift
-from sandhost.storage import reports
+from sandhost.storage import remask, reports
 from sandhost.storage.delivery import deliver
 from sandhost.storage.log import search, steps
 from sandhost.storage.log.building import build
@@ -21,6 +22,7 @@ from sandhost.storage.storage import Storage
 from sandhost.storage.tables import TenantTables
 from sandhost.util import jsonio
 from tests.log.conftest import index, write
+from tests.log.test_cutting import TOKEN
 
 HOUR = 3600
 WORDS = ["git", "Push", "--force", "100%", "a_b", "C:\\dir", 'say"x', "ΟΔΟΣ", "日本語", "İz", "nul\0", "x", "it's"]
@@ -219,3 +221,29 @@ async def test_a_delivery_is_stored_once_and_a_removed_tenant_leaves_no_index(st
     await storage.backend.delete_decisions("tenant = $1", "other")
     assert (await found(other, {}), len(await found(storage, {"text": "ls"}))) == ([], 200)
     assert len(await storage.backend.database.run("SELECT DISTINCT segment FROM log_parts")) == 1
+
+
+async def test_a_large_old_log_is_masked_and_indexed_but_rewritten_only_once_it_is_quiet(storage, monkeypatch):
+    database, rewrites, pauses = storage.backend.database, [], []
+    await write(storage, [plain("echo placeholder")] * 200)
+    await database.run("UPDATE decisions SET record = replace(record, 'placeholder', $1)", TOKEN)
+    await database.run("INSERT INTO remasking VALUES (0)")
+    assert await index(storage) == 0
+    await remask.remask(database, has_tenants=bool(storage.tables.scope))
+    assert (await index(storage), await found(storage, {"text": "ghp_"})) == (150, [])
+
+    async def pause(_):
+        """The first two have a decision."""
+        pauses.append(None)
+        if len(pauses) < 3:
+            await write(storage, [plain("ls")])
+
+    async def rewrite(original=database.rewrite_log):
+        rewrites.append(len(pauses))
+        await original()
+
+    monkeypatch.setattr(remask, "_FEW_IDS", 100)
+    monkeypatch.setattr(remask, "asyncio", SimpleNamespace(sleep=pause))
+    monkeypatch.setattr(database, "rewrite_log", rewrite)
+    await remask.erase_old_bytes(database)
+    assert (rewrites, await database.run("SELECT 1 FROM remasking")) == ([3], [])

@@ -147,7 +147,7 @@ async def _can_read(client):
 async def test_an_export_waits_for_a_lower_id_that_is_committed_later(storage):
     await write(storage, [plain("first")])
     database, columns = storage.backend.database, ", ".join(storage.tables.log_columns)
-    slow = await asyncpg.connect(database._log._url)
+    slow = await asyncpg.connect(database.url)
     async with slow.transaction():
         await slow.execute(f"INSERT INTO decisions ({columns}) SELECT {columns} FROM decisions")
         await write(storage, [plain("third")])

@@ -17,6 +17,7 @@ from sandhost.storage.log.segment import Gap
 from sandhost.storage.log.steps import Steps
 from sandhost.storage.log.sums import Sums, facts_of
 from sandhost.storage.log.terms import WORDY, terms_of, text_of, trigrams
+from sandhost.storage.remask import ALL_MASKED
 from sandhost.storage.tables import Tables
 
 SEGMENT_RECORDS = 4096
@@ -124,7 +125,7 @@ def build(tables: Tables, gap: Gap, is_last: bool) -> Steps[tuple[int, list[Writ
         f"INSERT INTO log_segments SELECT {', '.join(marks)}"
         f" WHERE (SELECT count(*) FROM decisions WHERE {where}) = {count} AND NOT EXISTS ("
         f"SELECT 1 FROM log_segments WHERE tenant = {owner} AND last_id > {after_id} AND after_id < {last_id})"
-        " AND NOT EXISTS (SELECT 1 FROM remasking)"
+        f" AND NOT EXISTS (SELECT 1 FROM remasking WHERE done < {ALL_MASKED})"
     )
     row = (*values, number, tables.owner, gap.after, last, len(builder.ids), min(builder.times), max(builder.times))
     insert_part = "INSERT INTO log_parts SELECT $1, $2, $3 WHERE EXISTS (SELECT 1 FROM log_segments WHERE id = $1)"

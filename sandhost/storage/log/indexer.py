@@ -1,7 +1,6 @@
 """Keeps the index up with the log, in the time that decisions leave."""
 
 import asyncio
-import contextlib
 import time
 from collections import Counter
 
@@ -15,6 +14,7 @@ from sandhost.storage.writer import DecisionWriter
 from sandhost.util.logs import log
 
 _SERVER_POLL_SECONDS, _USER_POLL_SECONDS = 2, 30
+_RETRY_SECONDS = 30
 # An owner's gaps are looked at again after this many new records.
 _NEW_RECORDS = 128
 # Above this many decisions a second in its process, it takes a hundredth of the time, and catches up later.
@@ -41,11 +41,14 @@ class Indexer:
     async def _keep_up(self, has_tenants: bool) -> None:
         while True:
             try:
-                with contextlib.suppress(StoreError):
-                    await self._visit(has_tenants)
-            except Exception:
-                log.exception("the log could not be indexed")
-            await asyncio.sleep(_SERVER_POLL_SECONDS if has_tenants else _USER_POLL_SECONDS)
+                await self._visit(has_tenants)
+                await asyncio.sleep(_SERVER_POLL_SECONDS if has_tenants else _USER_POLL_SECONDS)
+            except Exception as error:
+                # Whoever decides tells of a store that fails.
+                if not isinstance(error, StoreError):
+                    log.exception("the log could not be indexed")
+                self._counted = None
+                await asyncio.sleep(_RETRY_SECONDS)
 
     async def _visit(self, has_tenants: bool) -> None:
         last = await self._database.settled_id()
@@ -62,6 +65,7 @@ class Indexer:
         else:
             statement = "SELECT tenant, count(*) FROM decisions WHERE id > $1 AND id <= $2 GROUP BY tenant"
             self._new.update(dict(await self._database.scan(statement, counted, last)))
+        # One that fails has left the queue, so it comes last the next time.
         for tenant in [tenant for tenant, count in self._new.items() if tenant and count >= _NEW_RECORDS]:
             del self._new[tenant]
             await self.fill_gaps(TenantTables(tenant), last)
