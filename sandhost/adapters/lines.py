@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import functools
 import os
 import select
 import threading
@@ -45,6 +46,7 @@ class EventLine(msgspec.Struct, forbid_unknown_fields=True):
 
 
 _Line = TypeVar("_Line", bound=EventLine)
+_decoder_of = functools.cache(msgspec.json.Decoder)
 
 
 def read_event(data: bytes, limit: int, default_home: str | None) -> tuple[Event, Any]:
@@ -56,7 +58,7 @@ def read_event(data: bytes, limit: int, default_home: str | None) -> tuple[Event
 def read_line(data: bytes, limit: int, default_home: str | None, kind: type[_Line]) -> tuple[Event, _Line]:
     past_limit = len(data) > limit
     try:
-        line = _read_head(data, kind) if past_limit else msgspec.json.decode(data, type=kind)
+        line = _read_head(data, kind) if past_limit else _decoder_of(kind).decode(data)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         line, past_limit = _read_with_care(data, kind)
     home = default_home if line.home is msgspec.UNSET else line.home

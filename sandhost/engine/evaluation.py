@@ -159,6 +159,8 @@ class Evaluation(Turn):
             is_logged = hook is TOOL_PERMISSION or self._is_worth_logging(hooking, result)
             if (is_logged or on_record) and storage.has_log and not event.dry_run:
                 record = record_of(self, result, calls)
+                if isinstance(policies, PolicySet):
+                    record.release = policies.release
                 if on_record:
                     is_logged = on_record(record) and (is_logged or bool(record.lifted))
                 if is_logged and (result.verdict == "continue" or not can_commit):

@@ -75,12 +75,20 @@ NO_POLICIES = HookPolicies(TOOL_PERMISSION, [])
 class PolicySet(dict[str, HookPolicies]):
     """By hook."""
 
-    def __init__(self, policies: Sequence[Policy], notices: Sequence[str] = (), stores_root: bool = False) -> None:
+    def __init__(
+        self,
+        policies: Sequence[Policy],
+        notices: Sequence[str] = (),
+        stores_root: bool = False,
+        release: int | None = None,
+    ) -> None:
         self.policies = policies
         # For the person, once in each session.
         self.notices = notices
         # Whether a session's project root must outlast this process.
         self.stores_root = stores_root
+        # On a server: the number of the release that they are.
+        self.release = release
         # Whether any may ask which files are the session's own.
         self.inspects = any(each.permissions.trusted or "inspect" in each.permissions for each in policies)
 

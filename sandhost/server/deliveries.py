@@ -22,7 +22,7 @@ _Part = TypeVar("_Part", Fault, Audit)
 
 _KEY = re.compile(r"[\w-]{1,64}", re.ASCII)
 # What only the server can say, and what means nothing outside the laptop's own log.
-_NOT_TAKEN = {"id", "user", "release", "server", "server_verdict", "policy_hash", "policy_ms", "call", "unless"}
+_NOT_TAKEN = {"id", "user", "server", "server_verdict", "policy_hash", "policy_ms", "call", "unless"}
 _NOT_TAKEN |= {"fault_hashes", "tasks"}
 _MOST_NAMED = 64
 
@@ -41,6 +41,7 @@ def _record(key: str, fields: Json, user: str) -> Record | None:
         return None
     record.user, record.reported, record.offline = user, True, True
     record.policy, record.rule = short_name(record.policy), short_name(record.rule)
+    record.release = record.release if 0 < (record.release or 0) < 1 << 31 else None
     record.lifted = short_lifts(record.lifted)
     record.faults, record.audit = (
         list(map(_named, record.faults[:_MOST_NAMED])),

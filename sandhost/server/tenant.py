@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sandhost.adapters.agents.adapter import HookAdapter
-from sandhost.config.entry import Entry, PolicyFinder
-from sandhost.config.schema import Config, Quotas
+from sandhost.config.entry import Entry, ListedFinder
+from sandhost.config.schema import Quotas
 from sandhost.engine.evaluation import OnDecision, Review
 from sandhost.engine.evaluator import Evaluator
 from sandhost.engine.sessions import Session
@@ -46,14 +46,6 @@ class SharedServices(NamedTuple):
     tokens: Tokens
     supervisor: Supervisor
     metrics: Metrics
-
-
-class _Listed(PolicyFinder):
-    def __init__(self, entries: list[Entry]) -> None:
-        self._entries = entries
-
-    def active(self, config: Config) -> list[Entry]:
-        return self._entries
 
 
 class Tenant:
@@ -168,13 +160,13 @@ class Tenant:
             # The operator's come last, so that even those that rewrite see the tenant's result.
             entries = own + rules.policies
             self._cpu_usage.workers = max(1, len(entries))
-            await self._running.load(_Listed(entries))
+            await self._running.load(ListedFinder(entries))
             if self._running.loaded.notices:
                 # A policy fell back on its old version, and a mix of two releases may pass what each of them stops.
-                await self._running.load(_Listed(entries), afresh=True)
+                await self._running.load(ListedFinder(entries), afresh=True)
             loaded, self.release, self.library = self._running.loaded, number, library
             stores_root = any(policy.uses_project for policy in loaded.policies)
-            self._policies = PolicySet(loaded.policies, loaded.notices, stores_root)
+            self._policies = PolicySet(loaded.policies, loaded.notices, stores_root, number or None)
             self._loaded_revision, self._loaded_rules = revision, rules
             self._retry_at = time.monotonic() + _RETRY_SECONDS if loaded.worth_retrying else None
             self._note_readiness()

@@ -117,6 +117,7 @@ async def test_a_hung_server_costs_one_time_out_and_a_revoked_token_is_not_offli
         ("last", True),
         ("after", False),
     ]
+    assert {each["release"] for each in records} == {2}
     assert [each["duration_ms"] > 7000 for each in records[2:4]] == [False, False]
 
     await team.server.stop()
@@ -179,7 +180,7 @@ def own_error(status, error="no"):
     return web.json_response({"status": status, "error": error}, status=status)
 
 
-async def test_what_counts_as_offline(gateway):
+async def test_what_counts_as_offline(gateway, team):
     async def verdicts():
         return [(await gateway.decide(Event.shell(command))).policy for command in ("ls", "theirs")]
 
@@ -207,6 +208,16 @@ async def test_what_counts_as_offline(gateway):
     assert await verdicts() == ["sandhost", "sandhost"]
     gateway.instead = lambda request, body: web.Response(status=502)
     assert await verdicts() == [None, "guard"]
+
+    gateway.instead = lambda request, body: None
+    await team.admin.put("strict", lua_policy({"session:new": "", "turn:end": ""}), on_fault="block")
+    await team.admin.put("lax", lua_policy({"session:load": ""}))
+    await verdicts()
+    gateway.instead = lambda request, body: web.Response(status=502)
+    decisions = [await gateway.decide(Event(hook)) for hook in ("session:new", "turn:end", "session:load")]
+    assert [each.verdict for each in decisions] == ["block", "continue", "continue"]
+    (team.home.root / "servers.json").write_text("{")
+    assert "servers.json" in (await gateway.decide(Event.prompt("hi"))).reason
 
 
 async def test_what_is_sent_and_a_release_that_cannot_be_fetched(gateway, team):

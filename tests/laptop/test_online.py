@@ -56,7 +56,7 @@ async def test_the_stricter_verdict_wins_and_is_the_servers_one_record(team, hom
         ("block", "guard", True, "ask"),
     ]
     assert [lift["policy"] for lift in records[6]["lifted"]] == ["local"]
-    assert {record["user"] for record in records} == {"laptop-17"}
+    assert {(record["user"], record["release"]) for record in records} == {("laptop-17", 4)}
 
     for number in ("2", "3"):
         assert f"verdict of the server {team.server.url}" in (await team.run("why", number)).stdout

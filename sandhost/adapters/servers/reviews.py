@@ -148,6 +148,7 @@ class Servers:
             if is_wanted:
                 # What the person's own policies did besides is no more the server's business than it is online.
                 told = msgspec.structs.replace(record, faults=theirs.faults, audit=theirs.audit, tasks=[])
+                told.release = remote.contact.profile.release if remote.contact.profile else None
                 remote.contact.undelivered.add(told)
             if is_theirs:
                 record.server, record.policy_hash = final.server, None
