@@ -40,7 +40,7 @@ async def test_an_installed_copy_guards_a_hydra_session(source, tmp_path, home, 
     call(venv / "bin/python", "-m", "pip", "install", *offline, requirement, cwd=tmp_path)
     shutil.rmtree(copy)
     assert (packages / "sandhost/stdlib_lua/boot.lua").exists()
-    assert (packages / "sandhost/server/page/page.js").exists()
+    assert (packages / "sandhost/page/static/views/decisions.js").exists()
 
     home.configure(policies={"shell-guard": {"enabled": True}})
     call(venv / "bin/sandhost", "new", "mine", cwd=tmp_path)

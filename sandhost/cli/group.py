@@ -20,6 +20,7 @@ from sandhost.cli import (
     store,
     tokens,
     trust,
+    ui,
     undo,
     wiring,
 )
@@ -65,6 +66,7 @@ for _command in (
     *store.COMMANDS,
     *tokens.COMMANDS,
     *trust.COMMANDS,
+    *ui.COMMANDS,
     *undo.COMMANDS,
     *wiring.COMMANDS,
 ):

@@ -1,19 +1,17 @@
 """Finds the route of a request, and describes them all."""
 
-import hashlib
 import hmac
 import os
 import re
 from collections.abc import Awaitable, Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 import msgspec
 from httptools import HttpParserInvalidURLError, parse_url
 
-from sandhost import __version__
+from sandhost import __version__, page
 from sandhost.errors import NO_DATABASE, BadInput
 from sandhost.server import (
     cluster,
@@ -34,18 +32,6 @@ from sandhost.server.tokens import hashed
 from sandhost.util.jsonio import Json
 
 _ROLES = {"agent": ["agent"], "reader": ["reader", "admin"], "admin": ["admin"], None: ["agent", "reader", "admin"]}
-_PAGE = Path(__file__).with_name("page")
-_PAGE_FILES = {
-    "/": ("index.html", b"text/html"),
-    "/page.js": ("page.js", b"text/javascript"),
-    "/page.css": ("page.css", b"text/css"),
-}
-_PAGE_HEADERS = (
-    b"content-security-policy: default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self';"
-    b" frame-ancestors 'none'; form-action 'none'; base-uri 'none'\r\n"
-    b"x-content-type-options: nosniff\r\n"
-    b"cache-control: no-cache\r\n"
-)
 
 
 class Problem(msgspec.Struct):
@@ -95,11 +81,9 @@ async def _metrics(replica: Replica, request: Request) -> Response:
     return Response(200, text, b"content-type: text/plain; version=0.0.4\r\n")
 
 
-async def _page(file: str, kind: bytes, replica: Replica, request: Request) -> Response:
-    body = (_PAGE / file).read_bytes()
-    tag = f'"{hashlib.sha256(body).hexdigest()[:16]}"'.encode()
-    status = 304 if tag in request.headers.get(b"if-none-match", b"") else 200
-    return Response(status, body, b"content-type: %b\r\netag: %b\r\n%b" % (kind, tag, _PAGE_HEADERS))
+async def _page(path: str, replica: Replica, request: Request) -> Response:
+    status, body, headers = page.serve_file(path, request.headers.get(b"if-none-match", b"").decode("latin-1"))
+    return Response(status, body, "".join(f"{name}: {value}\r\n" for name, value in headers.items()).encode())
 
 
 async def _openapi(replica: Replica, request: Request) -> Response:
@@ -156,7 +140,7 @@ def _pattern(path: str) -> re.Pattern[str]:
 
 _Handler = Callable[[Replica, Request], Awaitable[Response | None]]
 _PUBLIC: dict[str, _Handler] = {"/healthz": _health, "/metrics": _metrics, "/openapi.json": _openapi}
-_PUBLIC |= {path: partial(_page, *file) for path, file in _PAGE_FILES.items()}
+_PUBLIC |= {path: partial(_page, path) for path in page.FILES}
 _TABLE: list[tuple[str, re.Pattern[str], _Handler]] = [
     *((route.method, _pattern(route.path), partial(_guarded, route)) for route in ROUTES),
     *(("GET", re.compile(re.escape(path)), handler) for path, handler in _PUBLIC.items()),

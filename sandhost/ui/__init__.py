@@ -1,0 +1,1 @@
+"""`sandhost ui`: the page, on one user's own log and policies."""

@@ -1,0 +1,120 @@
+"""One browser, and one server on PostgreSQL behind a proxy, for all of these tests."""
+
+import json
+import os
+import shutil
+
+import pytest
+import pytest_asyncio
+from playwright.async_api import async_playwright, expect
+
+from tests.page import acme as story
+from tests.page.proxy import Proxy
+from tests.server.conftest import Client, Server
+from tests.support.home import SANDHOST, sandhost
+from tests.support.postgres import INITDB, Postgres
+
+CHROMIUM = shutil.which("chromium")
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 844}
+
+in_shared_loop = pytest.mark.asyncio(loop_scope="session")
+_shared = pytest_asyncio.fixture(scope="package", loop_scope="session")
+_for_each_test = pytest_asyncio.fixture(loop_scope="session")
+
+expect.set_options(timeout=30_000)
+
+
+@_shared
+async def browser(tmp_path_factory):
+    if not CHROMIUM:
+        pytest.skip("Chromium is not installed (Debian: apt install chromium)")
+    environment = {"PATH": os.environ["PATH"], "HOME": str(tmp_path_factory.mktemp("browser"))}
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET, env=environment)
+        yield browser
+        await browser.close()
+
+
+class Hosted:
+    def __init__(self, server, environment):
+        self.server = server
+        self._environment = environment
+
+    def tenant(self, name):
+        return Client(self.server, json.loads(sandhost("tenant", "add", name, env=self._environment).stdout))
+
+
+@_shared
+async def hosted(tmp_path_factory):
+    if not INITDB:
+        pytest.skip("PostgreSQL is not installed (Debian: apt install postgresql)")
+    folder = tmp_path_factory.mktemp("hosted")
+    with Postgres() as cluster:
+        with pytest.MonkeyPatch.context() as patch:
+            for name, value in {"HOME": folder, "SANDHOST_HOME": folder, "SANDHOST_DATABASE": cluster.url}.items():
+                patch.setenv(name, str(value))
+            hosted = Hosted(Server(folder / "server.log", ["--workers", "1"], SANDHOST), dict(os.environ))
+        try:
+            await hosted.server.ready()
+            yield hosted
+        finally:
+            await hosted.server.stop()
+
+
+@_shared
+async def acme(hosted):
+    """A tenant with a history. Tests add nothing to its log or policies."""
+    tenant = hosted.tenant("acme")
+    await story.play(tenant)
+    return tenant
+
+
+@_for_each_test
+async def proxy(hosted):
+    async with Proxy(hosted.server.url) as proxy:
+        yield proxy
+
+
+@_for_each_test
+async def page(browser):
+    """A test fails if the page raises, or tries what its content security policy forbids."""
+    problems = []
+    context = await browser.new_context(viewport=DESKTOP, locale="en-US", timezone_id="Asia/Kolkata")
+    context.on("weberror", lambda error: problems.append(error.error))
+    context.on("console", lambda message: "Security Policy" in message.text and problems.append(message.text))
+    async with context:
+        yield await context.new_page()
+    assert problems == []
+
+
+async def sign_in(page, token):
+    await page.get_by_label("Reader or admin token").fill(token)
+    await page.get_by_role("button", name="Sign in").click()
+
+
+@_for_each_test
+async def reader(page, proxy, acme):
+    """The page, as acme's reader sees it first."""
+    await page.goto(proxy.url)
+    await sign_in(page, acme.tokens["auditor"])
+    await expect(rows(page)).to_have_count(50)
+    return page
+
+
+def rows(page):
+    return page.locator("#decisions tr")
+
+
+def link(page, name):
+    return page.get_by_role("link", name=name, exact=True)
+
+
+async def shows(place, *texts):
+    for text in texts:
+        await expect(place).to_contain_text(text)
+
+
+async def fits(page):
+    """Whether nothing makes the page scroll sideways."""
+    return await page.evaluate("document.documentElement.scrollWidth <= innerWidth")
