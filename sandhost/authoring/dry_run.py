@@ -67,8 +67,8 @@ class DryRun:
                     self.skipped[USED_THE_HOST] += 1
                     continue
                 self.replayed += 1
-                if record.policy not in replaced:
-                    other = Decision(record.verdict, record.policy, record.reason)
+                if (logged := record.server_verdict or record).policy not in replaced:
+                    other = Decision(logged.verdict, logged.policy, logged.reason)
                     decisions = [max(other, each, key=lambda one: STRICTNESS[one.verdict]) for each in decisions]
                 (before, old_reason), (after, new_reason) = map(_outcome, decisions)
                 if before != after:

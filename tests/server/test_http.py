@@ -134,7 +134,7 @@ async def test_methods_versions_and_the_page(acme):
     for method, path, status, allowed in [
         ("GET", "/v1/events", 405, "POST"),
         ("POST", "/healthz", 405, "GET,HEAD"),
-        ("GET", "/v1/policies/a/settings", 405, "DELETE,PUT"),
+        ("POST", "/v1/policies/a/settings", 405, "DELETE,GET,HEAD,PUT"),
         ("GET", "/page/../routes.py", 404, None),
         ("GET", "http://tests/health%7A?x", 200, None),
         ("OPTIONS", "*", 404, None),
