@@ -86,6 +86,8 @@ class Disk:
         task.add_done_callback(self._background.discard)
 
     async def _free_reader(self) -> _Reader | None:
+        for each in self._readers:
+            each.process.poll()  # one that was killed while idle may not be picked for long, and would stay a zombie
         self._waiting += 1
         try:
             while True:
