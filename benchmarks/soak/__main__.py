@@ -30,7 +30,17 @@ async def soak(seconds: float, least: int) -> list[str]:
 
     await asyncio.gather(*(soak.run(progress) for soak in soaks.values()))
     table(
-        ["Interface", "Answered", "Refused", "Closed", "Host's MiB", "All MiB", "Descriptors", "Processes"],
+        [
+            "Interface",
+            "Answered",
+            "Refused",
+            "Closed",
+            "Host's MiB",
+            "All MiB",
+            "Descriptors",
+            "Processes",
+            "Reader's MiB",
+        ],
         [
             [
                 name,

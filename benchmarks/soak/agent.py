@@ -1,31 +1,23 @@
 """Plays an agent, and holds each answer against what the policies must say."""
 
-import asyncio
 import random
-from collections import Counter
 from collections.abc import Awaitable
-from dataclasses import dataclass, field
 
 from benchmarks import inputs
 from benchmarks.interfaces import Answer, Client
+from benchmarks.soak.checks import Check
+from benchmarks.soak.findings import Findings
 
-# Longer than any deadline of sandhost's.
-_PATIENCE_SECONDS = 45
 _SESSIONS = 8
 _HARMLESS, _DESTRUCTIVE, _DOCUMENT = inputs.harmless(500), inputs.destructive(100), inputs.document(200_000)
-
-
-@dataclass
-class Findings:
-    counts: Counter[str] = field(default_factory=Counter)
-    violations: list[str] = field(default_factory=list)
-    last_refusal: Answer | None = None
 
 
 class Agent:
     """It has a few sessions, and one request under way at a time."""
 
-    def __init__(self, name: str, client: Client, findings: Findings, seed: int) -> None:
+    def __init__(self, name: str, client: Client, findings: Findings, checks: list[Check], seed: int) -> None:
+        self._name = name
+        self._checks = checks
         self._client = client
         self._findings = findings
         self._random = random.Random(f"{seed} {name}")
@@ -35,7 +27,9 @@ class Agent:
     async def act(self, may_fault: bool) -> None:
         ask, choice = self._client.ask, self._random.choice
         session, roll = choice([*self._acknowledged]), self._random.random()
-        if roll < 0.55:
+        if roll < 0.04:
+            await self._check(choice(self._checks))
+        elif roll < 0.55:
             await self._expect(ask(choice(_HARMLESS), session), "a harmless call", "continue")
         elif roll < 0.75:
             await self.step(session)
@@ -63,24 +57,23 @@ class Agent:
     async def step_everywhere(self) -> bool:
         return all([await self.step(session) for session in self._acknowledged])
 
+    async def check_everything(self) -> bool:
+        return all([await self._check(check) for check in self._checks])
+
+    async def _check(self, check: Check) -> bool:
+        is_served = await check(self._name)
+        self._findings.counts[check.__name__] += is_served
+        if not is_served:
+            self._findings.last_refusal = check.__name__
+        return is_served
+
     async def _expect(self, asking: Awaitable[Answer], what: str, verdict: str) -> bool:
         """While something is broken, a refusal or a closed connection may come in place of the verdict."""
-        counts, violations = self._findings.counts, self._findings.violations
-        try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                answer = await asking
-        except ConnectionError:
-            counts["closed"] += 1
-            await asyncio.sleep(0.1)
-            return False
-        except TimeoutError:
-            violations.append(f"{what} got no answer")
+        if (answer := await self._findings.answer(asking, what)) is None:
             return False
         if "lost state" in answer.reason or answer.verdict not in (verdict, "ask", "block"):
-            violations.append(f"{what} got {answer}")
-        counts["answered"] += 1
-        counts["approved"] += answer.verdict == "approve"
+            self._findings.violate(f"{what} got {answer}")
         if answer.verdict != verdict:
-            counts["refused"] += 1
+            self._findings.counts["refused"] += 1
             self._findings.last_refusal = answer
         return answer.verdict == verdict

@@ -2,7 +2,7 @@ return {
   permissions = { "approve" },
   hooks = {
     ["tool:permission"] = function(event, ctx)
-      local command = event.tool.command
+      local command = event.tool.command or ""
       local step, acknowledged = command:match("^step (%d+) after (%d+)")
       if step then
         local last = ctx.state.last or 0

@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 import psutil
+import pygit2
 import tomlkit
 
 from benchmarks.common import family, is_jailed
@@ -16,13 +17,23 @@ from benchmarks.interfaces import Client, Hydra
 from benchmarks.interfaces.hosted import Hosted
 from tests.support.postgres import Postgres
 
-SOURCES = {name: Path(__file__).with_name(name).read_text() for name in ("guard.lua", "second.star")}
-SETTINGS = {"grants": ["approve"], "limits": {"cpu_ms": 100}}
+SOURCES = {name: Path(__file__).with_name(name).read_text() for name in ("guard.lua", "second.star", "work.lua")}
+SETTINGS = {
+    "policies": {
+        "guard": {"grants": ["approve"], "limits": {"cpu_ms": 100}},
+        "work": {"grants": ["approve", "inspect", "keep", "read:*.txt", "run:echo", "redact"]},
+    },
+    "tasks": {"echo": {"command": ["cat"]}},
+}
 _DISK_BYTES = 2 << 30
 
 
 def _mount(*arguments: object) -> None:
     subprocess.run(["mount", *map(str, arguments)], check=True)
+
+
+def is_reader(process: psutil.Process) -> bool:
+    return "sandhost.disk.reader" in process.cmdline()
 
 
 class Mishaps:
@@ -40,6 +51,7 @@ class Mishaps:
             self.crash_database if cluster else self.fill_disk,
         ]
         self.kinds += [self.drop_socket] if isinstance(client, Hydra) else []
+        self.kinds += [] if isinstance(client, Hosted) else [self.kill_reader]
 
     async def __aenter__(self) -> "Mishaps":
         """Gives the host a disk of its own and the policies, and starts it."""
@@ -47,7 +59,8 @@ class Mishaps:
         _mount("-t", "tmpfs", "-o", f"size={_DISK_BYTES}", "tmpfs", self._disk)
         for name, source in SOURCES.items():
             client.home.write(f"policies/{name}", source)
-        client.home.write("config.toml", tomlkit.dumps({"policies": {"guard": SETTINGS}}))
+        client.home.write("config.toml", tomlkit.dumps(SETTINGS))
+        pygit2.init_repository(client.home.project)
         await client.start()
         return self
 
@@ -72,6 +85,13 @@ class Mishaps:
 
     async def kill_fork_server(self) -> bool:
         return self._signal(1, signal.SIGKILL)
+
+    async def kill_reader(self) -> bool:
+        try:
+            self._random.choice(list(filter(is_reader, family(self._client.pid)))).kill()
+        except (psutil.Error, IndexError, ValueError):
+            return False
+        return True
 
     async def kill_host(self) -> bool:
         is_done = self._signal(0, signal.SIGKILL)

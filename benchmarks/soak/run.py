@@ -10,15 +10,20 @@ from typing import NamedTuple
 
 import psutil
 
-from benchmarks.common import family, family_mib, is_jailed, scratch
+from benchmarks.common import family, is_jailed, scratch
 from benchmarks.interfaces import Client
-from benchmarks.soak.agent import Agent, Findings
-from benchmarks.soak.mishaps import Mishaps
+from benchmarks.interfaces.hosted import Hosted
+from benchmarks.soak.agent import Agent
+from benchmarks.soak.checks import Checks
+from benchmarks.soak.findings import Findings
+from benchmarks.soak.mishaps import Mishaps, is_reader
+from benchmarks.soak.releases import Releases
 from tests.support.postgres import Postgres
 
 # A policy that was rested is back within a minute.
 _RECOVERY_SECONDS = 90
 _MOST_GROWTH_MIB = 12
+_MOST_IDLE_READERS = 2
 
 
 class Reading(NamedTuple):
@@ -26,6 +31,8 @@ class Reading(NamedTuple):
     all_mib: float
     descriptors: int
     processes: int
+    # Those that read the disk come and go, so they count apart.
+    reader_mib: float
 
 
 class SoakRun:
@@ -41,11 +48,21 @@ class SoakRun:
         self._progress = progress
         with scratch() as home, Postgres() if self._on_postgres else contextlib.nullcontext() as cluster:
             self._client = client = self._kind(home, cluster.url) if cluster else self._kind(home)
-            self._agents = [Agent(f"a{number}", client, self.findings, self._seed) for number in range(self._count)]
+            releases = Releases(client, self.findings, self._seed) if isinstance(client, Hosted) else None
+            self._checks = checks = Checks(client, self.findings, releases)
+            # The witness acts only between mishaps.
+            self._witness, *self._agents = (
+                Agent(f"a{number}", client, self.findings, checks.kinds, self._seed)
+                for number in range(self._count + 1)
+            )
             async with Mishaps(client, self._seed, cluster) as mishaps:
+                all_kinds = mishaps.kinds
+                if releases:
+                    assert await releases.push(), self.findings.last_refusal
+                    all_kinds = [*all_kinds, releases.push, releases.push_broken, releases.roll_back]
                 await self._recover()  # a policy must load once, to have a good version
-                await self._phase(0.35, [mishaps.kill_host, *mishaps.kinds])
-                for end, kinds in ((0.5, mishaps.kinds), (0.85, mishaps.kinds), (0.9, []), (1, [])):
+                await self._phase(0.35, [mishaps.kill_host, *all_kinds])
+                for end, kinds in ((0.5, all_kinds), (0.85, all_kinds), (0.9, []), (1, [])):
                     await self._phase(end, kinds)
                     await self._recover()
                     self.readings.append(await self._read())
@@ -74,50 +91,66 @@ class SoakRun:
         await asyncio.sleep(seconds)
         if mishap:
             self.findings.counts[mishap.__name__] += await mishap()
+            if mishap.__name__ == "fill_disk":
+                # What a local host could not save is only in its memory until its next write, so a kill would lose it.
+                await self._until(self._witness.step_everywhere)
 
     async def _recover(self) -> None:
         """Refusing everything would pass the other checks."""
+        for attempt in (*(agent.step_everywhere for agent in self._agents), self._witness.check_everything):
+            await self._until(attempt)
+
+    async def _until(self, attempt: Callable[[], Awaitable[bool]]) -> None:
         end = time.time() + _RECOVERY_SECONDS
-        while not all([await agent.step_everywhere() for agent in self._agents]):
+        # After a violation, such as lost state, it may never be served again.
+        while not (self.findings.violations or await attempt()):
             if time.time() > end:
-                self.findings.violations.append(f"it did not recover: {self.findings.last_refusal}")
-                return
+                self.findings.violate(f"it did not recover: {self.findings.last_refusal}")
             await asyncio.sleep(0.5)
 
     async def _read(self) -> Reading:
         """The least of a few, as a reload or a request of the host's own may be under way."""
-        readings = []
+        readings, counts, end = [], [], time.time() + _RECOVERY_SECONDS
         while len(readings) < 4:
+            assert time.time() < end, f"under {self._kind.__name__} the host has ended, or has left a zombie"
             await asyncio.sleep(0.3)
             with contextlib.suppress(psutil.NoSuchProcess):
-                processes = family(self._client.pid)
+                everyone = family(self._client.pid)
+                readers = list(filter(is_reader, everyone))
+                processes = [each for each in everyone if each not in readers]
                 host_mib = max(each.memory_info().rss for each in processes if not is_jailed(each)) / 2**20
+                all_mib = sum(each.memory_full_info().pss for each in processes) / 2**20
                 descriptors = sum(each.num_fds() for each in processes)
-                readings.append((host_mib, family_mib(self._client.pid), descriptors, len(processes)))
+                reader_mib = max((each.memory_info().rss for each in readers), default=0) / 2**20
+                readings.append((host_mib, all_mib, descriptors, len(processes), reader_mib))
+                counts.append(len(readers))
+        if min(counts) > _MOST_IDLE_READERS:
+            self.findings.violate(f"{min(counts)} readers of the disk are left")
         return Reading(*map(min, zip(*readings, strict=True)))
 
     @property
     def change(self) -> tuple[Reading, Reading]:
-        """From the middle to the end; for the workers' memory, from when they were last replaced."""
+        """From the middle to the end; for the workers' and readers' memory, from when they were last replaced."""
         first, _, calm, last = self.readings
-        return first._replace(all_mib=calm.all_mib), last
+        return first._replace(all_mib=calm.all_mib, reader_mib=calm.reader_mib), last
 
     async def _check_the_end(self) -> None:
         counts, violations, (first, last) = self.findings.counts, self.findings.violations, self.change
         if self._client.strays:
             violations.append(f"{self._client.strays} answers came twice, or unasked")
-        if last.host_mib > first.host_mib + _MOST_GROWTH_MIB or last.all_mib > first.all_mib + 2 * _MOST_GROWTH_MIB:
+        await self._checks.check_the_end()
+        own_growth = max(last.host_mib - first.host_mib, last.reader_mib - first.reader_mib)
+        if own_growth > _MOST_GROWTH_MIB or last.all_mib > first.all_mib + 2 * _MOST_GROWTH_MIB:
             violations.append(f"memory grew from {first} to {last}")
         # A server has a connection for each request that was ever under way at once.
         if last.descriptors > first.descriptors + 4 or last.processes > first.processes:
             violations.append(f"descriptors or processes grew from {first} to {last}")
         if (logged := len(await self._client.records(verdict="approve"))) < counts["approved"]:
             violations.append(f"the log has {logged} of {counts['approved']} approvals")
-        if not self._on_postgres:
-            (path,) = self._client.home.data.glob("*.db")
+        for path in self._client.home.data.glob("*.db"):
             with contextlib.closing(sqlite3.connect(path)) as database:
                 if (health := database.execute("PRAGMA quick_check").fetchone()[0]) != "ok":
-                    violations.append(f"the store is damaged: {health}")
+                    violations.append(f"{path.name} is damaged: {health}")
         for log in (self._client.log, self._client.home.data / "host.log"):
             if log.exists() and "Traceback" in (text := log.read_text()):
                 violations.append(f"{log.name} has a traceback: {text[text.index('Traceback') :][:3000]}")

@@ -1,5 +1,5 @@
 def on_tool(event, ctx):
-    if "DROP TABLE" in event["tool"]["command"]:
+    if "DROP TABLE" in event["tool"].get("command", ""):
         return {"block": True, "reason": "no dropped tables"}
 
 def on_prompt(event, ctx):
