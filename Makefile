@@ -45,8 +45,8 @@ $(PEERS)/ready:
 	touch $@
 
 # ONLY names some of the sections of docs/performance.md.
-bench: $(READY) $(PEERS)/ready
-	PEERS=$(PEERS) benchmarks/isolated $(BIN)/python -m benchmarks $(ONLY)
+bench: $(READY) $(PEERS)/ready $(AGENTS)/node_modules
+	AGENTS=$(AGENTS) PEERS=$(PEERS) benchmarks/isolated $(BIN)/python -m benchmarks $(ONLY)
 
 soak: $(READY)
 	benchmarks/isolated $(BIN)/python -m benchmarks.soak

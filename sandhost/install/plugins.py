@@ -8,7 +8,7 @@ from sandhost.adapters.agents.dialect import refusal
 from sandhost.adapters.agents.dialects import DIALECTS
 from sandhost.errors import BadInput
 from sandhost.home import Home
-from sandhost.install.hooklines import Relay, read_own_file
+from sandhost.install.hooklines import EACH_USERS_HOME, Relay, read_own_file
 from sandhost.library.agents import LAUNCHERS, LAYOUTS
 from sandhost.relay.client import DEADLINE_SECONDS, SOCKET
 from sandhost.util.files import replace_text
@@ -28,13 +28,14 @@ def plugin_text(agent: str, scope: str, relay: Relay) -> str:
     dialect = DIALECTS[agent]
     reason = (
         "sandhost could not judge this, because its host gave no answer. The user can run `sandhost stop`, then"
-        f" `sandhost doctor`; or `sandhost uninstall {agent}{' --project' * (scope == 'project')}` to go on without it."
+        f" `sandhost doctor`; or `sandhost uninstall {agent}{f' --{scope}' * (scope != 'user')}` to go on without it."
     )
     events = [name for name, on in dialect.events.items() if on.from_plugin or agent != "cline"]
     settings = {
         "agent": agent,
         "scope": scope,
-        "socket": str(relay.home.run / SOCKET),
+        # Only the relay finds each user's host.
+        "socket": None if relay.home == EACH_USERS_HOME else str(relay.home.run / SOCKET),
         # By this file, the host tells that sandhost has been upgraded.
         "client": str(Path(relay.script).with_name("client.py")),
         "relay": [relay.python, "-I", "-S", relay.script, *map(str, relay.home), agent],

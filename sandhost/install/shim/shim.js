@@ -4,7 +4,7 @@ import { spawn } from "node:child_process";
 import { connect } from "node:net";
 
 // A longer path does not fit a socket's address. The relay can still reach it.
-const SOCKET_FITS = Buffer.byteLength(SETTINGS.socket) <= 100;
+const SOCKET_FITS = SETTINGS.socket && Buffer.byteLength(SETTINGS.socket) <= 100;
 
 // The same bytes as the relay sends.
 function request(event, payload) {
