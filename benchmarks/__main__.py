@@ -5,7 +5,7 @@ import uvloop
 
 from benchmarks.inputs import SEED
 
-NAMES = "hook throughput hydra filters commands disk redaction tasks matrix growth log acp hosting faults".split()
+NAMES = "hook shim throughput hydra filters commands disk redaction tasks matrix growth log acp hosting faults".split()
 
 print(f"SEED={SEED}")
 for name in sys.argv[1:] or NAMES:

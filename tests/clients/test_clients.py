@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests.agents.support_table import supports
-from tests.clients.conftest import PROMPT
+from tests.clients.conftest import PROMPT, only
 from tests.support.home import sandhost
 
 BLOCK = 'return { block = true, reason = "markers are forbidden" }'
@@ -57,6 +57,30 @@ async def test_a_killed_host_lets_nothing_through(home, client, can_restart):
     client.model.before_call = kill
     assert (await client.creates(), client.model.script) == ([], [])
     assert tool_verdicts() == ["block"] * can_restart
+
+
+@only("opencode", "pi", "cline")
+async def test_the_plugin_needs_no_process_while_a_host_runs(home, client):
+    home.policy("p", f'if event.tool.command == "touch marker2" then {BLOCK} end')
+    (plugin,) = client.home.rglob("sandhost.js")
+    plugin.write_text(plugin.read_text().replace('"relay": ["', '"relay": ["/gone'))
+    sandhost("check", "true")
+    assert await client.creates("touch marker1", "touch marker2", "touch marker3") == ["marker1", "marker3"]
+    assert tool_verdicts() == ["continue", "block", "continue"]
+
+
+@only("cline")
+@pytest.mark.parametrize("has_plugin", [True, False])
+async def test_a_refusal_ends_clines_run_only_without_the_plugin(home, client, has_plugin):
+    hooks = {"tool:permission": f'if event.tool.command == "touch marker1" then {BLOCK} end', "tool:post": "print('<<')"}
+    home.policy("p", hooks)
+    if not has_plugin:
+        (client.home / ".cline/plugins/sandhost.js").unlink()
+    (client.project / "src").mkdir()
+    client.project /= "src"
+    assert await client.creates("touch marker1", "touch marker2") == ["marker2"] * has_plugin
+    assert tool_verdicts() == ["block", *["continue"] * has_plugin]
+    assert (home.root / "host.log").read_text().count("<<") == has_plugin
 
 
 async def test_a_blocked_prompt_does_not_reach_the_model(home, client):

@@ -87,8 +87,8 @@ class Conversation:
                 return sighting, False
         if moment is Moment.AFTER_TOOL:
             # A call that has run has used up its verdict.
-            call = identity._replace(output=b"")
-            self._forget(next((each for each in self._sightings if each.is_of(Moment.BEFORE_TOOL, call)), None))
+            call, newest_first = identity._replace(output=b""), reversed(self._sightings)
+            self._forget(next((each for each in newest_first if each.is_of(Moment.BEFORE_TOOL, call)), None))
         self._sightings.append(Sighting(moment, identity, source))
         return self._sightings[-1], True
 

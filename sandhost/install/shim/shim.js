@@ -6,36 +6,55 @@ import { connect } from "node:net";
 // A longer path does not fit a socket's address. The relay can still reach it.
 const SOCKET_FITS = SETTINGS.socket && Buffer.byteLength(SETTINGS.socket) <= 100;
 
-// The same bytes as the relay sends.
+// A request between two of these leaves its connection open, which saves a quarter of a millisecond on the next.
+const FRAME = Buffer.of(0xff);
+const idleSockets = new Set();
+
+// What the relay would send.
 function request(event, payload) {
   const variables = Object.entries(process.env);
   const environment = [...variables.map(([name]) => name), ...variables.map(([, value]) => value)].join("\0");
   const sizes = `${Number(SETTINGS.waits)} ${Buffer.byteLength(environment)}`;
   const { client, agent, scope } = SETTINGS;
   const header = ["hook", client, agent, event, scope, process.cwd(), process.env.HOME ?? "", "", sizes];
-  return [...header, environment + payload].join("\0");
+  return Buffer.concat([FRAME, Buffer.from([...header, environment + payload].join("\0")), FRAME]);
 }
 
-// One line of JSON, or null if the other side hangs up first. Spaces before it are signs of life.
-function answerFrom(stream, signal, onSignOfLife) {
+// One line, or null if the other side hangs up first. Spaces before it are signs of life.
+function lineFrom(stream, signal, onSignOfLife) {
   return new Promise((resolve, reject) => {
     const chunks = [];
-    signal.addEventListener("abort", () => reject(signal.reason));
-    stream.on("error", () => resolve(null));
-    stream.on("close", () => resolve(null));
-    stream.on("data", (chunk) => {
+    const onClose = () => resolve(null);
+    const onData = (chunk) => {
       chunks.push(chunk);
-      if (chunk.at(-1) === 0x0a) resolve(Buffer.concat(chunks));
-      else onSignOfLife();
-    });
-  }).finally(() => stream.destroy());
+      if (chunk.at(-1) !== 0x0a) return onSignOfLife();
+      stream.off("data", onData).off("close", onClose);
+      resolve(Buffer.concat(chunks));
+    };
+    stream.on("data", onData).on("close", onClose);
+    signal.onabort = () => {
+      reject(signal.reason);
+      stream.destroy();
+    };
+  });
 }
 
-function askHost(event, payload, signal, onSignOfLife) {
-  const message = request(event, payload);
-  const socket = connect({ path: SETTINGS.socket, allowHalfOpen: true }, () => socket.end(message));
-  socket.on("end", () => socket.destroy());
-  return answerFrom(socket, signal, onSignOfLife);
+function openSocket() {
+  const socket = connect(SETTINGS.socket);
+  for (const event of ["error", "end"]) socket.on(event, () => socket.destroy());
+  socket.on("close", () => idleSockets.delete(socket));
+  // It must not keep the agent from leaving. While an answer is awaited, the deadline's timer does.
+  socket.unref();
+  return socket;
+}
+
+async function askHost(event, payload, signal, onSignOfLife) {
+  const [socket = openSocket()] = idleSockets;
+  idleSockets.delete(socket);
+  socket.write(request(event, payload));
+  const answer = await lineFrom(socket, signal, onSignOfLife);
+  if (answer && !socket.destroyed) idleSockets.add(socket);
+  return answer;
 }
 
 // The relay starts a host, also after an upgrade, and refuses if none will run. It keeps its own deadline.
@@ -43,20 +62,20 @@ function askRelay(event, payload, signal) {
   const [python, ...words] = SETTINGS.relay;
   const options = { stdio: ["pipe", "pipe", "ignore"], signal, killSignal: "SIGKILL" };
   const relay = spawn(python, [...words, event, SETTINGS.scope, SETTINGS.waits ? "wait" : ""], options);
-  relay.on("error", () => relay.stdout.destroy());
+  for (const each of [relay, relay.stdout]) each.on("error", () => relay.stdout.destroy());
   relay.stdin.on("error", () => {});
   relay.stdin.end(payload);
-  return answerFrom(relay.stdout, signal, () => {});
+  return lineFrom(relay.stdout, signal, () => {});
 }
 
 // Never throws: without an answer, it returns the refusal that `install` prepared for the event. `describe` gives the
 // event's members.
 async function ask(event, describe) {
   const controller = new AbortController();
-  const timer = setTimeout(() => controller.abort(), SETTINGS.milliseconds);
+  let timer;
   try {
     const payload = JSON.stringify({ hook_event_name: event, ...(await describe()) });
-    controller.signal.throwIfAborted();
+    timer = setTimeout(() => controller.abort(), SETTINGS.milliseconds);
     const onSignOfLife = () => SETTINGS.waits && timer.refresh();
     let answer = SOCKET_FITS && (await askHost(event, payload, controller.signal, onSignOfLife));
     if (!answer) {
