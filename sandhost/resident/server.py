@@ -1,4 +1,4 @@
-"""Serves relays and control commands: one request and one line of JSON per connection."""
+"""Serves relays and control commands: a request, and one line of JSON for it."""
 
 import asyncio
 import contextlib
@@ -33,6 +33,9 @@ from sandhost.util.logs import log
 _HEADER_FIELDS = 8
 # With the agent's variables.
 _HEADER_BYTES = 4 << 20
+# A request ends with its connection's input, unless it stands between two of these. Then the connection is kept for
+# the next, as a plugin does. No UTF-8 text has this byte.
+_FRAME = b"\xff"
 _PATIENCE_SECONDS = 2
 _SIGN_OF_LIFE_SECONDS = 0.5
 # What is left for tasks under a relay that does not wait for them.
@@ -56,7 +59,8 @@ class _Connection(asyncio.Protocol):
     def __init__(self, server: "Server") -> None:
         self._server = server
         self._chunks: list[bytes] = []
-        self._room = server.host.message_bytes + _HEADER_BYTES
+        self._room = 0
+        self._is_kept = False
         self._answering: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
 
@@ -64,13 +68,22 @@ class _Connection(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
+        if not self._chunks:
+            self._room = self._server.host.message_bytes + _HEADER_BYTES
+            self._is_kept, data = data.startswith(_FRAME), data.removeprefix(_FRAME)
+        is_complete = self._is_kept and data.endswith(_FRAME)
         if self._room > 0:
-            self._chunks.append(data)
+            self._chunks.append(data[:-1] if is_complete else data)
             self._room -= len(data)
+        if is_complete and self._server.is_stopping:
+            self._transport.close()
+        elif is_complete:
+            self._answering = self._server.spawn(self._answer())
 
     def eof_received(self) -> bool:
-        self._answering = self._server.spawn(self._answer())
-        return True
+        if not self._is_kept:
+            self._answering = self._server.spawn(self._answer())
+        return not self._is_kept
 
     def connection_lost(self, exc: Exception | None) -> None:
         """Before the answer, this means that the agent has killed its hook, which ends the event's tasks."""
@@ -90,16 +103,21 @@ class _Connection(asyncio.Protocol):
                 self._transport.write(relay.SIGN_OF_LIFE)
 
     async def _answer(self) -> None:
+        stays_open = False
         try:
             *header, body = b"".join(self._chunks).split(b"\0", _HEADER_FIELDS)
             self._chunks.clear()
             if len(header) > 1 and (answer := await self._server.answer(header, body, self._keep_waiting)) is not None:
                 self._transport.write(jsonio.encode(answer) + b"\n")
+                stays_open = self._is_kept
         except Exception:
             # With no answer the relay refuses the call.
             log.exception("a request failed")
         finally:
-            self._transport.close()
+            if self._timer:
+                self._timer.cancel()
+            if not stays_open:
+                self._transport.close()
 
 
 class Server:
@@ -114,6 +132,10 @@ class Server:
         self._is_managed = False
         self._started = time.time()
         self._last_request = time.monotonic()
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._stopping.is_set()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)

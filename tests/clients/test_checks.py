@@ -85,7 +85,7 @@ async def test_a_slash_command_is_answered_without_the_model(home, client):
     client.command = ["/greet Ann" if word == PROMPT else word for word in client.command]
     printed = await client.run()
     assert "<<ran" in (home.root / "host.log").read_text() and "greet" not in client.model.heard
-    assert ("hello Ann" in printed) == (client.name != "codex")  # which shows no reason under `exec`
+    assert ("hello Ann" in printed) == (client.name not in ("codex", "qwen"))  # which show no reason headless
 
 
 @only("codex")

@@ -72,7 +72,10 @@ async def test_the_plugin_needs_no_process_while_a_host_runs(home, client):
 @only("cline")
 @pytest.mark.parametrize("has_plugin", [True, False])
 async def test_a_refusal_ends_clines_run_only_without_the_plugin(home, client, has_plugin):
-    hooks = {"tool:permission": f'if event.tool.command == "touch marker1" then {BLOCK} end', "tool:post": "print('<<')"}
+    hooks = {
+        "tool:permission": f'if event.tool.command == "touch marker1" then {BLOCK} end',
+        "tool:post": "print('<<')",
+    }
     home.policy("p", hooks)
     if not has_plugin:
         (client.home / ".cline/plugins/sandhost.js").unlink()
