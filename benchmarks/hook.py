@@ -4,7 +4,7 @@ import contextlib
 from functools import partial
 from statistics import median
 
-from benchmarks import inputs, peers
+from benchmarks import inputs, peers, tool_call
 from benchmarks.common import Scratch, in_turns, milliseconds, scratch, table
 from benchmarks.interfaces import Hook
 from benchmarks.interfaces.hook import read_answer, tool_payload
@@ -24,6 +24,8 @@ async def main() -> None:
             home = stack.enter_context(scratch())
             home.environment["DO_NOT_TRACK"] = "1"
             rivals[name] = partial(call, home, install(home))
+            if name == "hol-guard":
+                stack.callback(peers.stop_hol_guard, home)
         for name, rival in list(rivals.items())[:-1]:
             verdicts = [await rival(command) for command in ("ls", "rm -rf /")]
             assert [verdict in ("block", "ask") for verdict in verdicts] == [False, True], (name, verdicts)
@@ -39,3 +41,4 @@ async def main() -> None:
             await ours.stop()
             cold.append(await milliseconds(rivals["sandhost"]("ls")))
         print(f"\nThe call that starts the resident host takes {median(cold):.0f} ms.")
+    await tool_call.main()

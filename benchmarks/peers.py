@@ -23,6 +23,11 @@ def _hol_guard(home: Scratch) -> list[str]:
     return installed_command(home)
 
 
+def stop_hol_guard(home: Scratch) -> None:
+    """Its daemon would write in the home while that is being deleted."""
+    home.run([str(FOLDER / "hol-guard/bin/hol-guard"), "daemon", "stop"])
+
+
 def _seatbelt(home: Scratch) -> list[str]:
     home.run([str(FOLDER / "guards/bin/seatbelt"), "install", "claude-code", "--scope", "user", "--write"])
     return installed_command(home)

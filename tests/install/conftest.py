@@ -1,3 +1,3 @@
-from tests.support.machine import machine
+from tests.support.machine import machine, other_copy
 
-__all__ = ["machine"]
+__all__ = ["machine", "other_copy"]

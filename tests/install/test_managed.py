@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import stat
 import sys
 import tomllib
@@ -19,7 +18,7 @@ from sandhost.relay import control
 from sandhost.relay.client import usual_folders
 from tests.agents.calls import SHELL_CALLS, is_denial, recorded, send
 from tests.agents.setups import failures
-from tests.support.home import ROOT, SANDHOST, sandhost
+from tests.support.home import SANDHOST, sandhost
 
 CLAUDE = "claude-code/managed-settings.json"
 THEIR_HOOK = {"hooks": [{"type": "command", "command": "audit"}]}
@@ -46,15 +45,6 @@ def user(tmp_path):
     yield user
     for home in homes:
         control.stop(home)
-
-
-@pytest.fixture
-def other_copy(tmp_path):
-    """The command of a second copy of sandhost, and its folder."""
-    folder = tmp_path / "copy"
-    for name in ("sandhost", "stdlib_lua", "scripts"):
-        shutil.copytree(ROOT / name, folder / name)
-    return ["env", f"PYTHONPATH={folder}", *SANDHOST], folder
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""A scratch /etc, which only the commands that are run through it see."""
+"""A scratch /etc, which only the commands that are run through it see, and a second copy of sandhost."""
 
 import shutil
 import subprocess
@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from sandhost.install.ownership import programs, why_changeable
-from tests.support.home import SANDHOST, sandhost
+from tests.support.home import ROOT, SANDHOST, sandhost
 
 
 class Machine:
@@ -35,3 +35,12 @@ def machine(tmp_path):
     if weakness := why_changeable(programs()):
         pytest.skip(f"--managed takes a copy that only root can change, and {weakness}")
     return Machine(tmp_path)
+
+
+@pytest.fixture
+def other_copy(tmp_path):
+    """The command of a second copy of sandhost, and its folder."""
+    folder = tmp_path / "copy"
+    for name in ("sandhost", "stdlib_lua", "scripts"):
+        shutil.copytree(ROOT / name, folder / name)
+    return ["env", f"PYTHONPATH={folder}", *SANDHOST], folder
