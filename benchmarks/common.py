@@ -53,7 +53,8 @@ class Scratch:
 @contextlib.contextmanager
 def scratch(*policies: str) -> Iterator[Scratch]:
     """With these files of `policies/` active. One may be named several times."""
-    with tempfile.TemporaryDirectory() as folder:
+    # A peer's daemon may still be writing there.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         home = Scratch(Path(folder))
         for number, name in enumerate(policies):
             home.write(f"policies/p{number:02}-{name}", (POLICIES / name).read_text())

@@ -24,7 +24,6 @@ def _hol_guard(home: Scratch) -> list[str]:
 
 
 def stop_hol_guard(home: Scratch) -> None:
-    """Its daemon would write in the home while that is being deleted."""
     home.run([str(FOLDER / "hol-guard/bin/hol-guard"), "daemon", "stop"])
 
 

@@ -80,8 +80,8 @@ def install(
 
 def _offer(project: bool, managed: bool, yes: bool) -> list[str]:
     """The agents on this machine, once the person has agreed to wire them."""
+    from sandhost.install.admin_layers import ADMIN_LAYERS
     from sandhost.install.discovery import find_agents
-    from sandhost.install.managed import ADMIN_LAYERS
 
     found = find_agents()
     if not found:

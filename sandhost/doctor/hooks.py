@@ -20,7 +20,7 @@ from sandhost.install.flaws import LATER_EVENTS, flaws, is_as_written, why_unrea
 from sandhost.install.hook_files import Installation, installations
 from sandhost.install.hooklines import Launcher, Relay, is_ours, waits
 from sandhost.install.layers import project_folders
-from sandhost.install.managed import ManagedInstallation, managed_installations
+from sandhost.install.managed import managed_installations
 from sandhost.install.wiring import start_folders
 from sandhost.library.agents import LAYOUTS
 from sandhost.relay.client import DEADLINE_SECONDS, MANAGED
@@ -58,9 +58,9 @@ def check_hooks(home: Home, agent: str) -> Generator[Finding, None, bool]:
             starts = [start for start in start_folders() if _applies(place, start)]
             # Beside an administrator's hooks that work, it does not matter whether the others run.
             found = [*_check_lines(home, place), *(() if is_managed else check_switches(place, starts))]
-            found += check_managed(place) if isinstance(place, ManagedInstallation) else ()
+            found += check_managed(place) if place.scope == MANAGED else ()
         if not any(finding.level == "FAIL" for finding in found):
-            is_managed |= isinstance(place, ManagedInstallation)
+            is_managed |= place.scope == MANAGED
             found.append(ok(f"{agent}: {len(place.commands())} hooks in {place.path} answer"))
         findings += found
     if places and not any(_applies(place, Path.cwd()) for place in places):

@@ -8,14 +8,10 @@ from pathlib import Path
 from sandhost.doctor.finding import Finding, fail, note, warn
 from sandhost.errors import SandhostError
 from sandhost.home import Home
+from sandhost.install.admin_layers import ADMIN_LAYERS, usual_path
+from sandhost.install.hook_files import Installation
 from sandhost.install.layers import read_layers
-from sandhost.install.managed import (
-    ManagedInstallation,
-    is_installed,
-    is_machine_managed,
-    managed_installations,
-    usual_path,
-)
+from sandhost.install.managed import is_installed, is_machine_managed, managed_installations
 from sandhost.install.ownership import why_changeable
 from sandhost.library.agents import LAYOUTS
 
@@ -33,11 +29,11 @@ def check_redirection(agent: str) -> Iterator[Finding]:
     for place in managed_installations(agent):
         usual = place._replace(path=usual_path(agent))
         if is_installed(usual) and not is_installed(place):
-            variable = next(name for name, path in LAYOUTS[agent].moved_by if path == place.layer.linux)
+            variable = next(name for name, path in LAYOUTS[agent].moved_by if path == ADMIN_LAYERS[agent].linux)
             yield fail(f"{agent}: {variable} hides the administrator's hooks in {usual.path}", f"unset {variable}")
 
 
-def check_managed(place: ManagedInstallation) -> Iterator[Finding]:
+def check_managed(place: Installation) -> Iterator[Finding]:
     named = [Path(path) for relay in place.relays() for path in (relay.python, relay.script)]
     for path in (place.path, *named):
         if weakness := why_changeable([path]):
@@ -47,4 +43,4 @@ def check_managed(place: ManagedInstallation) -> Iterator[Finding]:
         is_remote = layer.path.name == "remote-settings.json" and layer.settings
         if is_remote and layer.settings.get("managedSourcesBehavior") != "merge":
             yield warn(f"{place.agent}: your organisation's settings, cached in {layer.path}, may replace {place.path}")
-    yield note(f"{place.agent}: {place.layer.strength}")
+    yield note(f"{place.agent}: {ADMIN_LAYERS[place.agent].strength}")

@@ -56,7 +56,8 @@ def check_switches(place: Installation, starts: list[Path]) -> Iterator[Finding]
     for start in starts[:1]:
         layers = read_layers(agent, start)
         yield from _folder_trust(place, start, layers)
-        if agent in _EXTRAS and place.scope != MANAGED:
+        # Those two run an administrator's hooks whatever the variables and the trust.
+        if agent in _EXTRAS and not (place.scope == MANAGED and agent in ("claude", "codex")):
             yield from _EXTRAS[agent](place, layers)
 
 

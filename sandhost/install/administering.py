@@ -8,8 +8,10 @@ from pathlib import Path
 
 from sandhost.errors import BadInput
 from sandhost.home import Home
-from sandhost.install.hooklines import choose_home
-from sandhost.install.managed import ADMIN_LAYERS, ManagedInstallation, managed_installations
+from sandhost.install.admin_layers import ADMIN_LAYERS
+from sandhost.install.hook_files import Installation
+from sandhost.install.hooklines import EACH_USERS_HOME, choose_home
+from sandhost.install.managed import managed_installations
 from sandhost.install.ownership import closed_to_others, programs, why_changeable
 from sandhost.install.wiring import report_switches
 
@@ -19,7 +21,7 @@ def as_root(python: str, verb: str, agent: str) -> str:
     return f"sudo {shlex.quote(python)} -I -m sandhost {verb} {agent} --managed"
 
 
-def _place(verb: str, agent: str) -> ManagedInstallation:
+def _place(verb: str, agent: str) -> Installation:
     if agent not in ADMIN_LAYERS:
         raise BadInput(
             f"sandhost knows no administrator's layer in {agent}; --managed is for {', '.join(ADMIN_LAYERS)}"
@@ -39,7 +41,7 @@ def install(home: Home, agent: str, force: bool) -> Iterator[str]:
         )
     if weakness := why_changeable([place.path]):
         raise BadInput(f"{weakness}, so the hooks in {place.path} could be taken out; nothing was changed")
-    yield f"{'Installed' if place.install() else 'Already installed'} in {place.path}"
+    yield f"{'Installed' if place.install(EACH_USERS_HOME) else 'Already installed'} in {place.path}"
     # Under sudo, HOME may still be another user's.
     if Path.home().exists() and Path.home().stat().st_uid == 0:
         choose_home(home)
@@ -48,7 +50,7 @@ def install(home: Home, agent: str, force: bool) -> Iterator[str]:
         yield f"Warning: other users cannot read {closed}, so their agents will refuse all work until they can."
     if closed := closed_to_others([place.path]):
         yield f"Warning: other users cannot read {closed}, so their agents will not get these hooks."
-    yield place.layer.strength
+    yield ADMIN_LAYERS[agent].strength
 
 
 def uninstall(agent: str) -> Iterator[str]:

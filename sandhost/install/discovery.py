@@ -24,6 +24,9 @@ _TRACES = {
     "cursor": _Traces(("cursor", "cursor-agent"), ("~/.cursor",)),
     "cline": _Traces(("cline",), ("~/.cline", "~/Documents/Cline"), "saoudrizwan.claude-dev-*"),
     "sypha": _Traces(("sypha",), ("~/Documents/Sypha",), "*sypha*"),
+    "opencode": _Traces(("opencode",), ("~/.config/opencode",)),
+    "qwen": _Traces(("qwen",), ("~/.qwen",)),
+    "pi": _Traces((), ("~/.pi/agent",)),
     "hydra": _Traces(("hydra-acp",), ("~/.hydra-acp",)),
 }
 _EDITORS = (".vscode", ".vscode-insiders", ".vscode-server", ".vscode-oss", ".cursor", ".windsurf")
@@ -46,4 +49,4 @@ def _trace_of(agent: str) -> Path | None:
 
 def find_agents() -> dict[str, Path]:
     """By agent: what shows that it is here."""
-    return {agent: trace for agent in _TRACES if (trace := _trace_of(agent))}
+    return {agent: trace for agent in LAYOUTS if (trace := _trace_of(agent))}

@@ -3,17 +3,16 @@
 import contextlib
 import os
 import secrets
-import sys
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from sandhost.adapters.agents.dialect import Moment, On
 from sandhost.errors import BadInput
 from sandhost.home import Home
-from sandhost.install.hook_files import Installation
-from sandhost.install.hooklines import EACH_USERS_HOME
+from sandhost.install.admin_layers import ADMIN_LAYERS, AdminLayer, usual_path
+from sandhost.install.hook_files import Installation, PluginInstallation
 from sandhost.install.sites import SITES, Site
 from sandhost.install.toml_settings import edit_toml, read_toml
 from sandhost.library.agents import LAYOUTS
@@ -22,45 +21,20 @@ from sandhost.util.files import replace_text
 from sandhost.util.jsonfile import LENIENT, JsonFile, Syntax, dig, edit_json, member, read_json
 
 
-class AdminLayer(NamedTuple):
-    linux: str
-    macos: str
-    # How far the hooks hold there.
-    strength: str
-    # A setting that keeps weaker layers from switching hooks off, and its value.
-    pin: tuple[tuple[str, ...], bool] | None = None
-
-
-_MAC = "/Library/Application Support"
-_CODEX, _COPILOT = "/etc/codex/requirements.toml", "/etc/github-copilot/policy.d/sandhost.json"
-
-ADMIN_LAYERS = {
-    "claude": AdminLayer(
-        "/etc/claude-code/managed-settings.json",
-        f"{_MAC}/ClaudeCode/managed-settings.json",
-        "No repository, user setting or flag switches these hooks off. Settings from a device manager or from your"
-        ' organisation\'s account replace this file, unless they set managedSourcesBehavior to "merge".',
-    ),
-    "codex": AdminLayer(
-        _CODEX,
-        _CODEX,
-        "No repository, user setting or flag switches these hooks off, and nobody has to trust them in /hooks.",
-        (("features", "hooks"), True),
-    ),
-    "gemini": AdminLayer(
-        "/etc/gemini-cli/settings.json",
-        f"{_MAC}/GeminiCli/settings.json",
-        "Gemini's administrator layer is weak. A trusted repository can still divert the hooks through .gemini/.env,"
-        " or disable them if it learns their random name. GEMINI_CLI_SYSTEM_SETTINGS_PATH replaces the whole file.",
-        (("hooksConfig", "enabled"), True),
-    ),
-    "copilot": AdminLayer(_COPILOT, _COPILOT, "No repository or user setting switches these hooks off."),
-    "cursor": AdminLayer(
-        "/etc/cursor/hooks.json",
-        f"{_MAC}/Cursor/hooks.json",
-        "By Cursor's manual these hooks outrank a project's and a user's. That has not been tested.",
-    ),
-}
+@contextlib.contextmanager
+def _readable(path: Path) -> Iterator[None]:
+    """Around a write. Every user's agent must be able to read a new file, whatever root's umask."""
+    before = path.stat() if path.exists() else None
+    new_folders = [folder for folder in path.parents if not folder.exists()]
+    yield
+    if not path.exists():
+        return
+    if before is None:
+        path.chmod(0o644)
+        for folder in new_folders:
+            folder.chmod(0o755)
+    elif path.stat().st_gid != before.st_gid:
+        os.chown(path, -1, before.st_gid)
 
 
 class ManagedInstallation(Installation):
@@ -98,18 +72,9 @@ class ManagedInstallation(Installation):
 
     @contextlib.contextmanager
     def edit(self, syntax: Syntax) -> Iterator[JsonFile]:
-        """Every user's agent must be able to read the file, whatever root's umask."""
-        before = self.path.stat() if self.path.exists() else None
-        new_folders = [folder for folder in self.path.parents if not folder.exists()]
-        with edit_toml(self.path) if self._is_toml else edit_json(self.path, syntax) as file:
+        editing = edit_toml(self.path) if self._is_toml else edit_json(self.path, syntax)
+        with _readable(self.path), editing as file:
             yield file
-        if file.changed and before:
-            if self.path.stat().st_gid != before.st_gid:
-                os.chown(self.path, -1, before.st_gid)
-        elif file.changed:
-            self.path.chmod(0o644)
-            for folder in new_folders:
-                folder.chmod(0o755)
 
     @property
     def _pin_note(self) -> Path:
@@ -124,7 +89,7 @@ class ManagedInstallation(Installation):
             if not isinstance(dig(document, *keys), kind | None):
                 raise BadInput(f"{self.path}: {'.'.join(keys)} has the wrong type; the file was left as it is")
 
-    def install(self, home: Home = EACH_USERS_HOME) -> bool:
+    def install(self, home: Home) -> bool:
         self.check()
         changed = super().install(home)
         if self.layer.pin:
@@ -154,19 +119,45 @@ class ManagedInstallation(Installation):
         return super().uninstall()
 
 
-def usual_path(agent: str) -> Path:
-    layer = ADMIN_LAYERS[agent]
-    return Path(layer.macos if sys.platform == "darwin" else layer.linux)
+class ManagedPlugin(PluginInstallation):
+    """OpenCode's, which loads the plugins that the administrator's settings list."""
+
+    @property
+    def settings(self) -> Path:
+        return self.path.with_name("opencode.json")
+
+    def commands(self) -> dict[str, str]:
+        listed = dig(read_json(self.settings, LENIENT), "plugin")
+        return super().commands() if isinstance(listed, list) and self.path.as_uri() in listed else {}
+
+    def install(self, home: Home) -> bool:
+        self.check()
+        with _readable(self.settings), edit_json(self.settings, LENIENT) as file, _readable(self.path):
+            if self.path.as_uri() not in (listed := member(file.document, "plugin", list)):
+                listed.append(self.path.as_uri())
+            changed = super().install(home)
+        return changed or file.changed
+
+    def uninstall(self) -> bool:
+        with edit_json(self.settings, LENIENT) as file:
+            if self.path.as_uri() in (listed := member(dict(file.document), "plugin", list)):
+                listed.remove(self.path.as_uri())
+                if not listed:
+                    del file.document["plugin"]
+        if file.changed and not (file.document or file.has_comments):
+            self.settings.unlink()
+        return super().uninstall() or file.changed
 
 
-def managed_installations(agent: str) -> list[ManagedInstallation]:
+def managed_installations(agent: str) -> list[Installation]:
     """The one that the agent would read in this environment, if it has such a layer."""
     if agent not in ADMIN_LAYERS:
         return []
     # A variable that moves the file does so on macOS too.
     linux = ADMIN_LAYERS[agent].linux
     moved = LAYOUTS[agent].locate(linux)
-    return [ManagedInstallation(agent, usual_path(agent) if moved == Path(linux) else moved, MANAGED)]
+    kind = ManagedPlugin if SITES[agent].is_plugin else ManagedInstallation
+    return [kind(agent, usual_path(agent) if moved == Path(linux) else moved, MANAGED)]
 
 
 def is_installed(place: Installation) -> bool:

@@ -23,6 +23,8 @@ SWITCHES = {
     "codex": [put(name, {"features": {"hooks": False}}) for name in (".codex/config.toml", "~/.codex/config.toml")],
     "gemini": [put(".gemini/settings.json", {"hooksConfig": {"enabled": False, "disabled": ["sandhost"]}})],
     "copilot": [put(name, OFF) for name in (".github/copilot/settings.json", "~/.copilot/settings.json")],
+    "qwen": [put(name, OFF) for name in (".qwen/settings.json", "~/.qwen/settings.json")],
+    "opencode": [put("opencode.json", {"plugin": []})],
 }
 
 
@@ -66,6 +68,13 @@ async def test_neither_a_repository_nor_the_user_switches_them_off(client, machi
 )
 async def test_nor_does_a_flag(client, flags):
     assert (await client.creates(flags=flags), blocks()) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("client", "flag"), [(CLIENTS["qwen"], "--safe-mode"), (CLIENTS["opencode"], "--pure")], indirect=["client"]
+)
+async def test_in_some_agents_a_flag_does(client, flag):
+    assert await client.creates(flags=[flag]) == ["marker"]
 
 
 @only("claude")

@@ -12,6 +12,7 @@ import pytest
 
 from sandhost.errors import BadInput
 from sandhost.home import Home
+from sandhost.install.hooklines import EACH_USERS_HOME
 from sandhost.install.managed import ManagedInstallation
 from sandhost.install.ownership import why_changeable
 from sandhost.relay import control
@@ -53,6 +54,7 @@ def user(tmp_path):
         ("claude", "a.json", json.dumps({"model": "x", "hooks": {"PreToolUse": [THEIR_HOOK]}}, indent=4) + "\n"),
         ("gemini", "a.json", '{\n  // ours\n  "hooksConfig": {\n    "notifications": false\n  }\n}\n'),
         ("gemini", "a.json", '{\n  "hooksConfig": {\n    "enabled": true\n  }\n}\n'),
+        ("qwen", "a.json", '{\n  "model": "ours"\n}\n'),
         ("codex", "a.toml", '# ours\nallowed_sandbox_modes = ["read-only"]\n'),
         ("codex", "a.toml", "[features]\r\napps = false # no\r\n\r\n[other]\r\nx = 1\r\n"),
         ("codex", "a.toml", "features.apps = false\nx = 1\n"),
@@ -69,7 +71,7 @@ def test_the_administrators_settings_stay_and_come_back(tmp_path, agent, name, t
     (path := tmp_path / name).write_bytes(text.encode())
     path.chmod(0o640)
     place = ManagedInstallation(agent, path, "managed")
-    assert [place.install(), ManagedInstallation(agent, path, "managed").install()] == [True, False]
+    assert [each.install(EACH_USERS_HOME) for each in (place, place._replace())] == [True, False]
     assert place.commands().keys() == place.events.keys()
     assert all(word in path.read_text() for word in ("ours", "audit", "# no") if word in text)
     if agent == "codex":
@@ -83,7 +85,7 @@ def test_the_administrators_settings_stay_and_come_back(tmp_path, agent, name, t
 def test_a_file_that_cannot_be_merged_is_left_alone(tmp_path, text):
     (path := tmp_path / "a.toml").write_text(text)
     with pytest.raises(BadInput, match=r"a\.toml"):
-        ManagedInstallation("codex", path, "managed").install()
+        ManagedInstallation("codex", path, "managed").install(EACH_USERS_HOME)
     assert path.read_text() == text
 
 
@@ -91,7 +93,7 @@ def test_each_agents_file_is_readable_by_all_passes_doctor_and_goes_again(machin
     files = {
         "codex": "codex/requirements.toml",
         "gemini": "gemini-cli/settings.json",
-        "copilot": "github-copilot/policy.d/sandhost.json",
+        "opencode": "opencode/sandhost.js",
     }
     for agent, name in files.items():
         assert f"Installed in /etc/{name}" in machine.sandhost("install", agent, "--managed", umask=0o077).stdout
