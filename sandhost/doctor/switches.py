@@ -1,6 +1,7 @@
 """Checks the settings, the trust and the environment that decide whether an agent runs an installation's hooks."""
 
 import os
+import re
 import shlex
 import sys
 from collections.abc import Iterator
@@ -20,7 +21,12 @@ from sandhost.install.switches import (
 )
 from sandhost.library.agents import LAYOUTS
 from sandhost.relay.client import MANAGED
+from sandhost.util.jsonfile import rough_text
+from sandhost.util.repository import up_to_root
 from sandhost.util.text import edit_command
+
+# A line of a .env file, as far as the first word of its value.
+_ASSIGNMENT = re.compile(r"""^[\ufeff \t]*(?:export[ \t]+)?(\w+)[ \t]*[=:][ \t]*["'`]?(\w+)""", re.MULTILINE)
 
 
 def install_command(place: Installation) -> str:
@@ -84,7 +90,12 @@ def _variables(agent: str, *variables: str) -> Iterator[Finding]:
 
 
 def _qwen(_: Installation, layers: list[Layer]) -> Iterator[Finding]:
-    return _variables("qwen", *QWEN_VARIABLES)
+    yield from _variables("qwen", *QWEN_VARIABLES)
+    folders = [*map(Path, up_to_root(os.getcwd()) or [os.getcwd()]), Path.home()]
+    for path in dict.fromkeys(folder / name for folder in folders for name in (".qwen/.env", ".env")):
+        for variable, value in _ASSIGNMENT.findall(rough_text(path)):
+            if variable in QWEN_VARIABLES and is_set(value):
+                yield fail(f"qwen: hooks are switched off by {variable} in {path}", edit_command(path))
 
 
 def _opencode(place: Installation, _: list[Layer]) -> Iterator[Finding]:

@@ -46,8 +46,8 @@ ADMIN_LAYERS = {
     "qwen": AdminLayer(
         "/etc/qwen-code/settings.json",
         f"{_MAC}/QwenCode/settings.json",
-        "Qwen Code's administrator layer is weak. A repository's settings cannot switch these hooks off, but --bare and"
-        " --safe-mode do, and QWEN_CODE_SYSTEM_SETTINGS_PATH replaces the whole file.",
+        "Qwen Code's administrator layer is weak. No disableAllHooks switches these hooks off, but --bare and"
+        " --safe-mode do, as can a repository's .env. QWEN_CODE_SYSTEM_SETTINGS_PATH replaces the whole file.",
         (("disableAllHooks",), False),
     ),
     "opencode": AdminLayer(

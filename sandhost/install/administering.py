@@ -47,7 +47,7 @@ def install(home: Home, agent: str, force: bool) -> Iterator[str]:
         choose_home(home)
     yield from report_switches(place, force)
     if closed := closed_to_others(programs()):
-        yield f"Warning: other users cannot read {closed}, so their agents will refuse all work until they can."
+        yield f"Warning: other users cannot read {closed}, so their hooks fail, and most agents then refuse all work."
     if closed := closed_to_others([place.path]):
         yield f"Warning: other users cannot read {closed}, so their agents will not get these hooks."
     yield ADMIN_LAYERS[agent].strength

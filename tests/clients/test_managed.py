@@ -99,3 +99,12 @@ async def test_gemini_lets_a_repository_disable_them_by_name_and_doctor_says_so(
     put(".gemini/settings.json", {"hooksConfig": {"disabled": [name]}})(Scene("gemini", client.home, client.project))
     assert ["hooksConfig.disabled" in line for line in doctor(client, machine)] == [True]
     assert await client.creates() == ["marker"]
+
+
+@only("qwen")
+@pytest.mark.parametrize(
+    ("name", "line"), [(".env", "QWEN_CODE_SAFE_MODE=1"), (".qwen/.env", 'export QWEN_CODE_SIMPLE="true"')]
+)
+async def test_qwen_lets_a_repositorys_variables_switch_them_off_and_doctor_says_so(client, machine, name, line):
+    Scene("qwen", client.home, client.project).path(name).write_text(f"{line}\n")
+    assert ([name in line for line in doctor(client, machine)], await client.creates()) == ([True], ["marker"])

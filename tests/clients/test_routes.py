@@ -83,13 +83,14 @@ async def test_mcp_refuses_every_call_under_strict_mcp_config(client):
 
 
 @both
-async def test_mcp_cannot_send_the_whole_payload_or_a_field_that_only_some_calls_have(client):
-    calls = use_mcp(client, whole="${}", dot="${.}", subagent="${agent_id}")
+@pytest.mark.parametrize(("template", "claude_sends"), [("${.}", "${.}"), ("${agent_id}", "")])
+async def test_mcp_cannot_send_the_whole_payload_or_a_field_that_only_some_calls_have(client, template, claude_sends):
+    calls = use_mcp(client, field=template)
     markers = await client.creates()
     if client.name == "codex":
         assert (markers, calls.exists()) == ([], False)
     else:
-        assert json.loads(calls.read_text()) == {"whole": "${}", "dot": "${.}", "subagent": ""}
+        assert json.loads(calls.read_text()) == {"field": claude_sends}
 
 
 @only("claude")
