@@ -119,7 +119,7 @@ async def test_paths_that_code_puts_together(project):
             "tools/c.js": "fs.rmSync(path.join(__dirname, '..', 'drafts'), {recursive: true})\n",
             "tools/d.py": "os.remove(sys.argv[1])\n",
             "tools/e.py": "for top, _, names in os.walk('drafts'):\n for name in names: os.remove(f'{top}/{name}')\n",
-            "package.json": '{"scripts": {"all": "run-s lint tidy", "tidy": "rm -r drafts"}}',
+            "package.json": '{"scripts": {"all": "run-s lint tidy", /* for Bun */ "tidy": "rm -r drafts",}}',
             "justfile": 'what := "drafts"\ntidy: inner\n@inner:\n    rm -r {{what}}\nlint:\n    true\n',
             "composer.json": '{"scripts": {"tidy": ["true", "rm -r drafts"]}}',
             "Makefile": "ALL := $(wildcard *.md)\ntidy:\n\trm $(ALL)\n",

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 
 from sandhost.library.shell.model import UNKNOWN
+from sandhost.util.jsontext import without_comments, without_trailing_commas
 
 _CONTINUED = re.compile(r"\\\n[ \t]*")
 _ASSIGNMENT = re.compile(r"(?:(?:export|override)\s+)*([\w.-]+)\s*([:?+!]{0,3})=\s*(.*)")
@@ -98,7 +99,8 @@ def from_justfile(text: str) -> str:
 def package_recipe(text: str, words: list[str]) -> list[str]:
     """`words` are the name of a script in `package.json` or `composer.json`, and its arguments."""
     try:
-        scripts = json.loads(text)["scripts"]
+        # Bun takes comments and trailing commas.
+        scripts = json.loads(without_trailing_commas(without_comments(text)))["scripts"]
         name, arguments = words[0], shlex.join(words[1:])
         own = scripts.get(name) or []
         lines = [
