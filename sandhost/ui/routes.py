@@ -72,7 +72,7 @@ class Routes:
             return _refusal(401, "this needs the token in the address that `sandhost ui` printed")
         try:
             return await handler(request)
-        except SandhostError as error:
+        except (SandhostError, OSError) as error:
             return _refusal(400 if isinstance(error, BadInput) else 503, str(error))
 
     async def _me(self, request: web.Request) -> web.Response:

@@ -46,10 +46,10 @@ async def test_releases_show_who_when_and_what(reader):
     await expect(reader.locator("#releases tr")).to_have_count(3)
     await shows(reader.locator("#releases tr").first, "live", "Guard the pushes", "changed mended.lua", "admin")
     await link(reader, "Guard the pushes").click()
-    changes = reader.locator("section", has_text="mended.lua")
+    changes = reader.locator(".card", has_text="mended.lua")
     await expect(changes.locator("del")).to_have_text("-error('the first version')")
     await expect(changes.locator("ins")).to_have_text("+return nil")
-    await shows(reader.locator("section", has_text="config.toml"), 'mode = "audit"')
+    await shows(reader.locator(".card", has_text="config.toml"), 'mode = "audit"')
     await expect(reader.locator("#view time")).to_have_text(re.compile(r"\d\d:\d\d:\d\d GMT\+5:30"))
 
 

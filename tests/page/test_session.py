@@ -75,7 +75,7 @@ async def test_answers_that_overtake_one_another_do_not_mix(reader, proxy):
     await expect(rows(reader).locator(".badge")).to_have_text(["block", "block", "ask"])
 
 
-async def test_a_failing_proxy_is_shown_wherever_one_has_scrolled(reader, proxy):
+async def test_a_failing_or_silent_proxy_is_shown_wherever_one_has_scrolled(reader, proxy):
     alert, again = reader.get_by_role("alert"), reader.get_by_role("button", name="Try again")
     await shows(reader.get_by_title("Refresh"), "Updated")
     await rows(reader).last.scroll_into_view_if_needed()
@@ -89,7 +89,13 @@ async def test_a_failing_proxy_is_shown_wherever_one_has_scrolled(reader, proxy)
         await reader.reload()
         await shows(alert, words)
     proxy.fails_with = None
-    await again.click()
+    await reader.clock.install()
+    with proxy.holding("v1/") as arrived:
+        await again.click()
+        await arrived.wait()
+        await reader.clock.fast_forward(15_000)
+        await shows(alert, "no answer in 15 seconds")
+    await reader.clock.fast_forward(10_000)
     await expect(rows(reader)).to_have_count(50)
     await expect(alert).to_have_count(0)
 

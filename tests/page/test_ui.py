@@ -40,7 +40,7 @@ def ui(*arguments, **environment):
 
 async def test_a_stop_shows_how_to_allow_it(page, home, tmp_path):
     home.policy("mine", 'if event.tool.command == "deploy" then return { block = true, rule = "prod" } end')
-    home.policy("tuned", "return nil", config={"key": "ghp_" + "a1B2c3D4e5F6" * 3})
+    home.policy("tuned", 'assert(event.tool.command ~= "fail")', config={"key": "ghp_" + "a1B2c3D4e5F6" * 3})
     assert is_denial(hook(home, SHELL_CALLS["claude"], tool_input={"command": "deploy"}), "claude")
     browser, opened = tmp_path / "browser", tmp_path / "opened"
     browser.write_text(f'#!/bin/sh\necho "$@" > {opened}\n')
@@ -68,13 +68,18 @@ async def test_a_stop_shows_how_to_allow_it(page, home, tmp_path):
         assert hook(home, SHELL_CALLS["claude"], tool_input={"command": "deploy"}) == {}
 
         await link(page, "tuned").click()
-        await shows(view, "return nil", "config.key", "from config.toml")
+        await shows(view, "assert(event", "config.key", "from config.toml")
         assert "a1B2c3D4" not in await page.content()
         home.write("mine", "return {")
         await page.get_by_role("navigation").get_by_text("Policies").click()
         await shows(page.locator("#policies tr").first, "Does not load", "mine.lua:1")
+        hook(home, SHELL_CALLS["claude"], tool_input={"command": "fail"})
+        await link(page, "tuned").click()
+        await link(page, "fail").click()
+        await shows(view, "Put to the user because tuned failed")
+        await expect(view.locator(".way")).to_have_count(1)
         home.save(home.root / "config.toml", b"[policies")
-        await link(page, "Decisions").click()
+        await page.get_by_role("navigation").get_by_text("Decisions").click()
         await shows(view, "The policies cannot all be listed", "allowed by the user")
     assert not file.exists()
 

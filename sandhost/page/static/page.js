@@ -2,7 +2,7 @@
 
 import { currentPlace } from "./lib/address.js";
 import { client } from "./lib/api.js";
-import { $, fill, h } from "./lib/dom.js";
+import { $, fill, plain } from "./lib/dom.js";
 import * as session from "./lib/session.js";
 import { Visit } from "./lib/visit.js";
 import { notFound } from "./parts/blocks.js";
@@ -38,7 +38,8 @@ function navigate() {
   visit?.end();
   const place = currentPlace();
   const view = open(place);
-  document.title = h("p", `${view.title} · sandhost`).textContent;
+  document.title = plain(`${view.title} · sandhost`);
+  $("#view").ariaLabel = plain(view.title);
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = link.hash === `#/${place.section}` ? "page" : null;
   }
@@ -73,6 +74,7 @@ function clearScreen() {
   visit?.end();
   signedIn = visit = null;
   $("#view").replaceChildren();
+  $("#view").ariaLabel = null;
   document.title = "sandhost";
 }
 

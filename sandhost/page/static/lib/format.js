@@ -5,9 +5,16 @@ const formatter = (options) => {
   return (seconds) => format.format(seconds * 1000);
 };
 
+/** It names the year only if that is another. */
+function dateFormatter(options) {
+  const date = { month: "short", day: "numeric", ...options };
+  const [short, long] = [formatter(date), formatter({ ...date, year: "numeric" })];
+  return (seconds) => (new Date(seconds * 1000).getFullYear() === new Date().getFullYear() ? short : long)(seconds);
+}
+
 export const clock = formatter({ timeStyle: "medium" });
-export const day = formatter({ month: "short", day: "numeric" });
-export const dayAndTime = formatter({ month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
+export const day = dateFormatter({});
+export const dayAndTime = dateFormatter({ hour: "2-digit", minute: "2-digit" });
 export const fullTime = formatter({ dateStyle: "medium", timeStyle: "long" });
 
 export const now = () => Date.now() / 1000;
@@ -28,7 +35,8 @@ export const shortDigest = (digest) => digest?.slice(0, 12);
 
 /** The start and the end, as the part of a long command that matters is as often the last as the first. */
 export function abridged(text, most) {
-  const characters = [...text.trim().replace(/\s*\n\s*/g, " ↵ ")];
+  const lines = text.split("\n").map((line) => line.trim());
+  const characters = [...lines.filter(Boolean).join(" ↵ ")];
   if (characters.length > most) characters.splice(most / 2, characters.length - most, " … ");
   return characters.join("");
 }

@@ -17,7 +17,7 @@ function healthOf({ name, enabled, problem, lacks = [], needs }, figures) {
   if (!enabled) return { tone: "off", state: "Off" };
   if (problem) return { tone: "bad", state: "Does not load", detail: problem };
   if (last_fault?.time >= last_call) return { tone: "bad", state: "Failing", detail: fault };
-  if (lacks.length) return { tone: "warn", state: "Lacks grants", detail: `It asks for ${lacks.join(", ")}.` };
+  if (lacks.length) return { tone: "warn", state: "Lacks grants", detail: `Not granted: ${lacks.join(", ")}` };
   if (needs) return { tone: "warn", state: "Not set up", detail: needs };
   if (current_faults) return { tone: "warn", state: counted(current_faults, "fault"), detail: fault };
   // If every call was an earlier version's fault, nothing shows yet that this one works.

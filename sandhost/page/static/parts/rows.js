@@ -4,7 +4,7 @@ import { itemAddress } from "../lib/address.js";
 import { h } from "../lib/dom.js";
 import { abridged, clock, day, isToday } from "../lib/format.js";
 import { joined, moment, table, tag } from "./blocks.js";
-import { faultLabel, faultText, verdictBadge, wouldHave } from "./verdicts.js";
+import { faultLabel, faultText, isByFault, verdictBadge, wouldHave } from "./verdicts.js";
 
 const LONGEST_CALL = 150;
 const LONGEST_REASON = 200;
@@ -35,9 +35,8 @@ function faultNote(fault, hashes, policies) {
 
 function notesOf(record, policies) {
   const { policy, rule, reason, rewritten_tool, faults = [], audit = [], lifted = [], redacted = [] } = record;
-  const isFault = faults.some((fault) => fault.message === reason);
   const notes = [
-    policy && !isFault && note(null, [policy, rule], reason),
+    policy && !isByFault(record) && note(null, [policy, rule], reason),
     rewritten_tool && h("p.note", label("info", "rewritten to"), callOf(rewritten_tool)),
     ...faults.map((fault) => faultNote(fault, record.fault_hashes ?? {}, policies)),
     ...audit.map((each) => note(label("audit", wouldHave(each)), [each.policy, each.rule], each.reason)),

@@ -17,7 +17,7 @@ import {
   releaseLink,
 } from "../parts/blocks.js";
 import { someDecisions, toolName } from "../parts/rows.js";
-import { faultLabel, faultText, HOST, STOPS, verdictBadge, wouldHave } from "../parts/verdicts.js";
+import { faultLabel, faultText, HOST, isByFault, STOPS, verdictBadge, wouldHave } from "../parts/verdicts.js";
 
 const NEIGHBOURS = 4;
 const HEADLINES = {
@@ -134,7 +134,9 @@ function outcome(record, me) {
   const { verdict, policy, rule, reason } = record;
   // Another machine's policy may have the name of one here.
   const isOwn = !(record.server || record.reported || policy === HOST);
-  const headline = h("span", HEADLINES[verdict], policy && [" by ", isOwn ? policyLink(policy) : policy]);
+  const name = policy && (isOwn ? policyLink(policy) : policy);
+  const cause = isByFault(record) ? [" because ", name, " failed"] : name && [" by ", name];
+  const headline = h("span", HEADLINES[verdict], cause);
   const why = reason ?? (STOPS.includes(verdict) && "The policy gave no reason.");
   return h(
     "section.card.outcome",

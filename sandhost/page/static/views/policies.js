@@ -14,7 +14,7 @@ function policyRow(policy, query) {
   const figure = (label, text, second) =>
     h("td.figure", { "data-label": label }, text, second && [" ", h("span.second", second)]);
   return h(
-    "tr",
+    policy.enabled ? "tr" : "tr.quiet",
     h(
       "td.what",
       h("a.whole-row.strong", { href: itemAddress("policies", policy.name, { hours: query.hours }) }, policy.name),

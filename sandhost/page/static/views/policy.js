@@ -151,7 +151,7 @@ export const policyView = (name, query, me) =>
       h(
         "div.columns",
         h("div.stack", latest, source),
-        h("aside", { "aria-label": "Set-up" }, setUp(policy), rules(policy, stats.start)),
+        h("aside", { "aria-label": "Details" }, setUp(policy), rules(policy, stats.start)),
       ),
     ];
   });
