@@ -15,7 +15,8 @@ from tests.support.home import SANDHOST, sandhost
 from tests.support.postgres import INITDB, Postgres
 
 CHROMIUM = shutil.which("chromium")
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+ARGUMENTS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+ARGUMENTS += ["--disable-gpu", "--disable-software-rasterizer"]
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 844}
 
 in_shared_loop = pytest.mark.asyncio(loop_scope="session")
@@ -26,13 +27,16 @@ expect.set_options(timeout=30_000)
 
 
 @_shared
-async def browser(tmp_path_factory):
+async def window(tmp_path_factory):
+    """A window costs as much as most tests, so each has only its own tabs."""
     if not CHROMIUM:
         pytest.skip("Chromium is not installed (Debian: apt install chromium)")
     environment = {"PATH": os.environ["PATH"], "HOME": str(tmp_path_factory.mktemp("browser"))}
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET, env=environment)
-        yield browser
+        browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=ARGUMENTS, env=environment)
+        window = await browser.new_context(viewport=DESKTOP, locale="en-US", timezone_id="Asia/Kolkata")
+        await window.new_page()  # it would close with its last tab
+        yield window
         await browser.close()
 
 
@@ -77,14 +81,14 @@ async def proxy(hosted):
 
 
 @_for_each_test
-async def page(browser):
+async def page(window):
     """A test fails if the page raises, or tries what its content security policy forbids."""
-    problems = []
-    context = await browser.new_context(viewport=DESKTOP, locale="en-US", timezone_id="Asia/Kolkata")
-    context.on("weberror", lambda error: problems.append(error.error))
-    context.on("console", lambda message: "Security Policy" in message.text and problems.append(message.text))
-    async with context:
-        yield await context.new_page()
+    page, problems = await window.new_page(), []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("console", lambda message: "Security Policy" in message.text and problems.append(message.text))
+    yield page
+    for tab in window.pages[1:]:
+        await tab.close()
     assert problems == []
 
 
