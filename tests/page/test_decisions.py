@@ -100,7 +100,7 @@ async def test_a_decision_has_its_own_address_and_the_list_keeps_its_place(reade
     await reader.get_by_role("link", name="git push --force").press("Enter")
     await shows(view.locator(".outcome"), "Blocked by rules", "No force pushes", "git.force")
     await shows(view.locator("pre"), "cat > notes.txt", "git push --force origin main")
-    await shows(view, "too long to keep whole", "/srv/shop", "laptop-17", "sudo make install", "app.py")
+    await shows(view, "too long to keep whole", "/srv/shop", "laptop-17", "release 3", "sudo make install", "app.py")
     await expect(view.get_by_text("sandhost allow")).to_have_count(0)
 
     # A new tab needs no second sign-in.

@@ -84,6 +84,13 @@ async def test_a_failing_or_silent_proxy_is_shown_wherever_one_has_scrolled(read
     await expect(alert).to_have_text(re.compile(r"a proxy answered 502\. What you see is from \d\d:\d\d:\d\d"))
     await expect(alert).to_be_in_viewport()
     await expect(rows(reader).last).to_be_in_viewport()
+    with proxy.holding("v1/"):
+        proxy.fails_with = None
+        await link(reader, "Releases").click()
+        await shows(reader.locator("#view"), "Loading")
+        await expect(alert).to_be_visible()
+    await expect(alert).to_have_count(0)
+    await reader.go_back()
     # A proxy's own sign-in page says nothing of the token, and a reload meanwhile does not lose it.
     for proxy.fails_with, words in [(401, "answered 401"), (200, "Something other than sandhost")]:
         await reader.reload()

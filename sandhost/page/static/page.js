@@ -4,7 +4,7 @@ import { currentPlace } from "./lib/address.js";
 import { client } from "./lib/api.js";
 import { $, fill, plain } from "./lib/dom.js";
 import * as session from "./lib/session.js";
-import { Visit } from "./lib/visit.js";
+import { showProblem, Visit } from "./lib/visit.js";
 import { notFound } from "./parts/blocks.js";
 import { decisionView } from "./views/decision.js";
 import { DecisionsView } from "./views/decisions.js";
@@ -73,6 +73,7 @@ function clearScreen() {
   signingIn.abort();
   visit?.end();
   signedIn = visit = null;
+  showProblem(null);
   $("#view").replaceChildren();
   $("#view").ariaLabel = null;
   document.title = "sandhost";

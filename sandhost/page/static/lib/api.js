@@ -40,9 +40,9 @@ export function client(token, signal) {
     const [{ ok, status }, body] = await exchange(`v1/${path}${queryString(query)}`, token, signal);
     signal.throwIfAborted();
     if (ok) return body;
-    const error = parsed(body)?.error;
+    const { error, status: stated } = parsed(body) ?? {};
     // What is not in sandhost's shape is a proxy's, and its status says nothing of the token or the address.
-    if (typeof error !== "string") throw new Failure(`The server is not available: a proxy answered ${status}.`);
+    if (!error || stated !== status) throw new Failure(`The server is not available: a proxy answered ${status}.`);
     throw new Failure(`${error[0].toUpperCase()}${error.slice(1)}.`, status);
   }
 

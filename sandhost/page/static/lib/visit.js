@@ -9,8 +9,8 @@ const REFRESH_SECONDS = 10;
 // By a view's element, as the list of decisions outlives a visit.
 const updateTimes = new WeakMap();
 
-/** The bar stays at the top of the window, wherever the reader has scrolled. */
-function showProblem(message) {
+/** The bar stays at the top of the window, wherever the reader scrolls or goes, until a load succeeds. */
+export function showProblem(message) {
   $("#stale").hidden = !message;
   document.body.classList.toggle("stale", Boolean(message));
   fill($("#stale p"), message);
@@ -63,6 +63,5 @@ export class Visit {
   end() {
     this.#ending.abort();
     clearInterval(this.#timer);
-    showProblem(null);
   }
 }
