@@ -16,6 +16,8 @@ from sandhost.storage.tables import Tables, storable
 NO_LAST_ID = 1 << 62
 
 _LONGEST_SEARCH = 1000
+# Reading this many rows is quicker than asking the index.
+_FEW_IDS = 256
 _PHRASE_OR_WORD = re.compile(r'(?<!\S)"([^"]+)"(?!\S)|(\S+)')
 # What JSON may escape or LIKE treats specially; and with it i and k, which the lower case of other letters has too.
 _ESCAPABLE = re.compile(r"[^A-Za-z0-9./=:@-]+")
@@ -84,6 +86,8 @@ class Filter:
     @property
     def uses_index(self) -> bool:
         query = self.query
+        if query.before - query.after <= _FEW_IDS:
+            return False
         is_narrow = self._choices or self._phrases or query.since or query.until < math.inf
         return bool(is_narrow) and not (HIDDEN_AGENT in query.agent and self.tables.has_probes)
 

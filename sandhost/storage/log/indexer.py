@@ -17,8 +17,8 @@ _SERVER_POLL_SECONDS, _USER_POLL_SECONDS = 2, 30
 _RETRY_SECONDS = 30
 # An owner's gaps are looked at again after this many new records.
 _NEW_RECORDS = 128
-# Above this many decisions a second in its process, it takes a hundredth of the time, and catches up later.
-_BUSY_RATE, _BUSY_REST = 500, 100
+# Above this many decisions a second in its process, and for a while after, it takes a hundredth of the time.
+_BUSY_RATE, _BUSY_SECONDS, _BUSY_REST = 500, 30, 100
 _RATE_SECONDS = 0.1
 
 
@@ -31,7 +31,7 @@ class Indexer:
         self._counted: int | None = None
         self._new: Counter[str] = Counter()
         self._measured = (time.monotonic(), 0)
-        self._is_busy = False
+        self._busy_until = 0.0
 
     def look_again(self, has_tenants: bool) -> None:
         """At every owner's gaps. The first call starts it."""
@@ -40,6 +40,7 @@ class Indexer:
 
     async def _keep_up(self, has_tenants: bool) -> None:
         while True:
+            self._note_rate()
             try:
                 await self._visit(has_tenants)
                 await asyncio.sleep(_SERVER_POLL_SECONDS if has_tenants else _USER_POLL_SECONDS)
@@ -80,12 +81,16 @@ class Indexer:
                 await self._database.change_log(built[1])
                 gap = Gap(built[0], gap.last)
 
-    def _rest(self) -> float:
+    def _note_rate(self) -> None:
         (then, before), now = self._measured, time.monotonic()
         if now > then + _RATE_SECONDS:
-            self._is_busy = self._writer.added - before > _BUSY_RATE * (now - then)
+            if self._writer.added - before > _BUSY_RATE * (now - then):
+                self._busy_until = now + _BUSY_SECONDS
             self._measured = (now, self._writer.added)
-        return _BUSY_REST * self._is_busy
+
+    def _rest(self) -> float:
+        self._note_rate()
+        return _BUSY_REST * (time.monotonic() < self._busy_until)
 
     async def close(self) -> None:
         if task := self._task:
