@@ -114,6 +114,7 @@ class _Tally:
                 sums.add_counts(
                     {fact: (bits & within).bit_count() for fact, bits in segment.bitmaps(facts[each]).items()}
                 )
+                yield None
             self._sums.add(sums, self._start)
 
     def _spread_verdicts(self, spread: Segment, times: bytes, part: bytes) -> None:
