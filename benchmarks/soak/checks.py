@@ -42,8 +42,9 @@ class Checks:
         """No addition is lost or made twice, so each sum is new."""
         least = self._highest_sum + 1
         self._additions += 1
-        _, reason = await self._ask("count all", f"{agent}-shared")
-        if found := re.search(r"the sum is (\d+)", reason):
+        # In ACP a reason travels apart from its answer, and may turn up with the next one.
+        _, reason = await self._ask(f"count all {(number := self._additions)}", f"{agent}-shared")
+        if found := re.search(rf"sum {number} is (\d+)", reason):
             if (total := int(found[1])) in self._sums or not least <= total <= self._additions:
                 self._findings.violate(f"ctx.shared gave {total}, after {least - 1}, for {self._additions} additions")
             self._sums.add(total)

@@ -22,6 +22,7 @@ from tests.support.postgres import Postgres
 
 # A policy that was rested is back within a minute.
 _RECOVERY_SECONDS = 90
+_READING_SECONDS = 30
 _MOST_GROWTH_MIB = 12
 _MOST_IDLE_READERS = 2
 
@@ -110,9 +111,11 @@ class SoakRun:
 
     async def _read(self) -> Reading:
         """The least of a few, as a reload or a request of the host's own may be under way."""
-        readings, counts, end = [], [], time.time() + _RECOVERY_SECONDS
+        readings, counts, end = [], [], time.time() + _READING_SECONDS
         while len(readings) < 4:
-            assert time.time() < end, f"under {self._kind.__name__} the host has ended, or has left a zombie"
+            if time.time() > end:
+                self.findings.violate("the host has ended, or has left a zombie")
+                return Reading(0, 0, 0, 0, 0)
             await asyncio.sleep(0.3)
             with contextlib.suppress(psutil.NoSuchProcess):
                 everyone = family(self._client.pid)

@@ -24,7 +24,7 @@ return {
     ["tool:permission"] = function(event, ctx)
       local verb, name, text = event.tool.command:match("^(%a+) (%S+) ?(.*)")
       if verb == "file" then return check_file(ctx, name, text) end
-      if verb == "count" then return refuse("the sum is " .. ctx.shared.add(name, 1)) end
+      if verb == "count" then return refuse("sum " .. text .. " is " .. ctx.shared.add(name, 1)) end
       return refuse("no deploying")
     end,
     ["tool:post"] = function(event) return { redact = { event.tool.output:match("secret%-%d+") } } end,
