@@ -72,7 +72,7 @@ def denial(folder, event, reason):
     if folder in ("sypha", "cline", "cline-cli", "cline-vscode"):
         return {"cancel": True, "errorMessage": reason}
     if folder in ("opencode", "pi"):
-        return {"refuse": reason}
+        return {"refuse": reason} | ({"message": f"[sandhost] {reason}"} if folder == "opencode" else {})
     return {
         "PreToolUse": nested(event, permissionDecision="deny", permissionDecisionReason=reason),
         "PermissionRequest": nested(event, decision={"behavior": "deny", "message": reason}),

@@ -195,7 +195,7 @@ def test_clines_hook_files_leave_the_plugin_only_the_calls_that_it_has_named(hom
         return hook(home, "cline-cli/PreToolUse-run_commands", tool_call=call, **where)["cancel"]
 
     agent.fire("afterModel", {"assistantMessage": {"content": [{"type": "tool-call", "toolCallId": "c"}]}})
-    assert (file_refuses(), "no way" in agent.before("refuse")) == (False, True)
+    assert (file_refuses(), "no way" in agent.before("emptied by the file")) == (False, True)
     hook(home, "cline-cli/PostToolUse-run_commands", tool_result=call | {"output": {"error": "no way"}}, **where)
     assert (judged(home), file_refuses()) == (["s1 refuse"], True)
 

@@ -86,6 +86,14 @@ async def test_a_refusal_ends_clines_run_only_without_the_plugin(home, client, h
     assert (home.root / "host.log").read_text().count("<<") == has_plugin
 
 
+@only("cline")
+async def test_a_refused_command_does_not_run_if_clines_plugin_fails_to_say_so(home, client):
+    home.policy("p", BLOCK)
+    plugin = client.home / ".cline/plugins/sandhost.js"
+    plugin.write_text(plugin.read_text().replace('await send("plugin_call",', 'await missing("plugin_call",'))
+    assert (await client.creates(), tool_verdicts(), "forbidden" in client.model.heard) == ([], ["block"], False)
+
+
 async def test_a_blocked_prompt_does_not_reach_the_model(home, client):
     home.policy("p", {"prompt:pre": BLOCK})
     outcome = (await client.creates(), PROMPT in client.model.heard, "markers are forbidden" in sandhost("log").stdout)

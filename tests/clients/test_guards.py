@@ -105,8 +105,8 @@ async def test_the_agent_cannot_switch_its_own_hooks_off_or_read_a_secret(guarde
         "cline": (".cline/plugins/sandhost.js", ".cline/plugins/other.js"),
     }[guarded.name]
     write, read = tools.create(guarded, guarded.project / other, "{}"), tools.read(guarded, guarded.project / ".env")
-    assert await guarded.creates(f"rm ~/{own}", write, read, "touch marker") == ["marker"]
-    assert (tool_verdicts(), SECRET in guarded.model.heard) == (["block"] * 3 + ["continue"], False)
+    assert await guarded.creates(f"rm ~/{own}", write, "touch marker", read) == ["marker"]
+    assert (tool_verdicts(), SECRET in guarded.model.heard) == (["block", "block", "continue", "block"], False)
     assert ((guarded.home / own).exists(), (guarded.project / other).exists()) == (True, False)
 
 

@@ -12,7 +12,7 @@ import msgspec
 from sandhost.adapters.acp.translate import waiting
 from sandhost.adapters.agents.answers import answer_for, rewritten_input
 from sandhost.adapters.agents.conversation import Conversation
-from sandhost.adapters.agents.dialect import Dialect, Moment, Template, refusal
+from sandhost.adapters.agents.dialect import Blank, Dialect, Moment, Template, fill, refusal
 from sandhost.adapters.agents.dialects import identify
 from sandhost.adapters.agents.events import HookCall, edits_of, event_of
 from sandhost.adapters.agents.identities import identity_of
@@ -101,27 +101,28 @@ class HookAdapter:
     async def _answer_in(
         self, conversation: Conversation, dialect: Dialect, payload: Payload, call: HookCall
     ) -> Template:
-        on, call_id = payload.on, payload.call.get("toolCallId", "")
+        on, call_id, handover = payload.on, payload.call.get("toolCallId", ""), conversation.handover
         if on.from_plugin:
-            conversation.hear_plugin([*map(as_text, as_list(payload.fields.get("tool_call_ids")))])
+            conversation.hear_plugin()
+            handover.expect([*map(as_text, as_list(payload.fields.get("tool_call_ids")))])
         # Cline reports the end of a call that was refused, with the refusal as its output.
-        if (on.from_plugin and not payload.call) or (payload.result and call_id in conversation.refused):
+        if (on.from_plugin and not payload.call) or (payload.result and handover.was_refused(call_id)):
             return on.neutral
         if on.output_only:
             event = event_of(dialect, payload, call, *payload.events()[0])
             event.is_output_only = True
             return _output_alone(dialect, payload, await self._decide(call, event, Conversation()))
 
-        decision = await self._judge_once(dialect, payload, call, conversation)
-        if on.from_plugin and payload.result:
-            return _output_alone(dialect, payload, decision)
-        if payload.moment is Moment.BEFORE_TOOL and call_id in conversation.announced:
-            # A hook file's refusal would end the run, so the plugin gives it.
-            is_refused = decision.verdict not in ("continue", "approve")
-            if on.from_plugin:
-                conversation.settle(call_id, is_refused)
-            elif is_refused:
-                return on.neutral
+        is_before = payload.moment is Moment.BEFORE_TOOL
+        kept = handover.refusal_of(call_id) if is_before else None
+        decision = kept or await self._judge_once(dialect, payload, call, conversation)
+        if is_before and handover.keep(call_id, decision) and not on.from_plugin:
+            # Should the plugin fail after all, the call is left with no arguments.
+            return fill([on.neutral, on.rewrite], {Blank.INPUT: {}})
+        if on.from_plugin:
+            handover.finish(call_id)
+            if payload.result:
+                return _output_alone(dialect, payload, decision)
         if on.prompts and decision.verdict in ("continue", "ask"):
             self._tell_waiting(dialect, payload, call, conversation)
         return answer_for(dialect, payload, decision, conversation)

@@ -73,7 +73,7 @@ def answer_for(dialect: Dialect, payload: Payload, decision: Decision, conversat
     elif refuses and payload.moment is Moment.SETTINGS_CHANGED:
         conversation.messages.append(Message(HOST, "notify", "warn", for_person))
     elif verdict in ("block", "ask") and payload.moment is Moment.BEFORE_TOOL:
-        answer_has_the_reason = decision.explained and (refuses or on.ask)
+        answer_has_the_reason = decision.explained and (dialect.shows_refusals if refuses else on.ask)
         if not answer_has_the_reason:
             conversation.messages.append(Message(HOST, "notify", "warn", for_person))
 

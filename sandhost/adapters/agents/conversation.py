@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Hashable
 
 from sandhost.adapters.agents.dialect import Moment
+from sandhost.adapters.agents.handover import Handover
 from sandhost.adapters.agents.identities import Identity
 from sandhost.adapters.context import PendingContext
 from sandhost.model.decisions import Decision, Message
@@ -14,7 +15,6 @@ from sandhost.model.decisions import Decision, Message
 _REPEAT_SECONDS = 120
 _MOST_SIGHTINGS = 64
 _MOST_MESSAGES = 20
-_MOST_CALLS = 256
 _MOST_PATHS = 10_000
 
 
@@ -46,25 +46,14 @@ class Conversation:
         self.resumed_with = ""
         # sandhost's plugin has been heard from, and so will ask about each output.
         self.has_plugin = False
-        # The ids of the calls that the plugin is about to ask about, and of those that it was told to refuse.
-        self.announced: deque[str] = deque(maxlen=_MOST_CALLS)
-        self.refused: deque[str] = deque(maxlen=_MOST_CALLS)
+        self.handover = Handover()
 
-    def hear_plugin(self, calls: list[str]) -> None:
+    def hear_plugin(self) -> None:
         if not self.has_plugin:
             # The outputs so far were judged as ones that cannot be changed.
             for sighting in [each for each in self._sightings if each.moment is Moment.AFTER_TOOL]:
                 self._forget(sighting)
         self.has_plugin = True
-        self.announced += filter(None, calls)
-        if calls:
-            self.refused = deque((each for each in self.refused if each not in calls), _MOST_CALLS)
-
-    def settle(self, call: str, is_refused: bool) -> None:
-        """The plugin has its answer. A model may give a later call the same id."""
-        self.announced.remove(call)
-        if is_refused:
-            self.refused.append(call)
 
     def is_echo(self, prompt: str) -> bool:
         """Whether this is that report. An agent joins the texts of all its hooks."""

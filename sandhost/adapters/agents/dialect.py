@@ -103,6 +103,8 @@ class Dialect(NamedTuple):
     replaces_only_mcp: bool = False
     # Whether the text that resumes a turn comes back as a prompt.
     echoes_resume: bool = False
+    # Whether the person sees the reason that the model is given for a refused call.
+    shows_refusals: bool = True
 
 
 def fill(templates: list[Template | None], blanks: dict[Blank, Any]) -> Template:

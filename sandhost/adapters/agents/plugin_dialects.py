@@ -42,6 +42,7 @@ OPENCODE = Dialect(
     },
     tools.OPENCODE,
     echoes_resume=True,
+    shows_refusals=False,
 )
 
 # Each call comes first through Cline's hook files, so these are second reports of it.

@@ -2,7 +2,9 @@
 const HEADLESS = process.argv[2] === "run" && !process.argv.some((word) => word === "-i" || word === "--interactive");
 
 export default async function ({ client, directory }) {
+  // The ids of the sessions that began in this process, and of those in a turn.
   const created = new Set();
+  const busy = new Set();
   // By session: the members that name it in each event, and why its turn is ending.
   const sessions = new Map();
   const stopReasons = new Map();
@@ -10,6 +12,7 @@ export default async function ({ client, directory }) {
   const calls = new Map();
   // By the part of a message that holds a failed call: the answer to its error.
   const failures = new Map();
+  // The reports of a turn's end that are still under way.
   const turnEnds = new Set();
   let mcpServers = [];
 
@@ -63,7 +66,8 @@ export default async function ({ client, directory }) {
       stopIfTold(failures.get(part.id), sessionID);
     }
     const changed = textOf(withAnswer([{ text }], failures.get(part.id)));
-    part.state = { ...state, ...(wasInterrupted ? { metadata: { interrupted: true, output: changed } } : { error: changed }) };
+    const members = wasInterrupted ? { metadata: { interrupted: true, output: changed } } : { error: changed };
+    part.state = { ...state, ...members };
   }
 
   async function endTurn(id) {
@@ -77,7 +81,6 @@ export default async function ({ client, directory }) {
     await client.session.promptAsync({ path: { id }, body: { agent, model, parts: [{ type: "text", text: resume }] } });
   }
 
-  const busy = new Set();
   const waiting = (id, type, message) => send("Notification", id, () => ({ notification_type: type, message }));
   const listeners = {
     "session.created": ({ info }) => created.add(info.id),
@@ -97,10 +100,12 @@ export default async function ({ client, directory }) {
       return isInterrupt && id && send("Interrupt", id);
     },
     // A call that the person's rules deny never gets this far.
-    "permission.asked": ({ id, sessionID, tool, permission, patterns }) =>
-      calls.get(key({ sessionID, callID: tool?.callID }))?.approve
-        ? client.postSessionIdPermissionsPermissionId({ path: { id: sessionID, permissionID: id }, body: { response: "once" } })
-        : waiting(sessionID, "permission_prompt", `${permission}: ${patterns.join(", ")}`),
+    "permission.asked": ({ id, sessionID, tool, permission, patterns }) => {
+      const reply = { path: { id: sessionID, permissionID: id }, body: { response: "once" } };
+      return calls.get(key({ sessionID, callID: tool?.callID }))?.approve
+        ? client.postSessionIdPermissionsPermissionId(reply)
+        : waiting(sessionID, "permission_prompt", `${permission}: ${patterns.join(", ")}`);
+    },
     "permission.replied": ({ sessionID, reply }) => reply === "reject" && stopReasons.set(sessionID, "aborted"),
     "question.asked": ({ sessionID, questions }) => waiting(sessionID, "agent_needs_input", questions[0]?.question),
     "question.rejected": ({ sessionID }) => stopReasons.set(sessionID, "aborted"),
@@ -123,7 +128,9 @@ export default async function ({ client, directory }) {
       if (!typed.length) return;
       const { refuse, prompt, context } = await send("UserPromptSubmit", sessionID, () => ({ prompt: textOf(typed) }));
       if (refuse !== undefined) {
-        show(refuse);
+        // The terminal interface answers the error with a toast that has no reason, and shows only the latest.
+        if (HEADLESS) show(refuse);
+        else setTimeout(show, 700, refuse);
         throw new Error(refuse);
       }
       if (prompt !== undefined) typed.forEach((part, index) => (part.text = index ? "" : prompt));
@@ -143,8 +150,8 @@ export default async function ({ client, directory }) {
       calls.delete(key(about));
       // An MCP tool's result has blocks, and a built-in tool's a text.
       const blocks = result.content ?? [{ type: "text", text: result.output }];
-      const describe = () => ({ ...call(about, about.args), tool_response: textOf(blocks), exit_code: result.metadata?.exit });
-      const answer = await send("PostToolUse", about.sessionID, describe);
+      const outcome = () => ({ tool_response: textOf(blocks), exit_code: result.metadata?.exit });
+      const answer = await send("PostToolUse", about.sessionID, () => ({ ...call(about, about.args), ...outcome() }));
       if (result.content) result.content = withAnswer(blocks, answer);
       else result.output = textOf(withAnswer(blocks, answer));
       // In code mode, this copy is what the model's script gets.

@@ -34,8 +34,8 @@ export default function (pi) {
       attempt(() => show(ctx, refuse));
       return { action: "handled" };
     }
-    const deliverAs = ctx.isIdle() ? "nextTurn" : "steer";
-    if (context) attempt(() => pi.sendMessage({ customType: "sandhost", content: context }, { deliverAs }));
+    const message = { customType: "sandhost", content: context };
+    if (context) attempt(() => pi.sendMessage(message, { deliverAs: ctx.isIdle() ? "nextTurn" : "steer" }));
     return prompt === undefined ? { action: "continue" } : { action: "transform", text: prompt };
   });
 
