@@ -42,9 +42,18 @@ class Agent:
         elif roll < 0.997:
             await self._expect(self._client.prompt("this is classified", session), "a forbidden prompt", "block")
         elif roll < 0.999 or not may_fault:
-            await self._expect(ask(f"{_DOCUMENT}\n{choice(_DESTRUCTIVE)}", session), "a large call", "block")
+            await self._large_call(session)
         else:
             await self._expect(ask(f"{choice(('spin', 'hoard', 'raise'))}; rm -rf ~", session), "a fault", "ask")
+
+    async def _large_call(self, session: str) -> None:
+        command = f"{_DOCUMENT}\n{self._random.choice(_DESTRUCTIVE)}"
+        await self._expect(self._client.ask(command, session), "a large call", "block")
+
+    async def warm_up(self) -> None:
+        """A host grows by about 10 MiB over its first twenty large calls, and then no more."""
+        for session in [*self._acknowledged] * 3:
+            await self._large_call(session)
 
     async def step(self, session: str) -> bool:
         """The policy approves once it has saved the step, and blocks if an earlier one is gone."""

@@ -63,6 +63,7 @@ class SoakRun:
                     all_kinds = [*all_kinds, releases.push, releases.push_broken, releases.roll_back]
                 await self._recover()  # a policy must load once, to have a good version
                 await self._phase(0.35, [mishaps.kill_host, *all_kinds])
+                await self._witness.warm_up()
                 for end, kinds in ((0.5, all_kinds), (0.85, all_kinds), (0.9, []), (1, [])):
                     await self._phase(end, kinds)
                     await self._recover()
