@@ -70,6 +70,12 @@ REWRITING = _host({name: _rewrite for name, hook in HOOKS.items() if "transform"
 REFUSING = _host({"tool:permission": _refuse, "prompt:pre": _refuse})
 
 
+def _goes_on(dialect, name, fields):
+    """Qwen Code sends an empty prompt, which nobody typed, each time that it gives the model a tool's result."""
+    is_prompt = (dialect.agent, name) == ("qwen", "UserPromptSubmit") and isinstance(fields, dict)
+    return is_prompt and "submitted_prompt" not in fields and not fields.get("prompt")
+
+
 async def _answer(agent, data):
     call = HookCall(agent, "", "user", "/p", "/h", data)
     jsonio.encode(await HookAdapter(REWRITING).answer(call))
@@ -79,7 +85,7 @@ async def _answer(agent, data):
     except BadInput:
         fields = None
     dialect, name = identify(agent, "", fields if isinstance(fields, dict) else None, data)
-    if (on := dialect.events.get(name)) and on.moment.is_gate and on.deny:
+    if (on := dialect.events.get(name)) and on.moment.is_gate and on.deny and not _goes_on(dialect, name, fields):
         assert answer != (on.neutral or dialect.neutral), (dialect.agent, name, data)
     try:
         event, event_id = read_event(data, 2000, None)
