@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from sandhost.cli.common import run_async
+from sandhost.errors import SandhostError
 
 if TYPE_CHECKING:
     from sandhost.adapters.servers import ServerLink
@@ -28,9 +29,15 @@ def server_options(command: _Command) -> _Command:
 def admin_link(server: str, token: str | None) -> "ServerLink":
     from sandhost.adapters.servers import ServerLink
 
-    return ServerLink.checked(
-        server, token or click.prompt("Admin token", hide_input=True, err=not sys.stdout.isatty())
-    )
+    return ServerLink.checked(server, token or _read_token())
+
+
+def _read_token() -> str:
+    if sys.stdin.isatty():
+        return str(click.prompt("Admin token", hide_input=True, err=not sys.stdout.isatty()))
+    if token := sys.stdin.readline().strip():
+        return token
+    raise click.UsageError("there is no token: set $SANDHOST_ADMIN_TOKEN")
 
 
 def ask(link: "ServerLink", method: str, path: str, body: object = None) -> Any:
@@ -42,3 +49,16 @@ def ask(link: "ServerLink", method: str, path: str, body: object = None) -> Any:
             return (await link.request(client, method, path, b"" if body is None else jsonio.encode(body)))[0]
 
     return run_async(request())
+
+
+def change(link: "ServerLink", method: str, path: str, body: object, shown_by: str) -> Any:
+    """The server finishes a change that nobody waits for, and a `rollback` that is repeated undoes itself."""
+    from sandhost.adapters.servers.link import NoConnection, Unreachable
+
+    try:
+        return ask(link, method, path, body)
+    except NoConnection:
+        raise
+    except (Unreachable, KeyboardInterrupt) as error:
+        cause = str(error) or "interrupted"
+        raise SandhostError(f"{cause}. The change may have been made; see `sandhost {shown_by}` first") from None

@@ -127,6 +127,8 @@ def _source(
         from sandhost.cli.hosting import located
 
         return log_sources.database(located(database or os.environ.get("SANDHOST_DATABASE")), tenant)
+    if os.environ.get("SANDHOST_SERVER"):
+        say('This is your own log. For the server\'s, add --server "$SANDHOST_SERVER".', error=True)
     return log_sources.own_store()
 
 

@@ -1,12 +1,13 @@
 """`sandhost push`, `releases` and `rollback`."""
 
+import contextlib
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from sandhost.cli.admin import admin_link, ask, server_options
+from sandhost.cli.admin import admin_link, ask, change, server_options
 from sandhost.cli.author import run_tests, tests_in
 from sandhost.cli.common import expect_policies, json_option, local_time, print_json, print_table, run_async, say
 from sandhost.cli.log import since_option
@@ -45,6 +46,8 @@ def push(
             raise BadInput("a test failed, so nothing was pushed")
     if found.ignored:
         say(f"A server has no use for these parts of config.toml: {', '.join(found.ignored)}", error=True)
+    for stray in found.strays:
+        say(str(stray), error=True)
     release = {"files": found.files, "settings": found.settings, "prune": prune, "message": message}
     plan = ask(link, "POST", "/v1/releases", release | {"dry_run": True})
     _print_diffs(plan["changes"])
@@ -57,7 +60,7 @@ def push(
     if dry_run:
         say("This was a dry run; nothing was changed." if plan["changes"] else _unchanged(plan))
     else:
-        _report(ask(link, "POST", "/v1/releases", release | {"base": plan["release"]}))
+        _report(change(link, "POST", "/v1/releases", release | {"base": plan["release"]}, "releases"))
 
 
 def _unchanged(outcome: dict[str, Any]) -> str:
@@ -65,10 +68,10 @@ def _unchanged(outcome: dict[str, Any]) -> str:
 
 
 def _print_diffs(changes: list[dict[str, str]]) -> None:
-    for change in changes:
-        click.secho(plain_lines(f"{change['change'].capitalize()} {change['file']}"), bold=True)
+    for each in changes:
+        click.secho(plain_lines(f"{each['change'].capitalize()} {each['file']}"), bold=True)
         # After the two lines that name the file.
-        for line in change.get("diff", "").split("\n")[2:-1]:
+        for line in each.get("diff", "").split("\n")[2:-1]:
             click.secho(plain_lines(line).replace("\n", "\ufffd"), fg=_DIFF_COLOURS.get(line[:1]))
 
 
@@ -78,8 +81,9 @@ def _report(outcome: dict[str, Any], note: str = "") -> None:
             say(f"{policy['file']} is not yet granted: {', '.join(lacks)}; list that under `grants` in config.toml")
         if problem := policy.get("problem"):
             say(f"{policy['file']} does not load, and stops what it would judge: {problem}", error=True)
-    # So that whatever runs after this command meets the release, on any replica.
-    time.sleep(outcome.get("everywhere_in", 0))
+    # So that whatever runs after this command meets the release, on any replica. Ctrl-C cannot take it back.
+    with contextlib.suppress(KeyboardInterrupt):
+        time.sleep(outcome.get("everywhere_in", 0))
     say(f"Release {outcome['release']} is live{note}." if outcome["changes"] else _unchanged(outcome))
 
 
@@ -90,7 +94,7 @@ def _report(outcome: dict[str, Any], note: str = "") -> None:
 def rollback(number: int | None, message: str | None, server: str, token: str | None) -> None:
     """Release again what release NUMBER held; by default, the one before the live one."""
     link = admin_link(server, token)
-    outcome, note = ask(link, "POST", "/v1/rollback", {"number": number, "message": message}), ""
+    outcome, note = change(link, "POST", "/v1/rollback", {"number": number, "message": message}, "releases"), ""
     if outcome["changes"]:
         _print_diffs(outcome["changes"])
         note = f", with what release {number or outcome['release'] - 2} held"

@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 import click
 
-from sandhost.cli.admin import admin_link, ask, server_options
+from sandhost.cli.admin import admin_link, ask, change, server_options
 from sandhost.cli.common import json_option, local_time, print_json, print_table, say
 
 
@@ -25,7 +25,7 @@ def tokens() -> None:
 @server_options
 def add(name: str, role: str, server: str, token: str | None) -> None:
     """Make a token, and print it, once. The log names its calls by NAME."""
-    print_json(ask(admin_link(server, token), "POST", "/v1/tokens", {"name": name, "role": role}))
+    print_json(change(admin_link(server, token), "POST", "/v1/tokens", {"name": name, "role": role}, "token list"))
 
 
 @tokens.command("list")
@@ -49,7 +49,7 @@ def list_tokens(server: str, token: str | None, as_json: bool) -> None:
 @server_options
 def revoke(name: str, server: str, token: str | None) -> None:
     """Revoke a token, on every replica within a second."""
-    ask(admin_link(server, token), "DELETE", f"/v1/tokens/{quote(name, safe='')}")
+    change(admin_link(server, token), "DELETE", f"/v1/tokens/{quote(name, safe='')}", None, "token list")
     say(f"Revoked {name}")
 
 

@@ -46,7 +46,8 @@ class Pack:
         if "/" not in path and path != _CONFIG and not re.match(FILE_NAME, path):
             raise BadInput(f"{quoted(path)}: a shared policy's name may have only letters, digits, - _ and .")
         if len(self.files) >= MOST_FILES or self._size + size > MOST_BYTES:
-            raise BadInput(f"a source may have at most {MOST_FILES} files and {byte_size(MOST_BYTES)} of code")
+            most = f"{MOST_FILES} files and {byte_size(MOST_BYTES)} of code"
+            raise BadInput(f"{quoted(path)} does not fit: a source may have at most {most}")
         self._size += size
         return True
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sandhost.config.folder import ConfigWarning, strays
 from sandhost.config.schema import config_text, parse_config
 from sandhost.config.toml import parse_toml
 from sandhost.errors import BadInput
@@ -17,6 +18,8 @@ class ReleaseFolder(NamedTuple):
     settings: dict[str, Any] | None
     # The tables of `config.toml` that mean nothing to a tenant.
     ignored: list[str]
+    # The files that look like policies, and are not sent.
+    strays: list[ConfigWarning]
 
 
 def read_release(folder: Path) -> ReleaseFolder:
@@ -34,5 +37,11 @@ def read_release(folder: Path) -> ReleaseFolder:
             settings[name] = table | {"limits": written.limits | table.get("limits", {})}
     if not (pack.policies or settings):
         raise BadInput(f"{folder}: has no NAME.lua or NAME.star, and no config.toml that enables a bundled policy")
-    files = {file: source for file, source in pack.files.items() if "/" in file or file in pack.policies}
-    return ReleaseFolder(policies, files, settings, ignored)
+    # So that a checkout with other line ends is the same release.
+    files = {
+        file: source.replace("\r\n", "\n")
+        for file, source in pack.files.items()
+        if "/" in file or file in pack.policies
+    }
+    left_out = [stray for stray in strays(policies, around=folder) if stray.is_mistake]
+    return ReleaseFolder(policies, files, settings, ignored, left_out)

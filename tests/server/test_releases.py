@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import random
 
 import pytest
@@ -123,6 +124,24 @@ async def test_config_toml_sets_and_prune_removes(serve, admin):
     # The two uploads were releases too, and a policy that comes back finds its state.
     assert (await acme.ok("POST", "/v1/rollback", {"number": 2}))["release"] == 8
     assert count_in(await acme.decide()) == 3
+
+
+async def test_push_names_what_it_leaves_out_and_ignores_line_ends(serve, admin):
+    acme, files = (await serve()).tenant(), forbidding("deploy")
+    await acme.ok("POST", "/v1/releases", {"files": files})
+    strays = ("team/more.lua", "policies/other.lua", "draft.lua.txt")
+    as_on_windows = {file: text.replace("\n", "\r\n") for file, text in files.items()}
+    shown = admin(acme, files=as_on_windows | dict.fromkeys((*strays, "tool.py"), COUNTER))
+    assert "Nothing differs from release 1" in shown
+    assert shown.count("is not loaded") == 3 and all(f"{file} is not loaded" in shown for file in strays)
+
+
+async def test_an_admins_commands_with_no_terminal(serve):
+    acme = (await serve()).tenant()
+    page = f"{acme.server.url}/#/releases"
+    assert sandhost("releases", "--json", "--server", page, stdin=acme.tokens["admin_token"]).stdout == "[]\n"
+    assert "set $SANDHOST_ADMIN_TOKEN" in sandhost("releases", "--server", page).stderr
+    assert "your own log" in sandhost("log", env=os.environ | {"SANDHOST_SERVER": page}).stderr
 
 
 async def test_a_dry_run_shows_the_calls_that_would_change_and_changes_nothing(serve, admin):

@@ -36,6 +36,10 @@ class Unreachable(RequestFailed):
     """No answer came, or one from something that stands in the server's place."""
 
 
+class NoConnection(Unreachable):
+    """So the request was not sent."""
+
+
 class Refusal(RequestFailed):
     """The server is there, and will not do this."""
 
@@ -66,7 +70,8 @@ class ServerLink(msgspec.Struct, frozen=True):
             raise BadInput(f"{quoted(url)}: a server's URL must start with https://, and hold no credentials")
         if not re.fullmatch(r"[!-~]+", token := token.strip()):
             raise BadInput("that is no token: it is empty, or holds a space or a character that is not ASCII")
-        return cls(url.rstrip("/"), token)
+        # The address of the page, as copied from a browser, will do.
+        return cls(url.partition("#")[0].rstrip("/"), token)
 
     async def request(self, client: "ClientSession", method: str, path: str, body: bytes = b"") -> tuple[Any, bool]:
         """Returns the answer, and whether a model may read its reason. Raises `SandhostError`."""
@@ -86,7 +91,8 @@ class ServerLink(msgspec.Struct, frozen=True):
             ) as response:
                 data = await response.read()
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise Unreachable(f"{self.url} does not answer: {_cause(error)}") from None
+            kind = NoConnection if isinstance(error, aiohttp.ClientConnectorError) else Unreachable
+            raise kind(f"{self.url} does not answer: {_cause(error)}") from None
         status, answer = response.status, None
         if response.content_type == "application/json":
             with contextlib.suppress(BadInput):
