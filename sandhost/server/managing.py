@@ -12,7 +12,7 @@ from sandhost.config.schema import KIB, PolicySettings
 from sandhost.detection import mask_secrets
 from sandhost.errors import BadInput
 from sandhost.policies.policy import LoadedPolicy
-from sandhost.policies.sources import MODULE_FILE
+from sandhost.policies.sources import MODULE_FILE, module_files
 from sandhost.server.differences import texts_of, without_secrets
 from sandhost.server.exchange import Response, Route, query_of, reply
 from sandhost.server.publishing import publish
@@ -29,6 +29,8 @@ from sandhost.util.text import byte_size, quoted
 SETTINGS_BYTES = 256 * KIB
 
 _DEEPEST_SETTINGS = 32
+# How far back the listing looks for the last change to a policy's code.
+_RECENT_RELEASES = 100
 _TEXT = b"content-type: text/plain; charset=utf-8\r\nx-content-type-options: nosniff\r\n"
 
 
@@ -91,6 +93,8 @@ async def listing(replica: Replica, caller: Caller) -> list[Json]:
                 "sha256": policy.digest,
                 "hooks": list(policy.hooks),
             }
+            if is_own and entry.source is not None:
+                described["modules"] = list(module_files(entry.path, policy.version))
             # The operator's may name internal addresses.
             if is_own:
                 grants = {"holds": sorted(policy.permissions.held), "lacks": policy.permissions.missing}
@@ -107,6 +111,11 @@ async def _described(replica: Replica, caller: Caller, name: str) -> Response:
 
 async def policies(replica: Replica, request: Request, caller: Caller) -> Response:
     listed = await listing(replica, caller)
+    recent = await caller.tenant.releases.newest(caller.tenant.release + 1, _RECENT_RELEASES)
+    times = {change.file: release.time for release in reversed(recent) for change in release.changes}
+    for policy in (each for each in listed if "modules" in each):
+        if changed := max(times.get(file, 0) for file in (policy["file"], *policy["modules"])):
+            policy["changed"] = changed
     return reply({"tenant": caller.tenant.account.name, "release": caller.tenant.release, "policies": listed})
 
 

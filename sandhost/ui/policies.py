@@ -1,6 +1,7 @@
 """The policies in force in the current folder, in the shape that a server gives a tenant's."""
 
 import asyncio
+import contextlib
 
 from sandhost.adapters.servers.link import read_servers
 from sandhost.config.entry import Entry, Incomplete
@@ -12,7 +13,7 @@ from sandhost.policies.here import Here
 from sandhost.policies.inspection import inspect
 from sandhost.policies.needs import Needs
 from sandhost.policies.policy import LoadedPolicy, Policy
-from sandhost.policies.sources import read_version
+from sandhost.policies.sources import module_files, read_version
 from sandhost.util.jsonio import Json
 
 
@@ -38,7 +39,13 @@ def _described(policy: Policy, here: Here) -> Json:
     }
     if not isinstance(policy, LoadedPolicy):
         return described | {"problem": policy.problem}
+    modules = list(module_files(entry.path, policy.version))
+    with contextlib.suppress(OSError):
+        files = (entry.path, *(entry.path.parent / module for module in modules))
+        # Unlike the time of modification, a copy or an archive cannot set this one.
+        described["changed"] = max(file.stat().st_ctime for file in files)
     return described | {
+        "modules": modules,
         "description": policy.manifest.description,
         "sha256": policy.digest,
         "hooks": list(policy.hooks),
@@ -78,6 +85,9 @@ class LocalPolicies:
     async def versions(self) -> dict[str, str | None]:
         return {policy["name"]: policy.get("sha256") for policy in (await self.listing())["policies"]}
 
-    def source(self, name: str) -> str | None:
-        entry = Here(self._home).listed().get(name)
-        return mask_secrets(read_version(entry).source) if entry else None
+    def source(self, name: str, module: str | None) -> str | None:
+        if (entry := Here(self._home).listed().get(name)) is None:
+            return None
+        version = read_version(entry)
+        text = version.source if module is None else module_files(entry.path, version).get(module)
+        return text and mask_secrets(text)

@@ -104,6 +104,6 @@ class Routes:
 
     async def _source(self, request: web.Request) -> web.Response:
         name = request.match_info["name"]
-        if (source := self._policies.source(name)) is None:
+        if (source := self._policies.source(name, request.query.get("module"))) is None:
             return _refusal(404, f"there is no policy {quoted(name)}")
         return web.Response(text=source, headers=_HEADERS)

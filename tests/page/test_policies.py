@@ -80,3 +80,13 @@ async def test_a_new_tenant_is_told_that_nothing_guards_it_and_then_gets_exact_f
     await expect(page.get_by_text("the newest", exact=True)).to_have_count(0)
     await page.get_by_role("button", name="Show new decisions").click()
     await expect(link(page, "the newest")).to_be_in_viewport()
+
+    # A new module makes a new version, of which the calls so far say nothing.
+    files = {"flaky.lua": lua_policy("", top='require "words"'), "lib/words.lua": "return 'first words'"}
+    await tenant.ok("POST", "/v1/releases", {"files": files})
+    await tenant.decide("ls")
+    await link(page, "flaky").first.click()
+    await shows(view, "Healthy", "lib/words.lua", "first words")
+    await tenant.ok("PUT", "/v1/policies/lib/words.lua", "return 'other words'")
+    await page.get_by_title("Refresh").click()
+    await shows(view, "No calls", "other words")

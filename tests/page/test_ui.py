@@ -40,7 +40,9 @@ def ui(*arguments, **environment):
 
 async def test_a_stop_shows_how_to_allow_it(page, home, tmp_path):
     home.policy("mine", 'if event.tool.command == "deploy" then return { block = true, rule = "prod" } end')
-    home.policy("tuned", 'assert(event.tool.command ~= "fail")', config={"key": "ghp_" + "a1B2c3D4e5F6" * 3})
+    (home.root / "policies/lib").mkdir()
+    home.save(home.root / "policies/lib/word.lua", b'return "fail" -- a module')
+    home.policy("tuned", 'assert(event.tool.command ~= require "word")', config={"key": "ghp_" + "a1B2c3D4e5F6" * 3})
     assert is_denial(hook(home, SHELL_CALLS["claude"], tool_input={"command": "deploy"}), "claude")
     browser, opened = tmp_path / "browser", tmp_path / "opened"
     browser.write_text(f'#!/bin/sh\necho "$@" > {opened}\n')
@@ -68,7 +70,7 @@ async def test_a_stop_shows_how_to_allow_it(page, home, tmp_path):
         assert hook(home, SHELL_CALLS["claude"], tool_input={"command": "deploy"}) == {}
 
         await link(page, "tuned").click()
-        await shows(view, "assert(event", "config.key", "from config.toml")
+        await shows(view, "assert(event", "-- a module", "config.key", "from config.toml")
         assert "a1B2c3D4" not in await page.content()
         home.write("mine", "return {")
         await page.get_by_role("navigation").get_by_text("Policies").click()

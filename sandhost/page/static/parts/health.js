@@ -11,7 +11,7 @@ const LONGEST_DETAIL = 200;
 const MODES = { audit: "It is logged, and changes nothing", ask: "It asks where it would block" };
 const TONES = ["bad", "warn", "good", "idle", "off"];
 
-function healthOf({ name, enabled, problem, lacks = [], needs }, figures) {
+function healthOf({ name, enabled, problem, lacks = [], needs, changed = 0 }, figures) {
   const { calls, current_faults, older_faults, last_fault, last_call = 0 } = figures;
   const fault = last_fault && faultText(name, last_fault.message);
   if (!enabled) return { tone: "off", state: "Off" };
@@ -20,6 +20,7 @@ function healthOf({ name, enabled, problem, lacks = [], needs }, figures) {
   if (lacks.length) return { tone: "warn", state: "Lacks grants", detail: `Not granted: ${lacks.join(", ")}` };
   if (needs) return { tone: "warn", state: "Not set up", detail: needs };
   if (current_faults) return { tone: "warn", state: counted(current_faults, "fault"), detail: fault };
+  if (calls && last_call < changed) return { tone: "idle", state: "No calls", detail: "None since its code changed" };
   // If every call was an earlier version's fault, nothing shows yet that this one works.
   return calls > older_faults ? { tone: "good", state: "Healthy" } : { tone: "idle", state: "No calls" };
 }

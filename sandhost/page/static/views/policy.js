@@ -101,11 +101,13 @@ function rules({ name: policy, figures }, since) {
   return counts.length > 0 && card("Stops by rule", h("ul.glance", counts.map(entry)));
 }
 
-async function sourceOf(api, { name, file }) {
+async function sourceOf(api, me, { name, file }, module) {
   // The operator's policies have names that a tenant's cannot have, and its file may be named like one of the tenant's.
   if (name.endsWith("@operator")) return h("p.empty", "This policy is the operator's, and its source is not shown.");
+  // A tenant has one lib/, and on a laptop each policy's folder has its own.
+  const [path, query] = me.local ? [encodeURIComponent(name), { module }] : [module ?? encodeURIComponent(file)];
   try {
-    return sourceListing(await api.text(`policies/${encodeURIComponent(file ?? name)}`));
+    return sourceListing(await api.text(`policies/${path}`, query));
   } catch (error) {
     if (!error.isWrongAddress) throw error;
     return h("p.empty", error.message);
@@ -137,7 +139,10 @@ export const policyView = (name, query, me) =>
         latest,
       ];
     }
-    const source = h("section.card.flush", h("h2", "Source"), await sourceOf(api, policy));
+    const sources = [];
+    // In turn, so that a policy with many modules stays within the tenant's queue.
+    for (const module of [undefined, ...(policy.modules ?? [])])
+      sources.push(h("section.card.flush", h("h2", module ?? "Source"), await sourceOf(api, me, policy, module)));
     return [
       heading(
         up,
@@ -150,7 +155,7 @@ export const policyView = (name, query, me) =>
       tiles(policy, stats.start),
       h(
         "div.columns",
-        h("div.stack", latest, source),
+        h("div.stack", latest, sources),
         h("aside", { "aria-label": "Details" }, setUp(policy), rules(policy, stats.start)),
       ),
     ];
