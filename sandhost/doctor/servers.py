@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 
 from sandhost.adapters.servers.link import SECONDS
-from sandhost.adapters.servers.status import ServerStatus, look_up_all, what_works_offline
+from sandhost.adapters.servers.status import ServerStatus, install_command, look_up_all, what_works_offline
 from sandhost.config.schema import DEFAULT_GUARDS
 from sandhost.doctor.finding import Finding, fail, note, ok, warn
 from sandhost.errors import BadInput
@@ -31,9 +31,8 @@ def _findings(status: ServerStatus, is_guarded_here: bool) -> Iterator[Finding]:
     profile, offline = status.profile, what_works_offline(status.profile)
     gates = [each for each in profile.policies if each.mode != "audit" and _GATES & {*each.hooks}] if profile else []
     if status.state == "revoked":
-        install = (shlex.join(["sandhost", "install", agent, "--server", status.url]) for agent in status.agents)
-        problem = f"{status.summary}, so tool calls and prompts are refused. Ask its admin for a new token"
-        yield fail(problem, " && ".join(install))
+        problem = f"{status.summary}. Tool calls and prompts are refused. Ask its admin for a new token"
+        yield fail(problem, install_command(status.url, status.agents))
     elif status.state == "reachable":
         yield (warn if status.undelivered else ok)(status.summary)
         yield note(offline)
@@ -47,4 +46,4 @@ def _findings(status: ServerStatus, is_guarded_here: bool) -> Iterator[Finding]:
         steps = (
             f"sandhost {verb} {shlex.quote(agent)}" for agent in status.agents for verb in ("uninstall", "install")
         )
-        yield fail(f"{status.summary}. {effect}. To go on without the server", " && ".join(steps))
+        yield fail(f"{status.summary}. {effect}. Reconnect, or else end the link", " && ".join(steps))

@@ -31,7 +31,7 @@ def _named(part: _Part) -> _Part:
     return msgspec.structs.replace(part, policy=short_name(part.policy))
 
 
-def _record(key: str, fields: Json, user: str) -> Record | None:
+def _record(key: str, fields: Json, caller: Caller) -> Record | None:
     """None if it cannot be read. It must not hold up the others."""
     try:
         record = msgspec.convert({name: value for name, value in fields.items() if name not in _NOT_TAKEN}, Record)
@@ -39,7 +39,8 @@ def _record(key: str, fields: Json, user: str) -> Record | None:
         return None
     if not _KEY.fullmatch(key) or record.hook not in HOOKS or record.agent == HIDDEN_AGENT:
         return None
-    record.user, record.reported, record.offline = user, True, True
+    # With `server`, the verdict came from the laptop's copy of a policy here, and so counts for that policy.
+    record.user, record.reported, record.offline = caller.user, not fields.get("server"), True
     record.policy, record.rule = short_name(record.policy), short_name(record.rule)
     record.release = record.release if 0 < (record.release or 0) < 1 << 31 else None
     record.lifted = short_lifts(record.lifted)
@@ -47,6 +48,10 @@ def _record(key: str, fields: Json, user: str) -> Record | None:
         list(map(_named, record.faults[:_MOST_NAMED])),
         list(map(_named, record.audit[:_MOST_NAMED])),
     )
+    if record.release == caller.tenant.release:
+        faulted = {fault.policy for fault in record.faults}
+        versions = ((policy.name, policy.digest) for policy in caller.tenant.policies)
+        record.fault_hashes = {name: digest for name, digest in versions if digest and name in faulted}
     record.duration_ms = min(max(record.duration_ms, 0), 3_600_000)
     return record
 
@@ -56,10 +61,11 @@ async def post_decisions(replica: Replica, request: Request, caller: Caller) -> 
     if not tenant.is_current:
         raise Refused(503, NO_DATABASE)  # the token may have been revoked
     with tenant.admission.request() as take:
+        await tenant.catch_up()
         given = body_as(await request.read(MOST_DELIVERED_BYTES, take), Delivery).decisions
         if len(given) > MOST_DELIVERED:
             raise BadInput(f"there are more than {MOST_DELIVERED} decisions")
-        read = {f"{caller.user}/{key}": _record(key, fields, caller.user) for key, fields in given.items()}
+        read = {f"{caller.user}/{key}": _record(key, fields, caller) for key, fields in given.items()}
         records = {key: record for key, record in read.items() if record}
         await deliver(tenant.storage, records)
     return reply({"taken": len(records), "refused": len(given) - len(records)})

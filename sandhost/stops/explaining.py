@@ -3,6 +3,7 @@
 import json
 import time
 from pathlib import Path
+from urllib.parse import urlencode
 
 import tomlkit
 
@@ -15,6 +16,8 @@ from sandhost.storage.records import Record
 from sandhost.util.text import one_line, plain_lines
 
 _MOST_LINES = 20
+# By how much the server's clock may differ.
+_CLOCK_SECONDS = 120
 
 
 def ways_to_allow(stop: Record) -> dict[str, str]:
@@ -44,6 +47,13 @@ def setting_lines(stop: Record) -> tuple[str, ...]:
     return (_table(stop.policy, project_of(stop)), *lines) if lines else ()
 
 
+def _address_on_server(stop: Record) -> str:
+    """A search of the server's page. The record's id there is not known here, and offline it has none yet."""
+    period = {"since": int(stop.time) - _CLOCK_SECONDS, "until": int(stop.time) + _CLOCK_SECONDS}
+    filters = {"session": stop.session, "policy": stop.policy, "verdict": stop.verdict} | period
+    return f"{stop.server}/#/decisions?{urlencode(filters, errors='replace')}"
+
+
 def explain(stop: Record, config_file: Path) -> list[str]:
     moment = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(stop.time))
     tool = stop.tool
@@ -60,7 +70,10 @@ def explain(stop: Record, config_file: Path) -> list[str]:
 
     ways = ways_to_allow(stop)
     if not ways:
-        return [*map(one_line, lines), f"It cannot be allowed: {why_not(stop, 'once')}."]
+        lines = [*map(one_line, lines), f"It cannot be allowed: {why_not(stop, 'once')}."]
+        if stop.server and stop.policy != HOST:
+            lines.append(f"Its admin finds it{', once it is delivered,' * stop.offline} at {_address_on_server(stop)}")
+        return lines
     width = max(map(len, ways))
     lines += ["To allow it, run one of these, or send it as a prompt in that session:"]
     lines += (f"  {command:{width}}   {meaning}" for command, meaning in ways.items())

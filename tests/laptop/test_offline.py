@@ -3,6 +3,7 @@
 import json
 import signal
 import time
+from urllib.parse import urlsplit
 
 import pytest
 from aiohttp import web
@@ -51,7 +52,8 @@ async def test_a_stopped_server(team, home, web):
     began = time.time()
     assert (await team.prompt(), await team.shell("ls"), await team.output("text")) == ({}, {}, None)
     assert "cached words!" in await team.shell("theirs")
-    assert "this machine's copy" in (await team.run("why", "2")).stdout
+    why = (await team.run("why", "2")).stdout
+    assert "this machine's copy" in why
     assert "floor@operator" in await team.shell("floor")
     assert "shell-guard" in await team.shell("git push --force origin main")
     powers = await team.send("claude-code/PreToolUse-Bash", tool_input={"command": "powers"}, cwd=str(home.user))
@@ -75,6 +77,9 @@ async def test_a_stopped_server(team, home, web):
     records = await team.records(7)
     assert [each["verdict"] for each in records] == ["continue", *["block"] * 6]
     assert all(began < each["time"] < ended and each["user"] == "laptop-17" and each["offline"] for each in records)
+    # The address that the developer was given leads the admin to that stop.
+    search = urlsplit(why.split()[-1]).fragment
+    assert (await admin.ok("GET", f"/v1{search}"))["decisions"][-1] == records[1]
 
     # One call is enough to learn of a release.
     await admin.put("prompts", lua_policy({"prompt:pre": ""}))
@@ -99,6 +104,7 @@ async def test_a_hung_server_costs_one_time_out_and_a_revoked_token_is_not_offli
     await team.start()
     await team.admin.put("guard", lua_policy(on("theirs")), offline=True)
     await team.link()
+    await team.link("gemini")
     assert await team.shell("before") == {}
     team.server.process.send_signal(signal.SIGSTOP)
     try:
@@ -138,6 +144,9 @@ async def test_a_hung_server_costs_one_time_out_and_a_revoked_token_is_not_offli
     team.token = await team.admin.new_token("laptop-17")
     await team.link()
     assert await team.shell("again") == {}
+    # What waited is delivered although another agent still has the old token, and that one is told of itself.
+    assert "run: sandhost install gemini" in await team.shell("ls", "gemini")
+    await team.link("gemini")
     assert [each["tool"]["commands"] for each in (await team.records(7))[5:]] == [["meanwhile"], ["again"]]
 
 
@@ -218,6 +227,32 @@ async def test_what_counts_as_offline(gateway, team):
     assert [each.verdict for each in decisions] == ["block", "continue", "continue"]
     (team.home.root / "servers.json").write_text("{")
     assert "servers.json" in (await gateway.decide(Event.prompt("hi"))).reason
+
+
+async def test_offline_decisions_count_for_the_policy_that_made_them(gateway, team):
+    await team.admin.put("flaky", lua_policy(on("fail", "error('oops')")), offline=True)
+    await team.admin.put("prompts", lua_policy({"prompt:pre": ""}))
+    await gateway.decide(Event.shell("ls"))
+    gateway.instead = lambda request, body: web.Response(status=502)
+    for event in (Event.shell("theirs"), Event.prompt("hi"), Event.shell("fail")):
+        assert (await gateway.decide(event)).verdict != "continue"
+    gateway.instead = lambda request, body: None
+    assert "undelivered" not in (await team.run("list")).stdout
+    figures = (await team.admin.ok("GET", "/v1/stats"))["policies"]
+    assert figures["guard"]["verdicts"] == {"block": 1}
+    assert (figures["flaky"]["current_faults"], figures["flaky"]["older_faults"]) == (1, 0)
+    assert (figures["sandhost"]["verdicts"], figures["sandhost"]["faults"]) == ({"block": 1}, 0)
+
+
+async def test_a_change_whose_answer_is_lost_is_not_called_failed(gateway, team):
+    def admin(*arguments, url=gateway.url):
+        return team.run(*arguments, "--server", url, "--token", team.admin.tokens["admin_token"])
+
+    gateway.instead = lambda request, body: web.Response(status=504)
+    assert "may have been made; see `sandhost releases`" in (await admin("rollback")).stderr
+    assert "may have been made; see `sandhost token list`" in (await admin("token", "add", "ci")).stderr
+    await team.server.stop()
+    assert (await admin("rollback", url=team.server.url)).stderr.endswith("Connection refused\n")
 
 
 async def test_what_is_sent_and_a_release_that_cannot_be_fetched(gateway, team):

@@ -17,7 +17,7 @@ async def link_agent(home: Home, agent: str, url: str, token: str) -> list[str]:
         if status.problem:
             raise SandhostError(status.problem)
         remember_server(home, agent, link)
-        if replaced and old not in read_servers(home).values():
+        if replaced and old != link:
             _hand_over(replaced, Contact(home, link))
     finally:
         forget_unlinked(home)

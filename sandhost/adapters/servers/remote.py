@@ -19,6 +19,7 @@ from sandhost.adapters.servers.protocol import (
     Laptop,
     LocalOutcome,
 )
+from sandhost.adapters.servers.status import install_command
 from sandhost.engine.answers import fitted_reason
 from sandhost.engine.merge import not_replaced, unjudged
 from sandhost.errors import SandhostError
@@ -43,10 +44,10 @@ class Ruling(NamedTuple):
     awaits: str | None = None
 
 
-def revoked_text(link: ServerLink, agent: str) -> str:
+def _revoked_text(link: ServerLink, agents: list[str]) -> str:
     return (
         f"{link.url} no longer takes this machine's token, which has been revoked. Ask its admin for a new one,"
-        f" and run: sandhost install {agent} --server {link.url}"
+        f" and run: {install_command(link.url, agents)}"
     )
 
 
@@ -64,12 +65,11 @@ def _as_the_server_sees(hook: Hook, event: Event, local: Decision) -> Event:
 
 
 class Remote:
-    def __init__(
-        self, home: Home, link: ServerLink, agent: str, changed: Callable[[], None], polled: Callable[[], None]
-    ) -> None:
-        """`agent` is one that is linked to it. `changed` is called when `policies` has."""
+    def __init__(self, home: Home, link: ServerLink, changed: Callable[[], None], polled: Callable[[], None]) -> None:
+        """`changed` is called when `policies` has."""
         self.contact = Contact(home, link)
-        self._agent = agent
+        # Those that are linked to it.
+        self.agents: list[str] = []
         self._changed = changed
         self._offline: OfflineJudge | None = None
         self._outlined = self.contact.profile
@@ -165,7 +165,7 @@ class Remote:
         contact.cache.refresh()
         self._follow_profile()
         if contact.cache.known.is_revoked:
-            return unjudged(hook, event, f"sandhost cannot judge this: {revoked_text(contact.link, self._agent)}")
+            return unjudged(hook, event, f"sandhost cannot judge this: {_revoked_text(contact.link, self.agents)}")
         if isinstance(error, Unreachable) and contact.profile:
             self._offline = self._offline or OfflineJudge(contact.folder)
             return await self._offline.decide(contact.profile, hook, event, str(error))

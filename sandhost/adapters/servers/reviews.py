@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from sandhost.adapters.servers.link import ServerLink, read_servers
+from sandhost.adapters.servers.link import ServerLink, Unreachable, read_servers
 from sandhost.adapters.servers.protocol import LocalOutcome
 from sandhost.adapters.servers.remote import Remote, Ruling
 from sandhost.adapters.servers.status import status_of
@@ -58,10 +58,11 @@ class Servers:
             self._problem = f"sandhost cannot ask its server: {error}. Mend that file, or run `sandhost doctor`"
             return
         known: dict[ServerLink, Remote] = {remote.contact.link: remote for remote in self.remotes.values()}
-        for agent, link in links.items():
+        for link in links.values():
             if link not in known:
                 # It has this called after each poll, so that an idle host lets go of a link that has ended.
-                known[link] = Remote(self._host.home, link, agent, self._changed, self.refresh)
+                known[link] = Remote(self._host.home, link, self._changed, self.refresh)
+            known[link].agents = [agent for agent, each in links.items() if each == link]
         self._stamp, self._problem, self.remotes = now, None, {agent: known[link] for agent, link in links.items()}
         for link in known.keys() - links.values():
             self._spawn(self._let_go(known[link]))
@@ -145,13 +146,16 @@ class Servers:
 
         def on_record(record: Record) -> bool:
             record.offline = not (ruling.is_judged or remote.contact.cache.known.is_revoked)
-            if is_wanted:
-                # What the person's own policies did besides is no more the server's business than it is online.
-                told = msgspec.structs.replace(record, faults=theirs.faults, audit=theirs.audit, tasks=[])
-                told.release = remote.contact.profile.release if remote.contact.profile else None
-                remote.contact.undelivered.add(told)
             if is_theirs:
                 record.server, record.policy_hash = final.server, None
+            if is_wanted:
+                # A laptop with no network must not raise the alarm on the server's page.
+                is_away = isinstance(remote.contact.problem, Unreachable)
+                faults = [fault for fault in theirs.faults if not (is_away and fault.policy == HOST)]
+                # What the person's own policies did besides is no more the server's business than it is online.
+                told = msgspec.structs.replace(record, faults=faults, audit=theirs.audit, tasks=[])
+                told.release = remote.contact.profile.release if remote.contact.profile else None
+                remote.contact.undelivered.add(told)
             return True
 
         return Reviewed(final, on_record)
@@ -160,8 +164,7 @@ class Servers:
         for remote in dict.fromkeys(self.remotes.values()):
             decision = (await self._merged(remote, TOOL_PERMISSION, event, decision)).decision
             await remote.contact.poll(0 if remote.contact.is_hung else 1)
-            agents = [agent for agent, each in self.remotes.items() if each is remote]
-            decision.messages.append(Message(HOST, "notify", "info", status_of(remote.contact, agents).summary))
+            decision.messages.append(Message(HOST, "notify", "info", status_of(remote.contact, remote.agents).summary))
         if decision.server and decision.verdict in STOPS:
             whose = f"This stop is that of the server {decision.server}, so `sandhost allow` cannot lift it."
             decision.messages.insert(0, Message(HOST, "notify", "info", whose))

@@ -1,6 +1,7 @@
 """How things stand with each linked server, for `check`, `list` and `doctor`."""
 
 import asyncio
+import shlex
 from typing import Literal, NamedTuple
 
 from sandhost.adapters.servers.contact import Contact
@@ -18,6 +19,10 @@ _IDLE = jsonio.encode({"hook": "session:idle", "session": "sandhost-install"})
 
 def who(profile: Profile) -> str:
     return f"{quoted(profile.user)} in the tenant {quoted(profile.tenant)}"
+
+
+def install_command(url: str, agents: list[str]) -> str:
+    return " && ".join(shlex.join(["sandhost", "install", agent, "--server", url]) for agent in agents)
 
 
 class ServerStatus(NamedTuple):
