@@ -1,7 +1,8 @@
 """Finds credentials in text, for the guard, for redaction, and for all that sandhost logs or reports.
 
-`formats` knows them by their shape, `assignments` by their names and `places` by what surrounds them. `values` tells
-them from placeholders and references, `escapes` decodes, and `search` runs all that in linear time.
+`formats` knows them by their shape, `assignments`, `columns` and `nearby` by their names, and `places` by what
+surrounds them. `values` tells them from placeholders and references, `escapes` decodes, and `search` runs all that in
+linear time.
 """
 
 from typing import NamedTuple

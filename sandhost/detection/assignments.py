@@ -52,6 +52,8 @@ class _Assignment:
         if self._pair:
             return compiled(r"""(?:["'>./]|(?i:name|key): )$""").search(left) is not None
         if self._passes:
+            if name == b"pass" and self._passes == b"(":
+                return False  # a test's assertion
             is_last = compiled(r"""[\\"'`]*\)""").match(self._data, found.end()) is not None
             return not found["bare"] and (is_last or self._is_option or not compiled("[,(]").search(self._passes))
         if self._is_option or (name.isupper() and b"_" in name):

@@ -45,6 +45,7 @@ _WHICH = either(
 _OF_A_KEY = either(
     "api access secret priv(?:ate)? sign(?:ing)? enc(?:ryption)? master licen[sc]e account subscription auth client app"
     " application admin service session shared preshared unseal deploy consumer hmac aes jwt write ingest role storage"
+    " validation decryption"
 )
 _ROLES: tuple[tuple[Role, str], ...] = (
     (
@@ -52,9 +53,9 @@ _ROLES: tuple[tuple[Role, str], ...] = (
         r"\w*(?:passwords?|passwd|passphrase|passcode|requirepass|masterauth)"
         r"|(?:db|ssh|store|key)?pass|(?:root|bind)?pwd?|psk|mnemonic|seed phrase",
     ),
-    ("secret", r"\w*secrets?(?: ?(?:access ?)?key)?"),
+    ("secret", r"\w*secrets?(?: ?(?:access ?)?key)?|(?:t?otp|mfa|wallet) seed|hash(?:ing)? (?:salt|pepper)"),
     ("token", rf"\w*token|{_OF_A_KEY} ?keys?|auth(?:orization)?|credentials?|creds|bearer|pat"),
-    ("key", rf"key|session|\w*sess(?:ion)? ?id|salt|pepper|jwt|signing|cookie|{SERVICES}"),
+    ("key", rf"key|session|\w*sess(?:ion)? ?id|salt|pepper|hmac|jwt|signing|cookie|{SERVICES}"),
     ("url", "sig|signature|appid|code"),
 )
 

@@ -61,7 +61,11 @@ PLACES = (
     _option("twine upload|(?:unlock|create)-keychain|useradd|cqlsh|(?:vsce|ovsx) publish", "-p"),
     _option("signtool sign|cmdkey|schtasks", "/pass:|/r?p "),
     _option("snmp(?:bulk)?(?:walk|get|set)", "-[cAX]"),
-    _option("influx", "-t", "token"),
+    _option("influx|codecov", "-t", "token"),
+    _option("sonar-scanner|sonar:sonar", r"-Dsonar\.login", "token"),
+    _operand("openssl passwd"),
+    _operand(r"(?:composer|poetry) config (?:-g )?http-basic\S+", 1),
+    Place(r"\bbundle config (?:set )?", r"(?:--\w+ )?\S+ " + _AFTER_USER, is_shared=True),
     _option("consul agent", "-encrypt", "key"),
     Place("ConvertTo-SecureString ", rf"(?:-\w+ )*(?=[\"']){VALUE}"),
     Place(r"\bnet use ", rf"{_WORDS}/user:\S+ (?![/*]){VALUE}"),
@@ -105,7 +109,23 @@ PLACES = (
     Place(r"\b(?:Fernet|new Stripe|hmac\.new)\(|createHmac\(.\w+., ?", rf"b?(?=[\"']){VALUE}", "key", is_shared=True),
     Place(r"(?i:password ?= ?(?:crypt|md5|sha[12]?))\(", rf"(?='){VALUE}"),
     Place(r"\| ?base64\b", "", before=r"""(?:echo|printf)(?: -n)? ["']?[\w.@-]+:(?!/)(?P<bare>[^\s"']++)["']? *$"""),
-    Place(r'"SecureString",\s*"Value": ', VALUE, "secret"),
+    Place(r'"SecureString",\s*"Value": ?', VALUE, "secret"),
+    Place(r'"sensitive": ?true,', rf'\s*+(?:"type": ?"string",\s*+)?"value": ?(?="){VALUE}', "secret"),
+    # Vault's half of a login. Elsewhere the id of a secret is its name.
+    Place(r"(?:secret_id|SECRET_ID|SecretID)\b", r"""["']?[ :=]++["']?(?P<bare>[0-9a-f]{8}-[0-9a-f-]{27})""", "token"),
+    # The secret that follows the id of an AWS key.
+    Place(r"\bA[KS]IA[0-9A-Z]{16}", r"""["']?[\s,:|]++["']?(?P<bare>[A-Za-z0-9+/]{40})(?![\w+/])""", "key"),
+    # The name comes after its value.
+    Place(
+        r'", ?"(?:key|name)": ?"\w*(?:SECRET|TOKEN|PASSWORD|API_KEY)"',
+        "",
+        "secret",
+        before=r'"value": ?"(?P<bare>[^"]+)$',
+        is_shared=True,
+    ),
+    Place("OTLP_HEADERS=", r"""["']?[\w-]+=(?P<bare>[\w+/=-]{16,})""", "token", is_shared=True),
+    Place("_PK=0x", r"(?P<bare>[0-9a-fA-F]{64})\b", "key"),
+    Place(r"(?m:^)[Pp]assphrase: ", r"(?P<bare>[a-z]{3,}(?: [a-z]{3,}){3,})(?=\r?\n|$)", "passphrase"),
     Place(r'"kty": ?"(?:oct|RSA|EC|OKP)"', rf'[^{{}}]*?"[kd]": ?{VALUE}', "key", is_shared=True),
     Place(r"""(?:(?i:cookie)["']?:|--cookie) ["']?""", _COOKIES, "cookie", is_shared=True),
     Place(r"@(?:tcp|unix)\(", "", before=r"\w:(?P<bare>[^\s:\"']+)$"),
@@ -115,7 +135,7 @@ PLACES = (
 )
 
 _URL = r"://(?:[^\s/:@]*:[^\s@\"'`]*|[\w-]+)@"
-_IN_A_URL = r"://(?:(?P<user>[^\s/:@]*+):(?!\d{1,5}[/?#\\])|(?=[\w-]{20,}@))(?P<bare>[^\s\"'`<]+)@"
+_IN_A_URL = r"://(?:(?=[\w-]{20,}:(?:x-oauth-basic)?@)|(?P<user>[^\s/:@]*+):(?!\d{1,5}[/?#\\])|(?=[\w-]{20,}@))(?P<bare>[^\s\"'`<]+)@"
 # By kind: what leads to another, where there may be several.
 _ANOTHER = {"secret": rf"""["']? (?:--from-literal[= ])?[\w.-]++={VALUE}""", "cookie": _COOKIES}
 _MOST_OTHERS = 32
@@ -132,7 +152,7 @@ def _finding(found: re.Match[bytes], kind: str) -> Finding:
     value = found[group].rstrip(b";" if group == "bare" else b"")
     plain = unquote_to_bytes(value) if kind.endswith("URL") else value
     is_token = kind.startswith(("token", "key", "cookie"))
-    grade = grade_token(plain) if is_token else grade_password(plain, group == "quoted")
+    grade = grade_token(plain) if is_token else grade_password(plain, group == "quoted" or kind == "passphrase")
     return found.start(group), found.start(group) + len(value), grade, kind
 
 

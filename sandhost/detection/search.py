@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from sandhost.detection import assignments, blocks, escapes, formats, places
+from sandhost.detection import assignments, blocks, columns, escapes, formats, nearby, places
 from sandhost.detection.model import CERTAIN, WEAK, Finding, Reader, finder, screen_of
 
 UNSEARCHED = "text too dense with secrets to search"
 
-_READERS = (blocks.READER, formats.READER, places.READER, assignments.READER)
+_READERS = (blocks.READER, formats.READER, places.READER, columns.READER, assignments.READER, nearby.READER)
+_BY_NAME = (assignments.READER, nearby.READER)
 # The index of the trigger for escapes, which `screen` puts after those of the readers.
 _ESCAPED = len(_READERS)
 
@@ -19,6 +20,8 @@ _DECODED_AT_ONCE = 1 << 16
 # In a reader's units of cost. This keeps any text well within a policy's CPU limit.
 _BUDGET, _BYTES_PER_UNIT = 40_000, 56
 _ESCAPES_PER_UNIT, _DECODED_BYTES_PER_UNIT = 16, 512
+# A harmless log may have a secret's name and an id on every line, so `nearby` ends before it could use up the budget.
+_GUESSES, _BYTES_PER_GUESS = 400, 1 << 14
 # How many times a text is decoded, for escapes within escapes.
 _DEEPEST = 2
 
@@ -44,6 +47,11 @@ def _ranges(data: bytes) -> dict[int, list[tuple[int, int]]]:
 class Search:
     def __init__(self, size: int) -> None:
         self._left = _BUDGET + size // _BYTES_PER_UNIT
+        self._guesses = _GUESSES + size // _BYTES_PER_GUESS
+
+    def _may_guess(self) -> bool:
+        self._guesses -= 1
+        return self._guesses >= 0
 
     def run(self, data: bytes, depth: int = 0) -> list[Finding]:
         """Once the budget is spent, the rest of the text counts as a secret."""
@@ -66,7 +74,9 @@ class Search:
                 if start >= last:
                     break
                 position = end
-                is_known = reader is assignments.READER and not starts.isdisjoint(range(start, min(end, start + 64)))
+                is_known = reader in _BY_NAME and not starts.isdisjoint(range(start, min(end, start + 64)))
+                if reader is nearby.READER and not self._may_guess():
+                    return
                 self._left -= 1 if is_known else reader.cost
                 if self._left < 0:
                     yield _unsearched(data, start)
@@ -74,6 +84,9 @@ class Search:
                 for number, finding in enumerate(() if is_known else reader.read(data, start, end)):
                     start, end, grade, _ = finding
                     self._left -= (2 if number else 0) + ((end - start) >> 8)
+                    if self._left < 0 and reader is columns.READER:
+                        yield _unsearched(data, start)
+                        return
                     if grade and start < end:
                         yield finding
                     if grade > WEAK:

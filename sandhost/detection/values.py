@@ -29,6 +29,7 @@ _REFERENCE = "|".join(
         # Public keys, hashes and ciphertext.
         r"^(?:MFkw|MIIBIj|AAAA[BC]3Nza|ENC[(\[]|sha\d+[-:]|\$(?:2[aby]|argon2\w*)\$)",
         # Regular expressions, types, bytes and mail addresses.
+        r"\[(?:a-z|A-Z|0-9)|^(?:\\u\w{4})+$",
         r"\(\?[:P]|\[\^|\\[Ssdw][*+]|^\w+\[[\w., ]+\]$|^(?:\\x\w\w){2}|^[\w.+-]+@[\w-]+\.[a-z.]+$|anonymous@",
     )
 )
@@ -63,6 +64,8 @@ _ODD = (
     r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[A-Z](?=[a-z][A-Z])|[a-z](?=[A-Z][A-Z])|[A-Z](?=[b-df-gjkmqv-xz][^aeiouy])"
     r"|(?i:[jqz](?=[b-df-hj-np-tv-xz])|[b-df-hj-np-tv-z](?=[jqz])|[vwx](?=[bdfgkmvwx])|[bfghkp](?=[vwx]))"
 )
+# Random, however even its characters happen to be.
+_NO_NAME = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[a-z]{32,}"
 # A name with its members, and what code would put after them.
 _CODE = (
     r"([-+!&*@]*[A-Za-z_$][\w$]*(?:(?:\??\.|->|::)[A-Za-z_$#][\w$]*)*+)"
@@ -112,6 +115,8 @@ def is_code(word: bytes, is_setting: bool) -> bool:
         return True
     if len(head) >= 10 and b"." not in head and oddness(head) >= 0.25:
         return False
+    if compiled(r"[A-Z][a-z]+_[a-z]+\d\d+").fullmatch(word):
+        return False  # no style of code names a variable so
     if is_setting:
         return compiled(r"[\w.]+[(\[]|[a-z_]+\.[a-z_]+\b").match(word) is not None and oddness(word) < 0.2
     return bool(rest) or (compiled(r"[._$]|->|::").search(head) is not None and oddness(head) < 0.25)
@@ -130,13 +135,22 @@ def basic_login(value: bytes) -> bytes | None:
     return login[1] if login else None
 
 
+def _is_jumbled(value: bytes) -> bool:
+    """Letters whose case changes too often, and with too few vowels, to be words run together."""
+    parts = compiled("[A-Z]?[a-z]+|[A-Z]+(?![a-z])").findall(value, 0, _JUDGED)
+    no_words = sum(len(part) < 3 or not compiled("(?i)[aeiouy]").search(part) for part in parts)
+    has_word = compiled("(?i)pass|pwd|secret|token|key|user|admin|test").search(value)
+    return value.isalpha() and len(value) >= 10 and 2 < len(parts) <= 4 * no_words and not has_word
+
+
 def grade_token(value: bytes, least_odd: float = 0.14) -> int:
     """For a value that a machine would have made."""
     if not _is_literal(value):
         return NO
     if login := basic_login(value):
         return grade_made_up(value, grade_password(login))
-    is_random = len(value) >= 16 and value.isascii() and b" " not in value and oddness(value) >= least_odd
+    is_odd = oddness(value) >= least_odd or (least_odd < 0.15 and compiled(_NO_NAME).fullmatch(value))
+    is_random = len(value) >= 16 and value.isascii() and b" " not in value and is_odd
     return grade_made_up(value, LIKELY if is_random and not is_name(value) else WEAK)
 
 
@@ -151,7 +165,7 @@ def grade_password(value: bytes, may_be_words: bool = False) -> int:
         return grade_made_up(value, LIKELY if is_phrase else WEAK)
     may_be_words = may_be_words or compiled("[a-z]{15,}|[a-z]{3,}(?:-[a-z]{3,}){3,}").fullmatch(value) is not None
     is_words = compiled(r"[A-Za-z_./:\x80-\xff-]+").fullmatch(value) and (len(value) < 10 or oddness(value) < 0.2)
-    if is_words:
+    if is_words and not _is_jumbled(value):
         is_chosen = may_be_words and len(value) >= 8 and not compiled("(?i)pass|secret|token|key|_").search(value)
         return grade_made_up(value, LIKELY if is_chosen else WEAK)
     # Someone may really have chosen `ChangeMe2024`.

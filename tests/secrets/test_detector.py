@@ -26,6 +26,7 @@ MORE_FORMATS = """
     pcsk_{a6}_{a63} access-sandbox-{h8}-{h4}-{h4}-{h4}-{h12} pscale_tkn_{u43} PMAK-{h24}-{h34} pnu_{a36} pul-{h40}
     rdme_{l70} r8_{a37} rubygems_{h48} tk-us-{u48} xkeysib-{h64}-{a16} sntryu_{h64} sm_pat_{a16} shippo_live_{h40}
     squ_{h40} sgp_{h16}_{h40} sq0atp-{u22} sbp_{h40} {a14}.atlasv1.{a67} SK{h32} tfp_{a44}_{a14} xai-{a80} AQVN{a36}
+    CFPAT-{u43} phx_{a43} csk-{l48} whsec_{a4}/{b27} nvapi-{u64} rnd_{a28} tvly-dev-{a32} eyJhdXRocyI6{b80}
     AKIA{W16} xoxb-123456789012-1234567890123-{a24} https://a.webhook.office.com/webhookb2/{h36}@{h36}/IncomingWebhook/{h32}
 """.split()
 INNOCENT = [
@@ -57,6 +58,11 @@ INNOCENT = [
     'if kind == "password":\n    value2 = ask()\npassword = (\n    sha256sum\n)',
     '<label for="password">Passwort2</label>',
     f"<SubjectFromWebIdentityToken>\n  account.{fake('{U28}')}\n</SubjectFromWebIdentityToken>",
+    f"fix the token refresh ({fake('hex40')}), and the credential leak (GHSA-75VM-9G8F-99J4)",
+    f"token refreshed request_id={fake('alnum32')} trace={fake('hex32')}\n" * 9000,
+    "token,count\n" + "word,3\n" * 50_000,
+    "t.pass('message2')",
+    r'icons = {pass: "\u2713"}; macro = "(pass:)([a-z,]*)("',
     "password: [masked], token=[hidden], secret: ********",
 ]
 
