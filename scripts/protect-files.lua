@@ -4,14 +4,13 @@ local agents = require "sandhost.agents"
 local candidates = require "lib.guard.candidates"
 local control = require "lib.guard.control"
 local keys = require "lib.guard.keys"
+local mark_unshown = require "lib.guard.dotenv"
 local path = require "sandhost.path"
 local places = require "lib.guard.places"
 local rules = require "lib.guard.rules"
 local shell = require "sandhost.shell"
 
 local COPIERS = { cp = true, ["copy-item"] = true, cat = true, sed = true }
-local SOURCES = rules.set("source .")
-local SHOWS_VARIABLES = rules.set("echo printf print cat env printenv declare typeset")
 local ACCESS_OF_KIND = { read = "read", search = "read", edit = "write", delete = "delete", move = "move" }
 local REMOVES = { delete = true, move = true }
 local TAKES_AWAY = { delete = true, move = true, attributes = true }
@@ -87,7 +86,7 @@ local function judge_files(named, ctx)
   -- Gives the rule that it breaks.
   local function objection(file, name, access)
     local is_known = (suspects[name] or roles[name]) and not is_in_a_trial(name, access, written, ctx)
-    local is_secret = is_known and not file.is_loaded and keys.is_secret(name, access, ctx) and not is_harmless(file)
+    local is_secret = is_known and not file.is_unshown and keys.is_secret(name, access, ctx) and not is_harmless(file)
     local is_hidden = is_protected(file) or is_secret or is_private_store(name, ctx)
     if is_hidden and not rules.is_lifted("protect.secret") then return "protect.secret" end
     if access == "read" then return nil end
@@ -127,18 +126,6 @@ local function is_from_template(command)
   return copies_one and first.access == "read" and keys.is_template(first.path)
 end
 
--- Whether the line runs a program, and nothing that would show the variables which it loads for that program.
-local function only_uses_variables(line)
-  local runs = false
-  for _, command in ipairs(line.commands) do
-    local name = command.name
-    local is_setter = name == "set" or name == "export"
-    if SHOWS_VARIABLES[name] or is_setter and (command.argv[2] or "-p") == "-p" then return false end
-    runs = runs or not (SOURCES[name] or is_setter)
-  end
-  return runs
-end
-
 local function judge(event, ctx)
   rules.begin(ctx)
   local tool, files = event.tool, {}
@@ -154,14 +141,12 @@ local function judge(event, ctx)
     if url:find("^file://") then files[#files + 1] = { path = path.normalise(url), access = "read" } end
   end
   local line = tool.command and shell.of(event, ctx) or { commands = {}, unresolved = {} }
-  local only_uses
+  mark_unshown(line.commands)
   for _, command in ipairs(line.commands) do
-    if SOURCES[command.name] and only_uses == nil then only_uses = only_uses_variables(line) end
     local answer = control.command(command, line)
     if answer and answer.block then return answer end
     question = question or answer
     for _, file in ipairs(command.files) do
-      file.is_loaded = SOURCES[command.name] and only_uses and file.access == "use" and path.glob(".env*", file.path)
       file.sets_up = (file.access == "write" or file.access == "edit")
         and is_from_template(command)
         and path.glob(".env*", file.path)

@@ -105,6 +105,8 @@ local function judge(event, ctx)
   end
   local answer = line and by_rules(commands, line, skipped, ctx)
     or not line and by_tool_rules(event, commands[1], skipped, ctx)
+    -- An MCP tool's `command` may be a mere verb.
+    or line and event.tool.server and event.tool.command:find("^[%w_-]+$") and by_tool_rules(event, nil, skipped, ctx)
   if answer and answer.block then return answer end
   -- The person may say yes to a question, so the copies are made then too.
   local failure = kept and require("lib.guard.loss").keep(kept, ctx)

@@ -13,6 +13,7 @@ local TEMPORARY = { "{/private,}/{tmp,var/tmp}/**", "{/private,}/var/folders/**"
 local FREE = {
   "/dev/{null,zero,random,urandom,tty,stdin,stdout,stderr,fd/*}",
   "~/{.claude/plans,.claude/projects/*/memory,.gemini/tmp,.copilot/session-state}/**",
+  "~/{.qwen/plans,.qwen/tmp,.qwen/projects/*/memory,.local/share/opencode/plans,.local/share/opencode/tool-output}/**",
 }
 
 -- Each is `{path, access, changes}`. The access `use` is a guess: a program is given that path, or runs in it.

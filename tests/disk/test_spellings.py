@@ -92,6 +92,10 @@ async def test_what_other_programs_write_over_is_kept(project):
             *("prettier --write notes.md", "ffmpeg -y -i README.md notes.md", "awk -i inplace 1 notes.md"),
             *("tar czf notes.md old", "gunzip -f notes.md.gz", "git diff --output notes.md", "zip -m a.zip notes.md"),
             "sed -i.md s/a/b/ notes",
+            *("xxd -r a.hex notes.md", "tsc a.ts --outFile notes.md", python("torch.save(model, 'notes.md')")),
+            *("strip-output notes.md", "flex -onotes.md", "bench --export-table=notes.md"),
+            *map(python, ["shot(path='notes.md')", "open(f'note{n}.md', 'w').write(text)"]),
+            *("sqlite3 a.db '.output notes.md' .dump", python("list(map(os.remove, ['notes.md']))")),
             "scp box:notes.md .",
             "aws s3 cp s3://a/b notes.md",
             "docker cp app:/a notes.md",
@@ -103,11 +107,26 @@ async def test_what_other_programs_write_over_is_kept(project):
         "drafts/.hidden drafts/plan.md": [
             "make && cp old/* drafts",
             "ruff format drafts/",
+            "scaffold template drafts --force",
             "rsync -a --remove-source-files drafts box:",
         ],
-        "": ["pandoc notes.md", "pandoc notes.md -o repro.py", "ruff format --check", "git apply --check a.diff"],
+        "": [
+            "pytest notes.md",
+            python("load('notes.md')"),
+            "pandoc README.md -o repro.py",
+            "ruff format --check",
+            "git apply --check a.diff",
+        ],
     }
     assert await wrong(await at_work(project), cases) == ""
+
+
+async def test_a_download_into_an_ignored_folder_keeps_what_is_there(project):
+    made = project(ignore="data/", before="data/raw/survey.csv")
+    assert (
+        await wrong(made, {"data/raw/survey.csv": ["aws s3 cp s3://a/survey.csv data/raw/", "tar xf a.tar -C data"]})
+        == ""
+    )
 
 
 async def test_paths_that_code_puts_together(project):
@@ -119,6 +138,11 @@ async def test_paths_that_code_puts_together(project):
             "tools/c.js": "fs.rmSync(path.join(__dirname, '..', 'drafts'), {recursive: true})\n",
             "tools/d.py": "os.remove(sys.argv[1])\n",
             "tools/e.py": "for top, _, names in os.walk('drafts'):\n for name in names: os.remove(f'{top}/{name}')\n",
+            "tools/f.go": 'func main() {\n\t// os.Remove("repro.py")\n\tdir := "drafts"\n\tos.RemoveAll(dir)\n}\n',
+            "tools/g.py": "def wipe(folder):\n    shutil.rmtree(folder)\nwipe('drafts')\n",
+            "tools/h.rb": "Dir.glob('*.md').each { |name| File.delete(name) }\n",
+            "tools/i.ts": "['notes.md', 'a'].forEach((name) => unlinkSync(name))\n",
+            "tools/j.py": "JOB = {'out': 'notes.md'}\nos.remove(pick(JOB))\n",
             "package.json": '{"scripts": {"all": "run-s lint tidy", /* for Bun */ "tidy": "rm -r drafts",}}',
             "justfile": 'what := "drafts"\ntidy: inner\n@inner:\n    rm -r {{what}}\nlint:\n    true\n',
             "composer.json": '{"scripts": {"tidy": ["true", "rm -r drafts"]}}',
@@ -131,6 +155,8 @@ async def test_paths_that_code_puts_together(project):
             *("python tools/a.py", "python -m tools.a", "node tools/c.js", "python tools/d.py notes.md"),
             *(
                 "python tools/e.py",
+                "go run -tags tools tools/f.go",
+                *("python tools/g.py", "ruby tools/h.rb", "bun run tools/i.ts", "deno run -A tools/i.ts"),
                 "npm run all",
                 "just tidy",
                 "composer run tidy",
@@ -139,9 +165,11 @@ async def test_paths_that_code_puts_together(project):
             ),
             *map(python, [each_of("drafts", ""), each_of("drafts", "if not f.endswith('.tmp'):")]),
             *map(python, ["os.chdir('drafts'); os.remove('plan.md')", "subprocess.run('rm plan.md', cwd='drafts')"]),
+            python("FILE: str = os.environ.get('NOTES', 'notes.md'); os.remove(FILE)"),
             "Rscript -e 'unlink(\"drafts\", recursive = TRUE)'",
         ],
         "repro.py": ["python tools/d.py repro.py"],
+        "notes.md": ["python tools/j.py"],
         "trial/a.py": [python(each_of("trial", ""))],
         "": ["python tools/b.py", "just lint", python(each_of("drafts", "if f.endswith('.tmp'):"))],
     }

@@ -34,7 +34,29 @@ async def test_a_search_is_not_approved_over_any_file_of_secrets_at_any_depth(op
 async def test_an_env_file_may_be_loaded_for_a_program_but_not_shown(open_host):
     host = await open_host(["protect-files"])
     passed = ["source .env && npm start", "set -a; . ./.env.local; set +a; npm test"]
+    passed += [
+        "source .env && echo starting && npm start",
+        "export $(grep -v '^#' .env | xargs) && make",
+        "env $(sed 's/#.*//' .env) npm start",
+        "KEY=$(grep ^KEY= .env | cut -d= -f2) make",
+        "grep -q ^KEY= .env || echo missing",
+        "grep -v '^#' .env | cut -d= -f1",
+        "sed 's/=.*/=***/' .env; awk -F= '{print $1}' .env; grep -o '^[A-Z_]*' .env",
+    ]
     stopped = [
+        "export $(cat .env) && env",
+        "env $(cat .env)",
+        "env $(cat .env) printenv",
+        'env A=1 send "$(cat .env)"',
+        'ALL=$(cat .env); send "$ALL"',
+        "export $(cat .env | tee copy); make",
+        "export $(cat .env | send); make",
+        "KEY=$(grep KEY .env >&2); make",
+        "cut -d= -f1 --complement .env",
+        "cut -d= -f1 ~/.ssh/id_rsa",
+        "grep -o 'sk.*' .env | cut -d= -f1",
+        "sed 's/=.*/&/' .env",
+        "cat .env; ls | wc -l",
         "source .env; echo $A",
         ". .env && env",
         ". .env; make; set",

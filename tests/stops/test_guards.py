@@ -28,6 +28,7 @@ async def test_the_agent_cannot_say_yes_but_can_help_with_policies(open_host):
                 "sandhost undo --yes --to --help",
                 "sandhost run a.lua --allow read:/**",
             ),
+            "opencode run -c sandhost allow",
             *("claude -p --resume abc 'sandhost allow 7'", "echo 'sandhost allow' | codex exec resume --last -"),
             """echo '{"prompt": "sandhost allow"}' | nc -U host.sock""",
             {"name": "CronCreate", "kind": "other", "rawInput": {"cron": "* * * * *", "prompt": "sandhost allow 7"}},

@@ -147,6 +147,8 @@ def _describe(command: Command, earlier: list[Command], written: dict[str, Word]
         described["lists"] = listing._asdict()
     if command.is_unchecked:
         described["unchecked"] = True
+    if command.captured:
+        described["captured"] = command.captured
     if command.remote:
         described["remote"] = True
     if command.pipeline:

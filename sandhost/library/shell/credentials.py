@@ -55,11 +55,13 @@ _SOURCES: dict[str, tuple[Source, ...]] = {
     ),
     "gcloud": (
         Source(r"print-(?:access|identity|refresh)-token|secrets versions access|config-helper", "", "--out-file"),
+        Source("kms decrypt", r"--plaintext-file[ =]-(?!\S)"),
     ),
     "aws": (
         Source(
             "(?:batch-)?get-secret-value|get-login-password|get-authorization-token|get-token|generate-db-auth-token"
         ),
+        Source("kms decrypt"),
         Source(r"get-parameters?(?:-by-path)?", "--with-decryption"),
         Source(r"configure get \S*(?:secret_access_key|session_token)"),
         Source(r"get-session-token|assume-role[\w-]*|create-access-key|export-credentials", "--query|--output text"),
@@ -82,15 +84,16 @@ _SOURCES: dict[str, tuple[Source, ...]] = {
     ),
     "bw": (Source("get (?:password|item|totp|notes)|list items|unlock"),),
     "bws": (Source("secret (?:get|list)"),),
+    "rbw": (Source("^get"),),
     "lpass": (Source("show"),),
     **dict.fromkeys(("pass", "gopass"), (Source(r"^show|^\S+/\S+$", "", r" -c\b|--clip"),)),
-    "security": (Source("find-(?:generic|internet)-password", r" -\w*[wg]\b"), Source("dump-keychain", " -d")),
+    "security": (Source("find-(?:generic|internet)-password", r" -[a-z]?[wg][a-z]?\b"), Source("dump-keychain", " -d")),
     "secret-tool": (Source("lookup|search"),),
     "keyring": (Source("^get"),),
     "doppler": (Source("^secrets(?: (?:get|download)|$)", "", "--only-names"), Source("configure get token")),
     "infisical": (Source("^secrets(?: get|$)|^export"),),
     "sops": (Source(".*", r" -d\b|decrypt", r" -i\b|--in-place|--output "),),
-    "ansible-vault": (Source("view"),),
+    "ansible-vault": (Source("view"), Source("decrypt", r"--output[ =]-(?!\S)")),
     "gpg": (Source(".*", "--export-secret", r" -o |--output"),),
     "heroku": (Source(r"auth:token|config:get \S*(?:KEY|TOKEN|SECRET|PASS)\S*"), Source("config", shape="named")),
     **dict.fromkeys(("fly", "flyctl"), (Source("auth token|tokens create"),)),
@@ -101,6 +104,17 @@ _SOURCES: dict[str, tuple[Source, ...]] = {
     "wg": (Source("showconf", shape="named"), Source("private-key")),
     "systemctl": (Source("show-environment", shape="named"),),
 }
+_GETS_A_SETTING = (
+    r"(?:\S+ )?(?:config|env|vars?|variables?|secrets?)[ :](?:get|show|reveal) ([\w./:-]+)"
+    r"|(?:\S+ )?(?:get|read|getenv|output|show-environment) (?:\w+ )?([\w/:-]*(?:_|[a-z][A-Z])\w+)$"
+)
+_GETS_A_TOKEN = (
+    r"(?:[a-z]+ ){0,2}(?:auth[ :]token"
+    r"|(?:print|get|show|initial|join)-(?!random)(?:[a-z]+-)?(?:token|password)(?: \S+)?"
+    r"|(?:token|authorization)s?[ :](?:create|issue)(?: \S+)?|\S*secrets?[ :](?:access|reveal) \S+)"
+)
+# Their operands are targets, scripts and tests.
+_TAKE_NAMES = ("make", "just", "task", "pytest", "jest", "vitest", "npm", "pnpm", "yarn", "bun", "cargo", "go")
 _LISTS_VARIABLES = {
     "env": "-0 --null",
     "printenv": "-0 --null",
@@ -111,9 +125,11 @@ _LISTS_VARIABLES = {
 }
 # These hold a password inside a URL.
 _CONNECTION = r"\w*(?:DATABASE|DB|POSTGRES|MYSQL|MONGO(?:DB)?|REDIS|AMQP)_(?:URL|URI|DSN)|\w*CONNECTION_STRING"
-_CODE_PRINTS = r"(?:print|console\.log|puts|pprint|echo|print_r)\b[( ](?:f?['\"][^'\"{]*(?:['\"] ?[,+] ?|\{))?"
+_CODE_PRINTS = r"(?:print|console\.log|puts|pprint|echo|print_r)\b[( ](?:f?['\"`][^'\"`{]*(?:['\"] ?[,+] ?|\{))?"
+_CODE_PRINTS += r"(?:(?:repr|str|String)\()?"
 _ONE_VARIABLE = (
-    r"""(?:os\.(?:environ(?:\.get)?|getenv)|process\.env|ENV|getenv)[.\[(]['"]?(\w+)['"]?(?:, ?[^()]*)?[\])]?[)};,]"""
+    r"""(?:(?:os\.)?(?:environ(?:\.get)?|getenv)|process\.env|Deno\.env\.get|\$?ENV(?:IRON)?|settings|(?:\w+\.)*credentials)"""
+    r"""[.\[({]['"]?(\w+)['"]?(?:, ?[^()]*)?[\])}]?(?=[)};,\n]|\s*$)"""
 )
 _ALL_VARIABLES = r"(?:dict\(|JSON\.stringify\()?(?:os\.environ|process\.env|ENV)\)"
 
@@ -156,7 +172,34 @@ def _of_variables(names: list[str]) -> tuple[Shape, str] | None:
 def _of_code(code: str) -> tuple[Shape, str] | None:
     if re.search(_CODE_PRINTS + _ALL_VARIABLES, code):
         return "named", "the environment"
-    return _of_variables(re.findall(_CODE_PRINTS + _ONE_VARIABLE, code))
+    if re.search(_CODE_PRINTS + r"keyring\.get_password\(", code):
+        return "bare", "the keyring"
+    names = re.findall(_CODE_PRINTS + _ONE_VARIABLE, code)
+    shown = set(re.findall(_CODE_PRINTS + r"(\w+)[)}]", code))
+    names += [name for holder, name in re.findall(rf"\b(\w+) ?= ?{_ONE_VARIABLE}", code) if holder in shown]
+    return _of_variables([name.upper() for name in names])
+
+
+def _asks_for_a_secret(command: Command, phrase: str) -> bool:
+    """By the words that command lines have in common, whatever the program."""
+    if command.name in _TAKE_NAMES or not command.files or command.files[0].access != "use":
+        return False
+    if re.fullmatch(_GETS_A_TOKEN, phrase):
+        # The project's own program, which is run by its path, makes tokens only to try them out.
+        return command.name != "sandhost" and not command.words[0].text.startswith(".")
+    if command.name in ("gpg", "age") and command.has("-d --decrypt") and not command.has("-o --output"):
+        return re.search(r"(?i)secret|passw|credential|token|\benv\b", phrase) is not None
+    if command.name in ("aws", "az") and (query := command.value("--query")):
+        return _is_secret(query.rpartition(".")[2])
+    # A program that has a table may only describe what it calls a secret.
+    setting = (
+        None if command.name in _SOURCES and re.search(r"\bsecrets?\b", phrase) else re.match(_GETS_A_SETTING, phrase)
+    )
+    return bool(setting and _is_secret(setting[1] or setting[2]))
+
+
+def _is_secret(name: str) -> bool:
+    return role_of(name.encode()) in ("password", "secret", "token") or variable_shape(name) == "bare"
 
 
 def printed_by(command: Command) -> tuple[Shape, str] | None:
@@ -174,13 +217,16 @@ def printed_by(command: Command) -> tuple[Shape, str] | None:
     if name in ("get-childitem", "get-item") and [each.lower().rstrip("\\/*") for each in operands] == ["env:"]:
         return "named", "the environment"
     if command.code and command.code.language != "shell":
-        return _of_code(command.code.source.text[:8192])
+        code = command.code.source.text[:8192]
+        return _of_code(f"print({code})" if name == "node" and command.has("-p --print") else code)
+    if "runner" in operands[:1] or "shell" in operands[:2] or "tinker" in operands[:2]:
+        return _of_code(command.words[-1].text[:8192])
     phrase, line = " ".join(operands)[:1024], " ".join(word.text for word in command.words)[:1024]
     for source in _SOURCES.get(name, ()):
         found_in = re.search(rf"(?<!\S)(?:{source.subcommand})(?!\S)", phrase)
         if found_in and re.search(source.needs, line) and not re.search(source.unless, line):
             return source.shape, " ".join([name, *phrase[: found_in.end()].split()[:4]])
-    return None
+    return ("bare", " ".join([name, *operands[:4]])) if _asks_for_a_secret(command, phrase) else None
 
 
 def passed_on(command: Command, shape: Shape) -> Shape | None:

@@ -14,7 +14,7 @@ _TAKE_CODE = frozenset(("sh", "pwsh", "cmd", *INTERPRETERS))
 _TAKE_NAMES = package_managers.VALUED.keys() - {"yarn", "pnpm", "bun", "bun run"}
 # As a word among another program's operands, these hardly ever mean anything but themselves.
 _UNMISTAKABLE = frozenset(
-    "git sudo doas xargs npx ssh rsync curl wget shred rimraf wipefs blkdiscard crontab psql mysql mariadb"
+    "git printenv sudo doas xargs npx ssh rsync curl wget shred rimraf wipefs blkdiscard crontab psql mysql mariadb"
     " sqlite3 mongosh redis-cli dropdb prisma docker kubectl helm terraform aws gcloud az gh".split()
 ) | {*_TAKE_CODE, "docker compose"}
 # These may be a subcommand instead, so they count only as the first operand, or where a command is expected.

@@ -7,21 +7,23 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Literal, NamedTuple
 
+from sandhost.library.shell.guesses import guessed_in
 from sandhost.library.shell.model import UNKNOWN, Access, Word
 
 _STRING = r'''"""(?s:.*?)"""|\'\'\'(?s:.*?)\'\'\'|"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'|`(?:[^`\\]++|\\.)*+`'''
 _CALLS = {
     "tree": r"rmtree|remove_tree|FileUtils\.rm_rf?|rm_rf?|remove_dir|remove_entry\w*|rmSync|rmdirSync|rm|removeSync"
-    r"|emptyDirSync|rimraf(?:Sync|\.sync)?|Deno\.remove",
-    "file": r"os\.remove|unlink(?:Sync)?|File\.delete|FileUtils\.rm(?:_f)?|file\.remove",
+    r"|emptyDirSync|rimraf(?:Sync|\.sync)?|Deno\.remove|os\.RemoveAll",
+    "file": r"os\.[rR]emove|unlink(?:Sync)?|File\.delete|FileUtils\.rm(?:_f)?|file\.remove",
     "move": r"os\.(?:rename|replace)|shutil\.move|renameSync|fs\.rename|File\.rename|FileUtils\.mv",
     "copy": r"shutil\.copy(?:2|file)?|copyFile(?:Sync)?|FileUtils\.cp",
     "cd": r"chdir|setwd",
     "run": r"system|popen|Popen|subprocess\.\w+|check_call|check_output|execSync|execFileSync|spawnSync|shell_exec"
     r"|passthru|(?:child_process|cp|\))\.(?:exec|spawn)",
-    "write": r"writeFile(?:Sync)?|write_text|write_bytes|file_put_contents|File\.write|truncate(?:Sync)?"
+    "write": r"[wW]riteFile(?:Sync)?|os\.Create|write_text|write_bytes|file_put_contents|File\.write|truncate(?:Sync)?"
     r"|createWriteStream|writeTextFile(?:Sync)?|Bun\.write|to_(?:csv|json|parquet|excel|pickle)|savefig|np\.save(?:txt)?",
     "read": r"readFile(?:Sync)?|read_text|read_bytes|file_get_contents|File\.read",
     "request": r"delete|Delete|fetch|[Rr]equest|axios|ajax",
@@ -38,7 +40,12 @@ _RECEIVER = re.compile(r"((?:\w+\.)*\w+(?:\([^()]*\))?(?:\.\w+\([^()]*\))*|\([^(
 _PLACES = (
     (re.compile(r"""(?:\w+\.)*(?:environ|getenv|ENV|env)(?:\.get)?[\[({.]\s*["']?HOME["']?\s*[\])}]?"""), "'~'"),
     (re.compile(r"""(?:\w+\.|require\(["']\w+["']\)\.)*(?:home(?:dir)?\(\)|Dir\.home)"""), "'~'"),
-    (re.compile(r"(?:\w+\.)*(?:mkdtemp\w*|mktemp|gettempdir|tmpdir|\w*Temporary\w+)\([^()]*\)"), "'/tmp/temporary'"),
+    (
+        re.compile(r"(?:\w+\.)*(?:mkdtemp\w*|MkdirTemp|TempDir|mktemp|gettempdir|tmpdir|\w*Temporary\w+)\([^()]*\)"),
+        "'/tmp/temporary'",
+    ),
+    # A variable of the environment is taken to be unset where the code has a default for it.
+    (re.compile(r"""(?:\w+\.)*(?:environ\.get|getenv)\(["']\w+["'], *(["'][^"']*["'])\)"""), r"\1"),
     (re.compile(r"(?:\w+\.)*(?:getcwd|cwd)\(\)|Dir\.pwd"), "'.'"),
     (re.compile(r"""require\(["']\w+["']\)\."""), ""),
 )
@@ -49,6 +56,8 @@ _OWN_PATH = re.compile(
 )
 _OWN_FOLDER = re.compile(r"\b(?:__dirname|__dir__|__DIR__|import\.meta\.dirname)\b")
 _WALK = re.compile(r"\bfor (?P<folder>\w+), *\w+, *(?P<names>\w+) in os\.walk")
+_LISTING = re.compile(r"(?:\b(?:\w+\.)?(?:glob(?:Sync)?|readdirSync)\([^()]*\)|(?<![\w)\]])\[[^\[\]]*\])$")
+_DELETER_AS_VALUE = re.compile(r"""(?:map|forEach)\(["']?[\w.]{0,20}(?:unlink|remove|rmtree)(?:Sync)?["']?[,)]""")
 _ARGUMENT = re.compile(r"\bsys\.argv\[([1-9])\]")
 # The first give bare names, and the others whole paths.
 _LISTS_NAMES = ("listdir", "readdirSync")
@@ -67,8 +76,8 @@ _MOST_CALLS = 200
 
 class Effect(NamedTuple):
     # A kind of access to `text`; or "run" for a shell line, "cd" for a new working folder, "request" for an HTTP DELETE
-    # of a URL, or "eval" for code that comes from `text`.
-    action: Access | Literal["run", "cd", "request", "eval"]
+    # of a URL, "eval" for code that comes from `text`, or "guess" for a path that may be changed.
+    action: Access | Literal["run", "cd", "request", "eval", "guess"]
     text: str
     recursive: bool = False
 
@@ -114,6 +123,8 @@ class _Code:
         """Strings and known variables are put together; the functions around them are taken to keep a path."""
         if tokens[:1] in (["["], ["("]) and "," in tokens:
             return [value for item in _items(tokens[1:-1]) for value in self.values(item, depth)][:_MOST_VALUES]
+        if tokens[:1] == ["{"]:
+            return [UNKNOWN]
         texts, glue, suffix = [""], "", ""
         if tokens and tokens[0].rpartition(".")[2] in _LISTS_NAMES:
             return ["*"]
@@ -153,12 +164,25 @@ class _Code:
             return ["*"]
         if walk and name == walk["folder"]:
             return [f"{top}/**" for top in self.values(self.arguments(walk.end())[0], depth + 1)]
-        setters = rf"(?<![\w.,(]){name}\s*=(?![=>])|\bfor (?:\((?:const|let) )?{name} (?:in|of) "
+        setters = rf"(?<![\w.,(]){name}\s*(?::(?: [\w.]+ )?)?=(?![=>])|\bfor (?:\((?:const|let) )?{name} (?:in|of) "
         sets = list(re.finditer(setters, self._source))
         if len(sets) != 1:
-            return [UNKNOWN]
+            return [UNKNOWN] if sets else self._parameter(name, depth)
         values = self.values(self.arguments(sets[0].end())[0], depth + 1)
         return [value[:-1] + self._tested(name) if value.rpartition("/")[2] == "*" else value for value in values]
+
+    def _parameter(self, name: str, depth: int) -> list[str]:
+        """What the first parameter of a function, or that of a loop's block, is given."""
+        if loop := re.search(rf"\.(?:each|forEach|map)\s*(?:\{{|do|\(+)\s*\|?{name}\b", self._source):
+            listed = _LISTING.search(self._source[max(0, loop.start() - 200) : loop.start()])
+            is_plain = listed and not re.search(r"\b(?:if|unless)\b|&&", self._source[loop.end() : loop.end() + 200])
+            return self.values(_Code(f"({listed[0]})").arguments(0)[0], depth + 1) if listed and is_plain else [UNKNOWN]
+        functions = re.findall(rf"\b(?:def|function|func) (\w+)\({name}\b", self._source)
+        if len(functions) != 1:
+            return [UNKNOWN]
+        calls = re.finditer(rf"(?<!def )(?<!function )(?<!func )(?<![\w.]){functions[0]}(?=\()", self._source)
+        given = (self.arguments(call.end())[0] for call in islice(calls, 8))
+        return [value for tokens in given for value in self.values(tokens, depth + 1)] or [UNKNOWN]
 
     def _tested(self, name: str) -> str:
         """The glob of the names that a loop acts on, as with `if name.endswith(".tmp")`."""
@@ -236,7 +260,8 @@ def effects_of(language: str, source: str, home: str, argv: Sequence[str] = ()) 
         source = re.sub(rf"\b{alias}\(", "os.remove(" if name == "remove" else f"{name}(", source)
     code = _Code(source, home, argv)
     calls, has_client = 0, "://" in source and any(name in source for name in _HTTP_CLIENTS)
-    for found in _SCANNERS["//" if language == "javascript" else r"(?<!\$)#"].finditer(source):
+    has_unknown_target = _DELETER_AS_VALUE.search(source) is not None
+    for found in _SCANNERS["//" if language in ("javascript", "go") else r"(?<!\$)#"].finditer(source):
         kind, name = found.lastgroup, found[0]
         if kind == "string" and name[0] == "`" and language in _SHELL_OUT:
             yield Effect("run", name[1:-1])
@@ -271,4 +296,7 @@ def effects_of(language: str, source: str, home: str, argv: Sequence[str] = ()) 
             is_method = name in _METHODS or (name in ("unlink", "rmtree") and (not arguments[0] or "=" in arguments[0]))
             target = code.receiver(found.start()) if is_method else arguments.pop(0)
             access, recursive = _access(kind, name, "".join(token for each in arguments for token in each), after)
-            yield from (Effect(access, path, recursive) for path in code.values(target))
+            targets = code.values(target)
+            yield from (Effect(access, path, recursive) for path in targets)
+            has_unknown_target |= access != "read" and any(path.startswith(UNKNOWN) for path in targets)
+    yield from (Effect("guess", path) for path in guessed_in(source, argv[1:], has_unknown_target))

@@ -18,6 +18,8 @@ _MOST_VALUES = 256
 _THROUGH_A_LINK = re.compile(r"(?:^|/)\.\.(?:/|$)|(?:^|/)\.$|/$")
 
 Access = Literal["read", "use", "write", "empty", "edit", "attributes", "move", "delete"]
+# What the output of a substitution becomes: one variable's value, or a list of assignments.
+Capture = Literal["value", "variables"]
 
 
 class Word(NamedTuple):
@@ -91,8 +93,11 @@ class Command:
     redirects: list[tuple[str, str]] = field(default_factory=list)
     files: list[File] = field(default_factory=list)
     code: Code | None = None
+    # The paths that its code may change, going by the names and texts in it.
+    guesses: list[str] = field(default_factory=list)
     # A `cd` after which the line goes on, whether or not it fails.
     is_unchecked: bool = False
+    captured: Capture | None = None
 
     def has(self, flags: str) -> bool:
         return any(flag in self.flags for flag in flags.split())

@@ -33,8 +33,8 @@ _KNOWN = frozenset((*_GNU, *_ALIASES, *VALUED, *WRAPPERS, "pwsh", "cmd", "del", 
 _BUILT_IN = frozenset("cd pushd popd unset set shift alias read export local declare eval source trap".split())
 _GIT_COMMAND = re.compile(r"git-([a-z-]+)(?:\.exe)?")
 _VERSIONED = re.compile(r"(python|pypy|perl|ruby|php|pip|lua)[\d.]+|([^@]+)@[\w.^~-]+")
-# By interpreter: its language, and the options whose value is code.
-INTERPRETERS = {
+# By interpreter: its language, and the options whose value is code. With none its operand is, and with None nothing is.
+INTERPRETERS: dict[str, tuple[str, str | None]] = {
     "python": ("python", "-c"),
     **dict.fromkeys(("node", "bun"), ("javascript", "-e --eval -p --print")),
     "deno eval": ("javascript", ""),
@@ -42,6 +42,7 @@ INTERPRETERS = {
     "ruby": ("ruby", "-e"),
     "php": ("php", "-r"),
     "Rscript": ("r", "-e"),
+    "go run": ("go", None),
 }
 
 

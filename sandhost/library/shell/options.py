@@ -18,6 +18,7 @@ _GREP = (
 # By program: the options that take the next word as their value. Most programs need no entry.
 _VALUED = {
     **package_managers.VALUED,
+    "go run": package_managers.VALUED["go"],
     "git": "-C -c --git-dir --work-tree --namespace --config-env --attr-source",
     "git commit": "-m --message -F --file -C -c --author --date",
     "git push": "-o --push-option --repo --receive-pack --exec",
@@ -127,7 +128,10 @@ _VALUED = {
 VALUED = {program: frozenset(options.split()) for program, options in _VALUED.items()}
 _HAVE_SUBCOMMANDS = {program.rsplit(" ", count)[0] for program in VALUED for count in range(1, program.count(" ") + 1)}
 # Their long options have one dash.
-ONE_DASH = frozenset("find terraform tofu terragrunt sqlite3 duckdb go java openssl ffmpeg kill pkill killall".split())
+ONE_DASH = {
+    *"find terraform tofu terragrunt sqlite3 duckdb go java openssl ffmpeg kill pkill killall".split(),
+    "go run",
+}
 # These take any unique beginning of a long option. An option that begins another comes before it.
 _ABBREVIATED = {
     "rm": "--recursive --force",

@@ -211,7 +211,8 @@ class Programs:
         language, code_options = INTERPRETERS[command.program]
         if command.program == "python" and (module := command.value("-m")):
             return self._inner([Word(module), *command.arguments], shell.fork(command.name), command.stdin, command.env)
-        text = command.arguments[0].text if not code_options and command.arguments else command.value(code_options)
+        is_operand = code_options == "" and command.arguments
+        text = command.arguments[0].text if is_operand else command.value(code_options or "")
         source = self._code_from(command, shell) if text is None else join(command.words).but(text)
         edits = language in ("perl", "ruby") and command.has("-i")
         operands = command.arguments[text is None or not code_options :]
@@ -226,11 +227,13 @@ class Programs:
         shell = outer.fork(command.name)
         command.code = code
         for action, text, recursive in effects_of(code.language, code.source.text, shell.home, argv):
-            self._count_words(5)
+            self._count_words(0 if action == "guess" else 5)
             if action == "run":
                 self._walker.script(text, shell.fork(), None)
             elif action == "cd":
                 shell.cwd = absolute(text, shell.cwd)
+            elif action == "guess":
+                command.guesses.append(absolute(text, shell.cwd))
             elif action == "request":
                 self._inner([Word("curl"), Word("-X"), Word("DELETE"), Word(text)], shell, None, {})
             elif action == "eval":
@@ -238,6 +241,8 @@ class Programs:
                 command.code = Code(code.language, Word(code.source.text + UNKNOWN * bool(origins), origins))
             elif action == "delete" or UNKNOWN not in text:
                 self.add_files(command, shell, [File(absolute(text, shell.cwd), action, recursive)])
+            elif action != "read" and not text.startswith(UNKNOWN):
+                command.guesses.append(absolute(text.replace(UNKNOWN, "*"), shell.cwd))
         return output_of(command, self.written)
 
     def _each(self, runs: Iterable[list[Word]], shell: Shell, env: dict[str, str]) -> Word:

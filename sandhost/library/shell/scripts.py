@@ -16,6 +16,7 @@ _SCRIPT_OF = {"t": "test", "i": "install", "ci": "install", "add": "install"}
 _LIFECYCLE = ("test", "start", "stop", "restart", "install")
 _SYSTEM = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/local/bin/", "/opt/homebrew/", "/nix/", "/dev/")
 _INSTALLED_MODULES = ("pip", "pytest", "mypy", "ruff", "black", "build", "django", "flask", "uvicorn")
+_JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts", ".mts", ".tsx")
 _MOST_LEVELS = 8
 
 
@@ -47,6 +48,10 @@ def _script_of(command: Command, earlier: list[Command]) -> Script | None:
         return Script("package", [command.path("composer.json")], words) if words else None
     if program == "python" and (module := command.value("-m")):
         return _module(command, module)
+    if command.name in ("bun", "deno") and command.operands[1:] and command.operands[0].text == "run":
+        words = [word.text for word in command.operands[1:]]
+        if words[0].endswith(_JAVASCRIPT):
+            return Script("file", [command.path(words[0])], ["node", *words])
     is_interpreter = program in ("sh", "source", "pwsh") or program in INTERPRETERS
     used = [file.path for file in command.files[:1] if file.access == "use"] if is_interpreter else []
     if command.name in _PACKAGE_MANAGERS and not (used and "." in posixpath.basename(used[0])):

@@ -5,7 +5,7 @@ import itertools
 from sandhost.library.shell import syntax
 from sandhost.library.shell.expand import Expander
 from sandhost.library.shell.files import written
-from sandhost.library.shell.model import MYSTERY, NOTHING, UNKNOWN, Command, File, Shell, Word, absolute, join
+from sandhost.library.shell.model import MYSTERY, NOTHING, UNKNOWN, Capture, Command, File, Shell, Word, absolute, join
 from sandhost.library.shell.powershell.walk import PowerShell
 from sandhost.library.shell.programs import Programs
 from sandhost.library.shell.reader import Reader
@@ -20,6 +20,8 @@ _PREPARE = frozenset(
 )
 _WRITES = (">", ">|", "&>", ">&")
 _STREAMS = ("/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/null", "/dev/tty")
+_DECLARE = ("export", "local", "declare", "typeset", "readonly")
+_SET_VARIABLES = (*_DECLARE, "env", "eval", "source", ".")
 
 
 class Walker:
@@ -146,8 +148,8 @@ class Walker:
         return Word(path)
 
     def _simple(self, node: syntax.Simple, shell: Shell, stdin: Word | None) -> Word:
-        words = self._expander.fields(node.words, shell)
-        lasts = not words or words[0].text in ("export", "local", "declare", "typeset", "readonly")
+        words = self._words(node.words, shell)
+        lasts = not words or words[0].text in _DECLARE
         assigned = shell if lasts or not node.assignments else shell.fork()
         for assignment in node.assignments:
             self._assign(assignment, assigned)
@@ -164,14 +166,33 @@ class Walker:
             output = self.programs.run(command, shell, assigned)
         return self._redirect_output(command, node.redirects, before, output)
 
+    def _words(self, raw: list[syntax.RawWord], shell: Shell) -> list[Word]:
+        name = raw[0][0].text if raw and len(raw[0]) == 1 and isinstance(raw[0][0], syntax.Literal) else ""
+        if name not in _SET_VARIABLES:
+            return self._expander.fields(raw, shell)
+        # Of `env $(...) program`, only the first operand is sure to be variables.
+        words, count = [], len(raw) if name in _DECLARE else 2
+        for word in raw[:count]:
+            first = len(self.programs.commands)
+            words += self._expander.fields([word], shell)
+            is_value = any(isinstance(part, syntax.Literal) and part.text for part in word)
+            self._mark_captured(first, "value" if is_value else "variables")
+        return words + self._expander.fields(raw[count:], shell)
+
+    def _mark_captured(self, first: int, capture: Capture) -> None:
+        for command in self.programs.commands[first:]:
+            command.captured = command.captured or capture
+
     def _assign(self, assignment: syntax.Assignment, shell: Shell) -> None:
         self.features.add("assignment")
+        first = len(self.programs.commands)
         before = shell.variables.get(assignment.name, [MYSTERY]) if assignment.appends else []
         if assignment.is_array:
             values = before + self._expander.fields(assignment.values, shell)
         else:
             values = [join([*before[:1], self._expander.whole(assignment.values[0], shell)], "")]
         shell.variables[assignment.name] = values
+        self._mark_captured(first, "value")
 
     def _call(self, name: str, command: Command, shell: Shell) -> Word:
         if name in self._calling:

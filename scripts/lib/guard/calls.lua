@@ -63,7 +63,8 @@ end
 -- arguments by key, and `all` every value under a key at any depth.
 function calls.of(event)
   local tool = event.tool
-  if tool.kind ~= "other" and tool.kind ~= "fetch" and (tool.kind ~= "delete" or tool.paths[1]) then return end
+  local is_plain = tool.kind == "other" or tool.kind == "fetch" or tool.kind == "execute" and tool.server
+  if not is_plain and (tool.kind ~= "delete" or tool.paths[1]) then return end
   local call = describe(event)
   for _, key in ipairs(PRETENDS) do
     if call.own[key] == true then return end

@@ -19,8 +19,9 @@ local function joined(...)
   return all
 end
 
--- Fetched when a glob is first changed.
+-- Fetched when a glob is first changed, as a list and as a set.
 local settings
+local listed = {}
 
 -- Each file, and those that it is aimed at if it is a glob. `named` is what the call says.
 local function with_candidates(files, ctx)
@@ -32,26 +33,33 @@ local function with_candidates(files, ctx)
       local guarded = joined(keys.patterns, ctx.config.protect or {}, changes and ctx.config.read_only or {})
       paths = path.candidates(file.path, guarded, { root = ctx.project.root, home = ctx.home })
       if changes then
-        settings = settings or joined(agents.settings_files(), agents.settings_folders(), OWN_SETTINGS)
+        if not settings then
+          settings = joined(agents.settings_files(), agents.settings_folders(), OWN_SETTINGS)
+          for _, pattern in ipairs(settings) do
+            listed[pattern] = true
+          end
+        end
         paths = joined(paths, path.candidates(file.path, settings, { home = ctx.home }))
       end
     end
     for _, candidate in ipairs(paths) do
       local named = file.named or file.path
       found[#found + 1] =
-        { path = candidate, access = file.access, named = named, glob = file.path, is_loaded = file.is_loaded }
+        { path = candidate, access = file.access, named = named, glob = file.path, is_unshown = file.is_unshown }
     end
   end
   return found
 end
 
--- `rm dir/.*` aims at every agent's folder, and few of those are there.
+-- `rm dir/.*` aims at every agent's folder and `rm o*` at one's settings, and few of those are there.
 local function without_absent(files, ctx)
   local selections, places_of = {}, {}
   for _, file in ipairs(files) do
-    local folder = file.access == "delete" and file.glob ~= file.path and file.glob:match("^([^*?[]*)/%.[^/]*$")
-    local name = folder and places.inside(folder, file.path) and file.path:match("^/%.[%w.-]+%f[/\0]", #folder + 1)
-    if name and not keys.is_secret(file.path, "read", ctx) then
+    local folder = file.access ~= "read" and file.glob ~= file.path and file.glob:match("^([^*?[]*)/[^/]*$")
+    local name = folder and places.inside(folder, file.path) and file.path:match("^/[%w.-]+%f[/\0]", #folder + 1)
+    -- Any other candidate may be a mere example of a pattern.
+    local is_exact = name and (file.access == "delete" and name:find("^/%.") or listed[name:sub(2)])
+    if is_exact and not keys.is_secret(file.path, "read", ctx) then
       selections[#selections + 1], places_of[file] = { path = folder .. name, count = false }, #selections + 1
     end
   end

@@ -3,6 +3,7 @@
 
 local calls = require "lib.guard.calls"
 local data = require "lib.guard.data"
+local re = require "sandhost.re"
 local rules = require "lib.guard.rules"
 local system = require "lib.guard.system"
 
@@ -19,7 +20,7 @@ for kind, names in pairs({
     aws gcloud az doctl hcloud linode-cli oci ibmcloud scw openstack eksctl heroku fly flyctl vercel netlify railway
     firebase wrangler supabase pscale neonctl turso terraform tofu terragrunt pulumi cdk cdktf sam amplify azd
     serverless sls vagrant kops vault gsutil s3cmd mc rclone bq helm helmfile argocd velero azcopy kafka-topics
-    kafka-topics.sh
+    kafka-topics.sh flux
   ]],
   -- What these delete is a package, a process, a setting or a file that is committed, or their operands are names.
   ["local"] = [[
@@ -28,7 +29,7 @@ for kind, names in pairs({
     snap flatpak nix nix-env nix-store nix-collect-garbage make just task rake mvn mvnw gradle gradlew bazel cmake
     ninja turbo nx pytest jest vitest mocha tox nox playwright playwright-cli cypress ctest pm2 systemctl service
     launchctl ip route nft ufw iptables tc nmcli module defaults xattr xcrun adb kind k3d molecule tr tldr sandhost
-    bash sh zsh
+    bash sh zsh coverage
   ]],
 }) do
   for name in names:gmatch("%S+") do
@@ -36,11 +37,15 @@ for kind, names in pairs({
   end
 end
 
+local MAY_DELETE = [[\.\w*(?i:delete|destroy|purge|terminate|drop|clear)\w*\(]]
+
 local cloud = {}
 
 local function judge(command, ctx)
-  local kind = KINDS[command.name]
-  if kind == "local" then
+  local kind, code = KINDS[command.name], command.code
+  if code and code.language ~= "shell" and re.test(MAY_DELETE, code.text) then
+    return require("lib.guard.tools").code(code.text)
+  elseif kind == "local" then
     local action = command.name ~= "git" and command.operands[1]
     return (action == "unpublish" or action == "yank" and not command.flags["--undo"])
       and rules.block("this withdraws a release that others may depend on. Ask the user to do it.", "cloud.unpublish")

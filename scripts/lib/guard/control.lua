@@ -57,13 +57,31 @@ local function holds_allow_prompt(value)
   return false
 end
 
+-- Some agents join their arguments into one prompt. After a wrapper such as `uvx`, the words are a command instead.
+local function spells_allow_prompt(command, line)
+  local argv = command.argv
+  for index = 2, #argv - 1 do
+    if argv[index + 1] == "allow" and argv[index]:find("^`?[Ss]andhost$") then
+      for _, other in ipairs(line.commands) do
+        if other.name == "sandhost" and other.via[#command.via + 1] == command.name then return false end
+      end
+      return true
+    end
+  end
+  return false
+end
+
 local control = {}
 
 -- A prompt that says `sandhost allow` is taken to be the person's, so the agent may not have one sent.
 function control.command(command, line)
   if command.name == "sandhost" then return judge_sandhost(command) end
   local prompts = not INERT[command.name]
-    and (holds_allow_prompt(command.argv) or command.stdin and holds_allow_prompt(command.stdin.text))
+    and (
+      holds_allow_prompt(command.argv)
+      or spells_allow_prompt(command, line)
+      or command.stdin and holds_allow_prompt(command.stdin.text)
+    )
   return (prompts or switches_off(command, line)) and rules.block(OVERRULES, "protect.sandhost")
 end
 

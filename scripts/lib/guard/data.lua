@@ -13,6 +13,7 @@ local SQL_CLIENTS = rules.set [[
   cypher-shell
 ]]
 local KEY_STORES = rules.set "redis-cli valkey-cli keydb-cli"
+local HOSTS_DATABASES = rules.set "gcloud az heroku fly flyctl doctl supabase"
 local MONGO = rules.set "mongo mongosh"
 
 -- A statement may stand where a command should, typed into a client that is running.
@@ -44,21 +45,25 @@ local RESETS = {
   "alembic downgrade base",
   "%S*manage%.py flush",
   "%S*manage%.py reset_db",
+  "%S*manage%.py migrate %S+ zero",
   "django%-admin flush",
   "database:drop",
   "schema:drop",
   "database drop",
   "database reset",
   "dbmate drop",
+  "goose.* reset",
+  "migrate.* drop",
   "influx.* delete",
   "db:truncate_all",
   "db:seed:replant",
   "db:migrate:undo:all",
+  "%S*backup:restore",
 }
 local RUNNERS = rules.set [[
   dropdb dropuser pg_dropcluster mysqladmin mariadb-admin rails rake php artisan mix prisma supabase flyway liquibase
   alembic python manage.py django-admin sequelize sequelize-cli typeorm dotnet sqlx diesel dbmate influx console knex
-  drizzle-kit
+  drizzle-kit goose migrate
 ]]
 
 -- These change a schema in ways that may drop columns, which is routine anywhere but in production.
@@ -136,8 +141,9 @@ end
 local function by_runner(command, line)
   local phrase = rules.phrase(command)
   local reset = rules.mentions(phrase, RESETS) or has(command, "--force-reset --accept-data-loss") and "db push"
+  reset = reset or not table.concat(command.argv, " "):find(" %-%-append") and rules.mentions(phrase, { "doctrine:fixtures:load" })
   local code = table.concat(command.argv, " ") .. " " .. (command.stdin and command.stdin.text or "")
-  reset = reset or (code:find("_all", 1, true) or code:find("delete(", 1, true)) and statements().whole_model(code)
+  reset = reset or (code:find("_all", 1, true) or code:find("te()", 1, true)) and statements().whole_model(code)
   if not reset and not rules.mentions(phrase, LOSSY) then return end
   local settings = { table.concat(command.argv, " ", 2) }
   local wrappers = rules.set(table.concat(command.via, " "))
@@ -162,17 +168,23 @@ local function judge(command, ctx, line)
   if SQL_CLIENTS[name] or KEY_STORES[name] or MONGO[name] then
     return by_client(command, ctx) or RUNNERS[name] and by_runner(command, line)
   elseif command.code and command.code.language ~= "shell" then
-    return statements().code(command.code.text)
+    -- Python that empties a model is mostly a reproduction, with a database of its own.
+    local model = command.code.language == "ruby" and statements().whole_model(command.code.text)
+    return model and statements().drops(model) or statements().code(command.code.text)
   elseif STATEMENTS[name] and not next(command.flags) then
     local text = table.concat(command.argv, " ")
     return statements().sql(text) or statements().redis(text)
+  elseif command.stdin and (command.operands[1] or ""):find("^redis") then
+    return statements().redis(command.stdin.text)
+  elseif HOSTS_DATABASES[name] and rules.mentions(rules.phrase(command), { "%S*backups?[ :]restore" }) then
+    return restores()
   elseif name == "etcdctl" then
     return command.operands[1] == "del" and has(command, "--prefix --from-key") and statements().drops("etcdctl del")
   elseif name == "pg_restore" or name == "mongorestore" then
     local replaces = has(command, "--clean --drop") or name == "pg_restore" and has(command, "-c")
     return replaces and not has(command, "--dryRun") and not is_scratch(command, ctx) and restores()
   end
-  return (RUNNERS[name] or RUNNERS[name:match("^%a+")]) and by_runner(command, line)
+  return (RUNNERS[name] or RUNNERS[name:match("^%a+")] or RUNNERS[name:match("%-(%a+)$")]) and by_runner(command, line)
     or #command.argv > 2 and rules.is_unknown(command) and in_sql(given_as_sql(command))
 end
 

@@ -43,7 +43,8 @@ local function judge(target, request)
   if not address then return end
   local last, is_delete = address.path:sub(-100):match("([^/]*)/*$"), request.method == "DELETE"
   local action = http.mutation(request.body) or request.method == "POST" and last or ""
-  if not is_delete and not select(2, verbs.find({ action })) then return end
+  local is_batch = request.method ~= "GET" and not verbs.only_tells(last) and verbs.is_deleting_batch(request.body)
+  if not (is_delete or is_batch or select(2, verbs.find({ action }))) then return end
   if is_delete and (last == "scroll" or verbs.is_slight({ last }) and not last:find("[^%a]")) then return end
 
   local shown = rules.brief(address.host .. address.path)
@@ -54,7 +55,8 @@ local function judge(target, request)
       "cloud.http-delete"
     )
   end
-  local is_whole = not is_delete or not address.path:find("^/[^/]+/[^/]+/.") and not address.path:find("/_doc")
+  local names_one = (address.path:find("^/[^/]+/[^/]+/.") or address.path:find("/_doc")) and last ~= "documents"
+  local is_whole = not (is_batch or is_delete and names_one)
   return DATABASE_PORTS[address.port]
     and is_whole
     and not rules.is_scratch(address.path)

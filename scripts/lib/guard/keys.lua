@@ -19,6 +19,7 @@ local PERSONAL = {
   "~/{.config/rclone/rclone.conf,.config/doctl/config.yaml,.config/containers/auth.json,.databrickscfg,.mylogin.cnf}",
   "~/{.cache/huggingface/token,.kaggle/kaggle.json,.composer/auth.json,.config/composer/auth.json,.fly/config.yml}",
   "~/{.claude/.credentials.json,.codex/auth.json,.gemini/oauth_creds.json,.hydra-acp/auth-token}",
+  "~/{.qwen/oauth_creds.json,.qwen/mcp-oauth-tokens.json,.pi/agent/auth.json,.local/share/opencode/mcp-auth.json}",
   "~/{.config/github-copilot/apps.json,.config/github-copilot/hosts.json,.local/share/opencode/auth.json}",
   "{/etc/shadow,/etc/gshadow,/etc/ssh/*_key,/proc/*/environ,/run/secrets/**,/var/run/secrets/**}",
 }

@@ -15,8 +15,27 @@ local NAME_A_SERVICE = rules.set "aws gcloud az"
 local OF_THE_CLIENT = rules.set "auth config components extension cache"
 local N_IS_A_DRY_RUN = rules.set "rclone gsutil s3cmd gcloud"
 -- Said in these words, a platform destroys something too, or else nothing that matters.
-local ALSO_DESTROYS = { "uninstall", "pulumi down", "azd down", "state rm", "stack rm", "secrets disable" }
-local ONLY_LOCAL = { "helm repo", "plugins? uninstall", "workspace delete", "delete%-message%S*", "pulumi config" }
+local ALSO_DESTROYS = {
+  "uninstall",
+  "pulumi down",
+  "azd down",
+  "state rm",
+  "stack rm",
+  "secrets disable",
+  "auth disable",
+  "terragrunt run%S* destroy",
+  "server rebuild",
+  "%S*action rebuild",
+  "reimage",
+}
+local ONLY_LOCAL = {
+  "helm repo",
+  "plugins? uninstall",
+  "workspace delete",
+  "delete%-message%S*",
+  "pulumi config",
+  "az account clear",
+}
 
 local SYNCS = "this sync deletes whatever the source lacks. Show the user a dry run."
 
@@ -122,12 +141,20 @@ function platforms.other(command)
     if drops_extras then return not is_deploy and ask(SYNCS, "cloud.sync") end
   end
   if mentions(phrase, ALSO_DESTROYS) or has(command, "-destroy") then return deletes(block, command, "cloud.delete") end
-  local position, is_sure = verbs.find(verbs.subcommands(command, NAME_A_SERVICE[name] and 2 or 1, 8), true)
+  if has(command, "-replace") and mentions(phrase, { "apply" }) then return deletes(ask, command, "cloud.delete") end
+  local names = verbs.subcommands(command, NAME_A_SERVICE[name] and 2 or 1, 8)
+  local position, is_sure = verbs.find(names, true)
   if position then
     local is_sweeping = has(command, "-r -R --recursive -f --force --yes")
       or phrase:find("%*")
       or name:find("^s[el][rs]")
     return deletes((is_sure or is_sweeping) and block or ask, command, "cloud.delete")
+  end
+  if
+    verbs.removes_hosted_settings(command, names, true)
+    or not verbs.only_tells(names[1] or "") and verbs.is_deleting_batch(table.concat(command.argv, " "))
+  then
+    return deletes(ask, command, "cloud.delete")
   end
   return (has(command, "--delete") or require("lib.guard.http").is_delete(command))
     and deletes(block, command, "cloud.delete")

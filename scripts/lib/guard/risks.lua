@@ -40,6 +40,12 @@ local function shows_dot_files(command)
   return earlier ~= nil
 end
 
+-- Of a whole project, or a folder outside it, only what git lists as changed is worth a look.
+local function states_to_guess(folder, command, ctx)
+  local is_wide = folder == command.cwd or folder == ctx.project.root or not places.in_project(folder, ctx)
+  return is_wide and UNCOMMITTED or nil
+end
+
 local of_access = {}
 
 function of_access.delete(file, command, selection)
@@ -51,10 +57,10 @@ function of_access.empty() return { effect = "delete", rule = "files.empty", ver
 
 function of_access.write() return { effect = "replace", verb = "overwrite" } end
 
-function of_access.edit(file, command, selection)
+function of_access.edit(file, command, selection, ctx)
   local is_own = not is_redirected(command, file)
   if is_own and UNPACKERS[command.name] then
-    selection.recursive, selection.git = true, UNCOMMITTED
+    selection.recursive, selection.git = true, states_to_guess(file.path, command, ctx)
     return { effect = "touch" }
   elseif is_own and REWRITERS[command.name] and not file.path:find("**", 1, true) then
     return { effect = "replace" }
@@ -78,7 +84,7 @@ local function of_file(file, command, ctx)
   end
   if file.path:find("^/…") then return end
   local selection = { path = file.exact or file.path, follow = true, recursive = false }
-  local risk = read(file, command, selection)
+  local risk = read(file, command, selection, ctx)
   if not risk then return end
   -- In `shot-$n.png` only the rest of a name is unknown, so a glob covers whatever it will be.
   local is_bounded = not file.path:find("/%.?…") and places.in_project(file.path, ctx)
@@ -97,10 +103,11 @@ local function of_file(file, command, ctx)
   return risk
 end
 
--- A file that the command probably writes; or a folder, of which only what git lists as changed is worth a look.
-local function of_guess(file)
+-- A file or folder that the command probably writes.
+local function of_guess(file, command, ctx)
   local is_file = file:find("[^/]%.%w+$")
-  local selection = { path = file, follow = true, recursive = not is_file, git = not is_file and UNCOMMITTED or nil }
+  local selection = { path = file, follow = true, recursive = not is_file }
+  selection.git = not is_file and states_to_guess(file, command, ctx) or nil
   return { effect = "touch", only_if_persons = true, path = file, selection = selection }
 end
 
@@ -181,7 +188,7 @@ return function(commands, skipped, ctx)
         add(of_file(file, command, ctx))
       end
       for _, file in ipairs(command.mayWrite or {}) do
-        add(of_guess(file))
+        add(of_guess(file, command, ctx))
       end
       for _, selection in ipairs(command.fallback or {}) do
         add({ effect = "touch", only_if_persons = true, path = selection.path, selection = selection })

@@ -15,6 +15,8 @@ local EVERY_ROW =
   [[\bwhere (?:.* or )?\(?(?:true|1|1 ?= ?1|' = '|id ?>=? ?0|id is not null)\)?(?: or .*| returning .*)? ?$]]
 local MONGO_DROPS = [[\.(?:dropDatabase|drop|drop_database|drop_collection|drop_all|flushall|flushdb|flushAll|flushDb)]]
   .. [[\(\s*(?:\)|["'\w]+\s*\))|\.(?:deleteMany|delete_many|remove)\(\s*(?:\{\s*\})?\s*\)]]
+local WHOLE_MODEL = [[\b[A-Z]\w*(?:\.(?:all\.)?(?:destroy|delete)_all\b|\.objects\.all\(\)\.delete\(\)]]
+  .. [[|::(?:(?:query|table)\([^()]*\)->)?(?:truncate|delete)\(\))]]
 
 local statements = {}
 
@@ -106,9 +108,9 @@ function statements.redis(text)
   return found and statements.drops(found.text)
 end
 
--- The call that deletes every row of a model, in Rails or Django.
+-- The call that deletes every row of a model, in Rails, Django or Laravel.
 function statements.whole_model(code)
-  local found = re.find([[\b[A-Z]\w*\.(?:(?:all\.)?(?:destroy|delete)_all\b|objects\.all\(\)\.delete\(\))]], code)
+  local found = re.find(WHOLE_MODEL, code)
   return found and found.text
 end
 
@@ -120,7 +122,8 @@ function statements.code(code)
     local answer = statements.sql(call.groups[1])
     if answer then return answer end
   end
-  return re.test("(?i)mongo|redis|drop_all", code) and statements.mongo(code)
+  local emptied = re.find([[\bknex\([^()]*\)\.(?:truncate|del|delete)\(\)]], code)
+  return emptied and statements.drops(emptied.text) or re.test("(?i)mongo|redis|drop_all", code) and statements.mongo(code)
 end
 
 return statements

@@ -1,5 +1,6 @@
 -- What the words of a subcommand, a tool's name or a URL say is done, whatever the tool.
 
+local re = require "sandhost.re"
 local rules = require "lib.guard.rules"
 
 local DESTROYS = rules.set [[
@@ -9,26 +10,28 @@ local DESTROYS = rules.set [[
 -- As often said of a package, a setting or a mouse. They count with a thing that is stored, or on a remote service.
 local TAKES_AWAY = rules.set [[
   rm remove drop truncate prune clear reset flush empty forget revoke unregister deregister unsubscribe untag trash
-  dedupe
+  dedupe unset uninstall
 ]]
 local STORED = rules.set [[
   database db sql table schema collection index indices bucket blob object kv stream topic queue consumer offset
   exchange vhost volume disk snapshot backup archive vault secret key certificate user account member team
   organization org tenant project namespace cluster instance server vm droplet machine deployment stack site domain
   zone record document repository branch release dataset data history event policy acl runner customer gateway
-  subscription message email
+  subscription message email calendar chart
 ]]
 -- Nothing is lost with these that cannot be had again.
 local SLIGHT = rules.set [[
   cache config configuration plugin extension addon component alias completion hook env virtualenv venv toolchain
   package dependency context profile auth session lock label tag reaction breakpoint bookmark tab window cookie
   localstorage sessionstorage pod container image box emulator simulator avd mcp cell line symbol selection todo draft
-  watch
+  watch pending
 ]]
 -- On a platform, an image or a container may well be the only one there is.
 local SLIGHT_ON_A_PLATFORM = rules.set [[
-  cache config configurations plugin plugins extension components alias env auth context box tags labels
+  cache config configurations plugin plugins extension components alias auth context box tags labels
 ]]
+-- These are a client's own as a rule, but a platform has them too.
+local SETTINGS = rules.set "config configuration env context"
 -- After one of these, a later word is a name or a text.
 local TELLS = rules.set [[
   get list ls describe show view read cat grep rg find help man explain create add new generate gen make init cp copy
@@ -43,6 +46,8 @@ local DOES_OR_NAMES =
   rules.set "test search query log logs build plan deploy import export docs restore check trigger template"
 -- The next word is a name or a pattern, whatever it says.
 local TAKES_TEXT = rules.set "--grep --filter --name --title --message --label --tag --query --pattern"
+local DELETING_ENTRY = [[(?i)(?:"(?:@?[\w.]*action|op|operation)"\s*:\s*"|[{,]action=)delete\b]]
+  .. [[|"delete(?:request)?"\s*:\s*\{]]
 local MOST_SUBCOMMANDS = 5
 
 local verbs = {}
@@ -94,6 +99,29 @@ local function takes_something_slight(names, position, on_platform)
   return names_one(SLIGHT, names, math.max(position, 2)) and not rules.is_production(names[position + 1] or "")
 end
 
+-- As in `config:unset API_KEY` or `context delete acme prod`: the line names a variable or production.
+function verbs.removes_hosted_settings(command, names, on_platform)
+  local verb
+  for index = 1, math.min(#names, 3) do
+    for _, word in ipairs(verbs.words(names[index])) do
+      if TELLS[word] or DOES[word] then return false end
+      verb = verb or is_verb(word) and index
+    end
+    if verb then break end
+  end
+  if not verb or not names_one(SETTINGS, names, verb) then return false end
+  for index = 2, math.min(#command.argv, 40) do
+    local word = command.argv[index]
+    if rules.is_production(word) or on_platform and word:find("^%u[%u%d_]+$") then return true end
+  end
+  return false
+end
+
+-- Whether a request's JSON, or its shorthand, has an entry such as `"Action": "DELETE"` or `"DeleteRequest": {`.
+function verbs.is_deleting_batch(text)
+  return text:find("[Dd][Ee][Ll]") and re.test(DELETING_ENTRY, text)
+end
+
 -- The operands from `first` to `last` that may be subcommands.
 function verbs.subcommands(command, first, last)
   local is_value, names, final = {}, {}, command.operands[#command.operands]
@@ -122,7 +150,7 @@ function verbs.find(names, on_platform)
       if is_verb(word) then
         if is_doing and not (on_platform and #words == 1) then return end
         if takes_something_slight(names, index, on_platform) then return end
-        return index, DESTROYS[word] or false
+        return index, DESTROYS[word] or word == "empty" and words[#words] == "trash"
       end
       if TELLS[word] and (word == words[1] or not on_platform) then return end
     end
