@@ -27,10 +27,8 @@ _FILE = re.compile(r"(?:[\w.*/-]{0,200}[\w*])\.[A-Za-z]\w{0,7}")
 # Not the top folders of the system, which would take long to look through.
 _FILE_OR_FOLDER = re.compile(r"(?!/[\w.-]*/?$|[./]*$)[\w.*/-]{3,200}")
 _OPTION = re.compile(r"^(?:--?[\w-]+=|-[A-Za-z])")
-_TEXT_IN_CODE = re.compile(
-    r"""(?P<reads>\b(?:read\w{0,12}|load\w{0,8}|open|require|import|from|exists\w{0,4})[( ])?"""
-    r"""["'`](?P<text>[\w.*/-]++)["'`]"""
-)
+_TEXT_IN_CODE = re.compile(r"""["'`]([\w.*/-]{3,}+)["'`]""")
+_READS = re.compile(r"\b(?:read\w*|load\w*|open|require|import|from|exists\w*)[( ]$")
 _DIFF_HEADER = re.compile(r"^(?:\+\+\+|---) (?:[ab]/)?([^\t\n]+)", re.MULTILINE)
 _MOST_PATHS = 200
 
@@ -83,9 +81,10 @@ def _guesses(command: Command) -> Iterator[str]:
 
 def guessed_in(code: str, arguments: Sequence[str], has_unknown_target: bool) -> list[str]:
     """The files that code names other than to read them. If it changes a path that it computes, folders too."""
-    texts = [found["text"] for found in _TEXT_IN_CODE.finditer(code) if not found["reads"]]
-    shape = _FILE_OR_FOLDER if has_unknown_target else _FILE
-    return list(filter(shape.fullmatch, dict.fromkeys([*texts, *arguments])))[:_MOST_PATHS]
+    is_path = (_FILE_OR_FOLDER if has_unknown_target else _FILE).fullmatch
+    named = (found for found in _TEXT_IN_CODE.finditer(code) if is_path(found[1]))
+    texts = [found[1] for found in named if not _READS.search(code, max(0, found.start() - 20), found.start())]
+    return list(dict.fromkeys([*texts, *filter(is_path, arguments)]))[:_MOST_PATHS]
 
 
 def may_write(command: Command) -> list[str]:

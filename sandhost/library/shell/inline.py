@@ -260,7 +260,7 @@ def effects_of(language: str, source: str, home: str, argv: Sequence[str] = ()) 
         source = re.sub(rf"\b{alias}\(", "os.remove(" if name == "remove" else f"{name}(", source)
     code = _Code(source, home, argv)
     calls, has_client = 0, "://" in source and any(name in source for name in _HTTP_CLIENTS)
-    has_unknown_target = _DELETER_AS_VALUE.search(source) is not None
+    has_unknown_target = ("map(" in source or "forEach(" in source) and bool(_DELETER_AS_VALUE.search(source))
     for found in _SCANNERS["//" if language in ("javascript", "go") else r"(?<!\$)#"].finditer(source):
         kind, name = found.lastgroup, found[0]
         if kind == "string" and name[0] == "`" and language in _SHELL_OUT:
