@@ -25,6 +25,9 @@ _REDIRECTING = (
     "OPENCODE_",
 )
 
+# Or each of the thousands of processes that the tests start would compile sandhost again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 

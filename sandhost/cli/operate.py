@@ -73,6 +73,9 @@ def check(as_json: bool, command: tuple[str, ...]) -> None:
     from sandhost.home import Home
     from sandhost.relay import control
 
+    # After a whole line in quotes, it cannot be meant for that command.
+    if command[1:] == ("--json",) and len(command[0].split()) > 1:
+        command, as_json = command[:1], True
     found = control.ask(Home.locate(), "check", command[0] if len(command) == 1 else shlex.join(command))
     decision = found["decision"]
     verdict = decision["verdict"]

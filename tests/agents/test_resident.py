@@ -173,6 +173,7 @@ def test_check_explains_and_keeps_nothing(home):
     for arguments in (["rm -rf x"], ["rm", "-rf", "x"]):
         refused = sandhost("check", *arguments)
         assert (refused.returncode, refused.stdout.split()[:4]) == (1, ["block", "p:", "1", "so"])
+    assert json.loads(sandhost("check", "rm -rf x", "--json").stdout)["verdict"] == "block"
     passed = sandhost("check", "ls")
     assert (passed.returncode, "trial would ask: hm" in passed.stdout) == (0, True)
     sandhost("stop")

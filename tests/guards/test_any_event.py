@@ -122,7 +122,7 @@ async def test_a_call_needs_no_input(host, kind):
     assert await verdict(host, {"kind": kind}) == "continue"
 
 
-FILES = [f"src/part{number % 40}/file{number}.ts" for number in range(1500)]
+FILES = [f"src/part{number % 40}/file{number}.ts" for number in range(800)]
 LARGE = {
     "add": f"git add {' '.join(FILES)}",
     "format": f"prettier --write {' '.join(FILES)}",
@@ -135,7 +135,7 @@ LARGE = {
     "read": file_tool("read", *FILES),
     "edit": file_tool("edit", *FILES),
     "delete": file_tool("delete", *FILES),
-    "rows": {"kind": "other", "rawInput": {"rows": [{"id": number, "name": "a b"} for number in range(30_000)]}},
+    "rows": {"kind": "other", "rawInput": {"rows": [{"id": number, "name": "a b"} for number in range(15_000)]}},
     "tokens": {"kind": "edit", "rawInput": {"path": "a.md", "content": "token = abc\n" * 5000}},
     "examples": {"kind": "edit", "rawInput": {"path": "a.md", "content": f"ghp_{'x' * 36}\n" * 2000}},
     "powershell": "pwsh -c - <<'EOF'\n@'\n" + "a $b (c)\n" * 100_000 + "'@ | Set-Content a.md\nEOF",

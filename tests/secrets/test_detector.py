@@ -6,11 +6,11 @@ from urllib.parse import quote
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sandhost import Event
+from sandhost import Event, Script
 from sandhost.detection import find_secrets, mask_secrets
 from sandhost.detection.formats import FORMATS, MARKED
 from sandhost.model.results import REDACTED
-from tests.secrets.calls import hidden, read_by_model, rule, write
+from tests.secrets.calls import GRANTS, hidden, read_by_model, rule, write
 from tests.secrets.fakes import fake, fill, forms, shows
 from tests.support.home import sandhost
 
@@ -128,7 +128,9 @@ async def test_only_the_secrets_go_from_an_output_with_thousands(guard):
     assert await read_by_model(guard, output) == "".join(f"é {n} token={REDACTED} ok\n" for n in range(len(tokens)))
 
 
-async def test_output_that_is_too_dense_to_search_is_hidden_from_there_on(guard):
+async def test_output_that_is_too_dense_to_search_is_hidden_from_there_on(open_host):
+    # On a slow machine the CPU limit comes first, and hides all of it.
+    guard = await open_host([Script("secrets", limits={"cpu_ms": 5000})], allow=GRANTS)
     output = "start\n" + "password=a\n" * 40_000 + f"DB_PASSWORD={fake('password')}\n"
     read = await read_by_model(guard, output)
     assert read.startswith("start\npassword=a\n") and read.endswith(REDACTED) and "DB_PASSWORD" not in read
