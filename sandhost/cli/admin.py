@@ -1,7 +1,7 @@
 """How the commands of a tenant's admin talk to its server."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -46,9 +46,20 @@ def ask(link: "ServerLink", method: str, path: str, body: object = None) -> Any:
 
     async def request() -> Any:
         async with new_client(_SECONDS) as client:
-            return (await link.request(client, method, path, b"" if body is None else jsonio.encode(body)))[0]
+            return (await link.exchange(client, method, path, b"" if body is None else jsonio.encode(body))).answer
 
     return run_async(request())
+
+
+def newest_first(link: "ServerLink", path: str, member: str) -> Iterator[Any]:
+    """The items of a route that has pages, each asked for when it is needed. `path` has a query."""
+    before = ""
+    while True:
+        page = ask(link, "GET", path + before)
+        yield from page[member]
+        if page["next"] is None:
+            return
+        before = f"&before={page['next']}"
 
 
 def change(link: "ServerLink", method: str, path: str, body: object, shown_by: str) -> Any:

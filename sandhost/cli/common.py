@@ -1,6 +1,5 @@
 """What the commands share."""
 
-import time
 from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -38,10 +37,6 @@ def say(text: object, error: bool = False) -> None:
 
 def only_in(project: str | None) -> str:
     return f" in {project}" if project else ""
-
-
-def local_time(seconds: float | None) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds)) if seconds else ""
 
 
 def verdict_text(verdict: str) -> str:

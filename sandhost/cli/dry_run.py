@@ -1,6 +1,7 @@
 """What `sandhost push --dry-run` prints of the tenant's logged calls."""
 
 import time
+from itertools import islice
 from typing import Any
 
 import click
@@ -8,7 +9,7 @@ import msgspec
 
 from sandhost.adapters.servers import ServerLink
 from sandhost.authoring.dry_run import DryRun
-from sandhost.cli.admin import ask
+from sandhost.cli.admin import newest_first
 from sandhost.cli.author import print_skipped
 from sandhost.cli.common import run_async, say, verdict_text
 from sandhost.cli.log import what_was_judged
@@ -44,15 +45,8 @@ def _enabled(fields: dict[str, Any]) -> list[Entry]:
 
 def _logged_calls(link: ServerLink, since: float) -> list[Record]:
     """Oldest first, for the policies that keep state."""
-    records: list[Record] = []
-    before = ""
-    while len(records) < _MOST_CALLS:
-        page = ask(link, "GET", f"/v1/decisions?hook=tool:permission&since={since:f}&limit=1000{before}")
-        records += msgspec.convert(page["decisions"], list[Record])
-        if page["next"] is None:
-            break
-        before = f"&before={page['next']}"
-    return records[:_MOST_CALLS][::-1]
+    logged = newest_first(link, f"/v1/decisions?hook=tool:permission&since={since:f}&limit=1000", "decisions")
+    return [msgspec.convert(fields, Record) for fields in islice(logged, _MOST_CALLS)][::-1]
 
 
 async def _print_differences(dry_run: DryRun, records: list[Record]) -> int:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from sandhost.cli import completion
-from sandhost.cli.common import json_option, local_time, print_json, say, verdict_text
-from sandhost.util.text import one_line
+from sandhost.cli.common import json_option, print_json, say, verdict_text
+from sandhost.util.text import local_time, one_line
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager

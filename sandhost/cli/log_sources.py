@@ -82,7 +82,7 @@ def server(link: "ServerLink") -> Iterator[Source]:
     def read(query: Query, limit: int, newest_first: bool) -> Page:
         path = f"/v1/decisions?{urlencode(_parameters(query, limit, newest_first), doseq=True, errors='replace')}"
         try:
-            answer, _ = runner.run(link.request(client, "GET", path))
+            answer, _ = runner.run(link.exchange(client, "GET", path))
         except Unreachable as error:
             raise Outage(str(error)) from None
         except Refusal as error:

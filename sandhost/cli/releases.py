@@ -2,17 +2,18 @@
 
 import contextlib
 import time
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from sandhost.cli.admin import admin_link, ask, change, server_options
+from sandhost.cli.admin import admin_link, ask, change, newest_first, server_options
 from sandhost.cli.author import run_tests, tests_in
-from sandhost.cli.common import expect_policies, json_option, local_time, print_json, print_table, run_async, say
+from sandhost.cli.common import expect_policies, json_option, print_json, print_table, run_async, say
 from sandhost.cli.log import since_option
 from sandhost.errors import BadInput
-from sandhost.util.text import plain_lines
+from sandhost.util.text import local_time, plain_lines
 
 if TYPE_CHECKING:
     from sandhost.adapters.servers import ServerLink
@@ -123,14 +124,7 @@ def releases(number: int | None, limit: int | None, server: str, token: str | No
 
 
 def _newest(link: "ServerLink", limit: int | None) -> list[dict[str, Any]]:
-    found: list[dict[str, Any]] = []
-    before = ""
-    while True:
-        page = ask(link, "GET", f"/v1/releases?limit={min(limit or 1000, 1000)}{before}")
-        found += page["releases"]
-        if page["next"] is None or (limit and len(found) >= limit):
-            return found[:limit]
-        before = f"&before={page['next']}"
+    return list(islice(newest_first(link, f"/v1/releases?limit={min(limit or 1000, 1000)}", "releases"), limit))
 
 
 def _row(release: dict[str, Any], mark: str) -> tuple[str, ...]:

@@ -5,7 +5,8 @@ from urllib.parse import quote
 import click
 
 from sandhost.cli.admin import admin_link, ask, change, server_options
-from sandhost.cli.common import json_option, local_time, print_json, print_table, say
+from sandhost.cli.common import json_option, print_json, print_table, say
+from sandhost.util.text import local_time
 
 
 @click.group("token")
@@ -38,7 +39,12 @@ def list_tokens(server: str, token: str | None, as_json: bool) -> None:
         print_json(listed)
         return
     rows = (
-        (each["name"], each["role"], local_time(each.get("created")), each.get("created_by", "the operator"))
+        (
+            each["name"],
+            each["role"],
+            local_time(each["created"]) if "created" in each else "",
+            each.get("created_by", "the operator"),
+        )
         for each in listed
     )
     print_table(("NAME", "ROLE", "CREATED", "BY"), rows)

@@ -3,7 +3,6 @@
 import os
 import stat
 import sys
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,7 @@ import click
 from sandhost.cli import completion
 from sandhost.cli.common import json_option, print_json, print_table, say
 from sandhost.errors import BadInput, CallFailed
-from sandhost.util.text import byte_size, one_line, quoted
+from sandhost.util.text import byte_size, local_time, one_line, quoted
 
 if TYPE_CHECKING:
     from sandhost.disk.copies import Copies, Copy
@@ -77,10 +76,6 @@ def _of_this_project(newest_first: "list[Copy]") -> "list[Copy]":
     return [copy for copy in newest_first if os.fsdecode(copy.project) == root]
 
 
-def _when(copy: "Copy") -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(copy.time))
-
-
 def _shown(path: bytes) -> str:
     return os.fsdecode(path).removeprefix(f"{os.getcwd()}/")
 
@@ -92,7 +87,7 @@ def _count(number: int) -> str:
 def _put_back(copies: "Copies", copy: "Copy", steps: "list[Step]", yes: bool) -> int:
     from sandhost.disk import restore
 
-    say(f"Copy {copy.id}, kept at {_when(copy)} for: {one_line(copy.command, 200)}")
+    say(f"Copy {copy.id}, kept at {local_time(copy.time)} for: {one_line(copy.command, 200)}")
     shown = [step for step in steps if step.action != "create" or not stat.S_ISDIR(step.file.mode)] or steps
     # What is replaced comes first, so that the cut cannot hide it.
     for step in sorted(shown, key=lambda step: step.action == "create")[:_SHOWN_STEPS]:
@@ -128,7 +123,7 @@ def _print_list(copies: "Copies", newest_first: "list[Copy]") -> None:
         rows.append(
             (
                 str(copy.id),
-                _when(copy),
+                local_time(copy.time),
                 project,
                 amount,
                 one_line(copy.command.replace(f"{os.fsdecode(copy.project)}/", ""), 80),

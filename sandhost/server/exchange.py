@@ -1,4 +1,4 @@
-"""What every route does: know the caller, read the query, and answer in JSON."""
+"""What every route does: know the caller, read the body, and answer in JSON."""
 
 import math
 from collections.abc import Awaitable, Callable
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from sandhost.errors import NO_DATABASE, BadInput, OverQuota, SandhostError, StoreError
+from sandhost.errors import NO_DATABASE, OverQuota, SandhostError, StoreError
 from sandhost.server.peers import PeerLost
 from sandhost.server.replica import Replica
 from sandhost.server.request import Refused, Request
@@ -18,7 +18,6 @@ from sandhost.util.logs import log
 
 JSON = b"content-type: application/json\r\n"
 
-_Query = TypeVar("_Query")
 _Body = TypeVar("_Body", bound=msgspec.Struct)
 _TOKENS = {"agent": "an agent's token", "reader": "a reader's or an admin's token", "admin": "an admin's token"}
 
@@ -62,13 +61,6 @@ async def caller_of(replica: Replica, request: Request, role: Role | None) -> Ca
     if role in (None, caller.role) or (role, caller.role) == ("reader", "admin"):
         return caller
     raise Refused(403 if caller.role == "reader" else 401, f"this needs {needed}, and this one's role is {caller.role}")
-
-
-def query_of(request: Request, kind: type[_Query]) -> _Query:
-    try:
-        return msgspec.convert(request.query, kind, strict=False)
-    except msgspec.ValidationError as error:
-        raise BadInput(f"the query: {error}") from None
 
 
 def body_as(data: bytes, kind: type[_Body]) -> _Body:

@@ -14,7 +14,7 @@ from sandhost.errors import BadInput
 from sandhost.policies.policy import LoadedPolicy
 from sandhost.policies.sources import MODULE_FILE, module_files
 from sandhost.server.differences import texts_of, without_secrets
-from sandhost.server.exchange import Response, Route, query_of, reply
+from sandhost.server.exchange import Response, Route, reply
 from sandhost.server.publishing import publish
 from sandhost.server.releases import Library
 from sandhost.server.replica import Replica
@@ -120,7 +120,11 @@ async def policies(replica: Replica, request: Request, caller: Caller) -> Respon
 
 
 async def get(replica: Replica, request: Request, caller: Caller) -> Response:
-    file, number, releases = request.parameters["file"], query_of(request, Version).release, caller.tenant.releases
+    file, number, releases = (
+        request.parameters["file"],
+        jsonio.convert_query(request.query, Version).release,
+        caller.tenant.releases,
+    )
     with caller.tenant.admin_admission.request():
         library = await releases.library(number) if number else (await releases.live())[1]
     only_this = Library({file: library.files[file]} if file in library.files else {}, library.settings)

@@ -8,7 +8,7 @@ import msgspec
 from sandhost.errors import BadInput
 from sandhost.server import managing
 from sandhost.server.differences import changes
-from sandhost.server.exchange import Response, Route, body_as, query_of, reply
+from sandhost.server.exchange import Response, Route, body_as, reply
 from sandhost.server.publishing import check, check_base, publish
 from sandhost.server.releases import Change, Library, Release
 from sandhost.server.replica import STALE_SECONDS, Replica
@@ -16,7 +16,7 @@ from sandhost.server.request import Refused, Request
 from sandhost.server.rules import BUNDLED, MOST_LIBRARY_BYTES
 from sandhost.server.tenant import Caller
 from sandhost.util.files import decode_text
-from sandhost.util.jsonio import Json
+from sandhost.util.jsonio import Json, convert_query
 from sandhost.util.text import one_line, quoted, unknown
 
 _MOST_FILES = 1024
@@ -47,8 +47,8 @@ class Push(msgspec.Struct, forbid_unknown_fields=True):
         settings = {name: table for name, table in live.settings.items() if name not in gone} | (self.settings or {})
         library = Library(self.files if self.prune else kept | self.files, {k: v for k, v in settings.items() if v})
         known = {*map(managing.name_of, library.files), *BUNDLED}
-        for name in sorted((self.settings or {}).keys() - known):
-            raise BadInput(f"config.toml: {unknown('policy', name, known)}")
+        if strangers := (self.settings or {}).keys() - known:
+            raise BadInput(f"config.toml: {unknown('policy', min(strangers), known)}")
         return library
 
 
@@ -130,7 +130,7 @@ async def rollback(replica: Replica, request: Request, caller: Caller) -> Respon
 
 
 async def history(replica: Replica, request: Request, caller: Caller) -> Response:
-    page = query_of(request, HistoryPage)
+    page = convert_query(request.query, HistoryPage)
     with caller.tenant.admin_admission.request():
         found = await caller.tenant.releases.newest(page.before, page.limit + 1)
     return reply(History(found[: page.limit], found[page.limit - 1].number if len(found) > page.limit else None))

@@ -1,7 +1,6 @@
 """`sandhost why`: a stop, and each way to allow it."""
 
 import json
-import time
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -13,7 +12,7 @@ from sandhost.stops.allowing import rule_name, why_not
 from sandhost.stops.finding import project_of
 from sandhost.storage.allowances import Scope
 from sandhost.storage.records import Record
-from sandhost.util.text import one_line, plain_lines
+from sandhost.util.text import local_time, one_line, plain_lines
 
 _MOST_LINES = 20
 # By how much the server's clock may differ.
@@ -55,7 +54,7 @@ def _address_on_server(stop: Record) -> str:
 
 
 def explain(stop: Record, config_file: Path) -> list[str]:
-    moment = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(stop.time))
+    moment = local_time(stop.time)
     tool = stop.tool
     call = plain_lines(tool.summary if tool else "a prompt").splitlines()
     facts = [("Call", call[0] if call else ""), *(("", line) for line in call[1:_MOST_LINES])]

@@ -12,6 +12,7 @@ from sandhost.storage.log.figures import Figures, Versions, figures
 from sandhost.storage.log.filter import NO_LAST_ID, Query
 from sandhost.storage.log.search import Page, search
 from sandhost.storage.storage import Storage
+from sandhost.util import jsonio
 
 # A URL's query. A filter that is given several times accepts each value.
 Parameters = Mapping[str, str | Sequence[str]]
@@ -19,7 +20,7 @@ Parameters = Mapping[str, str | Sequence[str]]
 _Id = Annotated[int, msgspec.Meta(ge=0, le=NO_LAST_ID)]
 _Time = Annotated[float, msgspec.Meta(ge=-1e12, le=1e12)]
 _Values = Annotated[list[str], msgspec.Meta(max_length=32)]
-_Parsed = TypeVar("_Parsed")
+_Parsed = TypeVar("_Parsed", bound=msgspec.Struct)
 
 _LISTS = ("agent", "session", "hook", "user", "verdict", "policy", "rule")
 # Their values have no comma, so they can also be listed with commas.
@@ -57,10 +58,7 @@ def _parse(parameters: Parameters, kind: type[_Parsed]) -> _Parsed:
             values = ",".join(values).split(",")
         if values := list(filter(None, values)):
             fields[name] = values if name in _LISTS else values[0]
-    try:
-        return msgspec.convert(fields, kind, strict=False)
-    except msgspec.ValidationError as error:
-        raise BadInput(f"the query: {error}") from None
+    return jsonio.convert_query(fields, kind)
 
 
 async def read_page(storage: Storage, query: Query, limit: int, newest_first: bool) -> Page:

@@ -76,6 +76,14 @@ def convert(fields: object, kind: type[_Struct]) -> _Struct:
         raise BadInput(str(error)) from None
 
 
+def convert_query(fields: object, kind: type[_Struct]) -> _Struct:
+    """For a URL's query, where every value is text."""
+    try:
+        return msgspec.convert(fields, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"the query: {error}") from None
+
+
 def as_object(value: object) -> Json:
     return value if isinstance(value, dict) else {}
 

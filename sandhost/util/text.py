@@ -3,6 +3,7 @@
 import difflib
 import re
 import shlex
+import time
 from collections.abc import Iterable
 
 # C0 and C1 controls, line separators, bidi controls, lone surrogates, and the invisible tag characters.
@@ -36,6 +37,10 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
 def edit_command(path: object) -> str:
     """For a mistake that only the file's author can put right."""
     return f"${{EDITOR:-vi}} {shlex.quote(str(path))}"
+
+
+def local_time(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
 
 
 def byte_size(count: int) -> str:

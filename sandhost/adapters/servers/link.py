@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 from yarl import URL
 
-from sandhost.adapters.servers.protocol import UNEXPLAINED
 from sandhost.errors import BadInput, SandhostError
 from sandhost.home import Home
 from sandhost.model.urls import LOOPBACK
@@ -72,11 +71,6 @@ class ServerLink(msgspec.Struct, frozen=True):
             raise BadInput("that is no token: it is empty, or holds a space or a character that is not ASCII")
         # The address of the page, as copied from a browser, will do.
         return cls(url.partition("#")[0].rstrip("/"), token)
-
-    async def request(self, client: "ClientSession", method: str, path: str, body: bytes = b"") -> tuple[Any, bool]:
-        """Returns the answer, and whether a model may read its reason. Raises `SandhostError`."""
-        answer, headers = await self.exchange(client, method, path, body)
-        return answer, UNEXPLAINED not in headers
 
     async def exchange(
         self, client: "ClientSession", method: str, path: str, body: bytes = b"", etag: str | None = None
