@@ -5,6 +5,7 @@ import contextlib
 import os
 import random
 import signal
+import sys
 import threading
 import time
 
@@ -103,6 +104,26 @@ def test_a_half_written_file_whose_ctime_is_ahead_is_not_taken_for_a_renamed_one
         (rest := threading.Timer(0.3, lambda: print(text[20:], file=file, flush=True))).start()
         assert verdict(home, COMMANDS[0]) == "deny"
         rest.join()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells whether a file has a writer")
+@pytest.mark.parametrize("written", [0, 20])
+def test_a_file_that_its_writer_still_has_open_is_not_loaded(home, saving, written):
+    """Truncating sets the size first and the times later, so an empty file can look as if it had long been so."""
+    config, text = home.root / "config.toml", versions(1)["config.toml"]
+    assert verdict(home, COMMANDS[0]) == "deny"
+    with open(config, "w") as file:
+        print(text[:written], end="", file=file, flush=True)
+        (rest := threading.Timer(1.6, lambda: print(text[written:], file=file, flush=True))).start()
+        assert verdict(home, COMMANDS[0]) == "deny"
+        rest.join()
+
+
+def test_a_file_that_is_never_closed_is_loaded_in_the_end(home, saving):
+    assert verdict(home, COMMANDS[0]) == "deny"
+    with open(home.root / "config.toml", "w") as file:
+        print("[policies.shell-guard]\nenabled = false", file=file, flush=True)
+        assert verdict(home, COMMANDS[0]) is None
 
 
 @pytest.mark.parametrize("host", ["stays", "restarts"])

@@ -12,7 +12,7 @@ from sandhost.config.entry import PolicyFinder
 from sandhost.config.folder import is_policy_file
 from sandhost.errors import BadInput
 from sandhost.model.languages import LANGUAGES
-from sandhost.util.files import stamp
+from sandhost.util.files import has_writer, stamp
 
 Snapshot = list[tuple[object, object]]
 
@@ -24,6 +24,8 @@ _SUFFIXES = tuple(LANGUAGES)
 # How long an editor may pause between two writes, and between emptying or deleting a file and writing it.
 _WRITING_SECONDS = 0.5
 _EMPTY_SECONDS = 1.0
+# How long a writer that keeps the file open is waited for.
+_OPEN_SECONDS = 3.0
 _POLL_SECONDS = 0.005
 # Of the clock that stamps files.
 _TICK_SECONDS = 0.01
@@ -61,6 +63,14 @@ def seconds_until_saved(path: Path) -> float:
     return min(pause, changed / 1e9 + pause - time.time())
 
 
+def _is_being_written(path: Path) -> bool:
+    if (found := stamp(path)) is None:
+        return False
+    _, size, _, changed = found
+    # Truncating sets the size first, and the times only when the disk has caught up.
+    return (not size or time.time() < changed / 1e9 + _OPEN_SECONDS) and has_writer(path)
+
+
 async def read_when_saved(paths: Iterable[Path], read: Callable[[], _Value]) -> _Value:
     """Calls `read` once the files have been left alone. Raises `StillSaving` if one changes meanwhile.
 
@@ -72,8 +82,8 @@ async def read_when_saved(paths: Iterable[Path], read: Callable[[], _Value]) -> 
         if any(stamp(path) != before for path, before in stamps.items()):
             raise StillSaving
 
-    deadline = time.monotonic() + max(map(seconds_until_saved, stamps), default=0)
-    while time.monotonic() < deadline:
+    started, pause = time.monotonic(), max(map(seconds_until_saved, stamps), default=0)
+    while time.monotonic() - started < (_OPEN_SECONDS if any(map(_is_being_written, stamps)) else pause):
         await asyncio.sleep(_POLL_SECONDS)
         check()
     value = read()

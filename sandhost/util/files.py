@@ -1,7 +1,11 @@
 """Reading and replacing the files that people edit."""
 
+import errno
+import fcntl
 import os
+import signal
 import stat
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -43,6 +47,20 @@ def stamp(path: Path | str) -> tuple[int, int, int, int] | None:
     except (OSError, ValueError):
         return None
     return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+
+def has_writer(path: Path) -> bool:
+    """Whether a process has the file open for writing. Only Linux tells, and only of one's own files."""
+    if sys.platform != "linux":
+        return False
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            # A writer that comes during the lease raises a signal. SIGURG is ignored, where SIGIO would end us.
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except OSError as error:
+        return error.errno == errno.EAGAIN
+    return False
 
 
 def decode_text(data: bytes, path: Path | str) -> str:
