@@ -49,6 +49,8 @@ async def main() -> None:
 
             small = await medians("nothing", "get", "add")
             runs = await in_turns({"run": lambda _: ask("run"), "direct": start_directly}, inputs.mixed(RUNS))
+            rivals = {"pause": lambda _: asyncio.sleep(0.1), "run": lambda _: ask("run")}
+            after_a_pause = await in_turns(rivals, inputs.mixed(RUNS))
             flood = asyncio.create_task(ask("flood", "other"))
             await asyncio.sleep(0.2)
             beside = await medians("nothing")
@@ -65,7 +67,8 @@ async def main() -> None:
         ["With `ctx.shared.get`", small["get"]],
         ["With `ctx.shared.add`", small["add"]],
         ["The same, with 900 KiB stored", large["add"]],
-        ["With `ctx.run` of `true`", runs["run"]],
+        ["With `ctx.run` of `true`, after a pause", after_a_pause["run"]],
+        ["The same, with no pause between runs", runs["run"]],
         ["`true` alone, by `subprocess.run`", runs["direct"]],
     ]
     table(["Python API", "Median, ms"], rows)

@@ -141,8 +141,8 @@ def _signal_pipe() -> int:
 
 def main() -> None:
     host = sys.stdout.buffer
-    sys.path[:], folder, seconds, *command = marshal.load(sys.stdin.buffer)
     _adopt_orphans()
+    sys.path[:], folder, seconds, *command = marshal.load(sys.stdin.buffer)
     signals = _signal_pipe()
     try:
         os.chdir(folder)
@@ -164,3 +164,5 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    sys.stdout.flush()
+    os._exit(0)  # the host waits for this process to end, and a normal exit takes milliseconds

@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from sandhost.broker.call import Broker, BrokeredCall, Resource, unavailable
-from sandhost.broker.task_process import Outcome, TaskProcess
+from sandhost.broker.call import BrokeredCall, unavailable
+from sandhost.broker.task_process import Outcome, TaskProcess, TaskProcesses
 from sandhost.config.tasks import FILES, LONGEST_TASK_SECONDS, Task
 from sandhost.errors import BadInput, CallFailed
 from sandhost.library.path import contains
@@ -89,11 +89,12 @@ class Run(BrokeredCall):
         self, argv: list[str], environment: dict[str, str], seconds: float, stop: asyncio.Event
     ) -> Outcome:
         assert self.caller.root
+        processes = self.broker.resource(TaskProcesses)
         try:
-            process = TaskProcess(argv, environment, self.caller.root, self._stdin, seconds)
+            process = TaskProcess(processes.take_reaper(), argv, environment, self.caller.root, self._stdin, seconds)
         except OSError as error:
             return Outcome("not started", error.errno)
-        self.broker.resource(_Processes).add(process)
+        processes.add(process)
         return await _unless_stopped(process, stop, self.caller.abort)
 
     def _files_for(self, task: Task, root: str) -> list[str] | None:
@@ -189,19 +190,3 @@ def _result(outcome: Outcome, program: str, seconds: float) -> Json:
         case "not started":
             return _failure(f"{quoted(program)} could not be started ({os.strerror(status)})")
     return _failure("the process that watched it was killed")
-
-
-class _Processes(Resource):
-    def __init__(self, broker: Broker) -> None:
-        super().__init__(broker)
-        self._running: set[TaskProcess] = set()
-
-    def add(self, process: TaskProcess) -> None:
-        self._running.add(process)
-        process.outcome.add_done_callback(lambda _: self._running.discard(process))
-
-    async def close(self) -> None:
-        for process in self._running:
-            process.stop()
-        if self._running:
-            await asyncio.wait([process.outcome for process in self._running])

@@ -228,6 +228,21 @@ async def test_a_killed_host_leaves_no_task(install, project):
     await eventually(lambda: is_gone(project))
 
 
+async def test_the_next_task_finds_a_reaper_waiting_and_does_without_one_that_has_died(open_host, install, asking):
+    def spares():
+        return [each for each in psutil.Process().children() if "reaper.py" in " ".join(each.cmdline())]
+
+    install(parent=sh("echo $PPID"))
+    host = await open_host()
+    await result(host, asking("parent"))
+    (spare,) = await eventually(spares)
+    assert int((await result(host, asking("parent")))["output"]) == spare.pid
+    (spare,) = await eventually(spares)
+    spare.kill()
+    await eventually(lambda: spare.status() == "zombie")
+    assert (await result(host, asking("parent")))["ok"]
+
+
 async def test_time_limits_stand_still_and_other_sessions_go_on(open_host, install, asking, project):
     install({"limits": {"wall_ms": 700}}, slow=sh(GATED), quick={"command": ["true"]})
     host = await open_host()

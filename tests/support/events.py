@@ -45,7 +45,7 @@ async def eventually(condition, seconds=30):
 
 
 def _is_fork_server(process):
-    return "-S" in process.cmdline() and "sandhost.disk.reader" not in process.cmdline()
+    return "sandhost.worker.forkserver" in process.cmdline()
 
 
 def fork_server(host_pid=None):
