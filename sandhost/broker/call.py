@@ -4,6 +4,7 @@ import asyncio
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Mapping
+from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
@@ -67,6 +68,9 @@ class Resource(ABC):
     async def close(self) -> None: ...
 
 
+_class_named = cache(resolve_name)
+
+
 class Broker:
     """Makes one policy's calls, within its permissions."""
 
@@ -85,7 +89,7 @@ class Broker:
     async def call(self, name: str, given: Json, caller: Caller) -> Any:
         """Raises `PolicyFault`, or for an error that the script may catch, `BadInput` or `CallFailed`."""
         declared = HOST_CALLS[name]
-        call: BrokeredCall = resolve_name(declared.implementation)(self, declared, _arguments(declared, given), caller)
+        call: BrokeredCall = _class_named(declared.implementation)(self, declared, _arguments(declared, given), caller)
         if declared.is_local and self.permissions.is_hosted:
             return unavailable("a server does not use its own disk or programs for a session")
         call.check()

@@ -1,8 +1,10 @@
 """The host's side of the disk readers: a few processes, started when they are needed."""
 
 import asyncio
+import contextlib
 import os
 import subprocess
+import time
 from typing import NamedTuple
 
 import msgspec
@@ -58,8 +60,7 @@ class Disk:
         except UnicodeError:
             return Reply("the name of the project's folder is not UTF-8")
         try:
-            async with asyncio.timeout(_STARTING_SECONDS):
-                reader = await self._free_reader()
+            reader = await self._free_reader()
         except TimeoutError:
             return Reply("the disk is too busy")
         if reader is None:
@@ -86,21 +87,26 @@ class Disk:
         task.add_done_callback(self._background.discard)
 
     async def _free_reader(self) -> _Reader | None:
+        """Raises `TimeoutError`."""
         for each in self._readers:
             each.process.poll()  # one that was killed while idle may not be picked for long, and would stay a zombie
+        deadline = time.monotonic() + _STARTING_SECONDS
+        while True:
+            reader = await self._next_idle(deadline) if self._idle.empty() else self._idle.get_nowait()
+            if reader is None or not reader.incoming.at_eof():
+                return reader
+            self._end(reader)
+
+    async def _next_idle(self, deadline: float) -> _Reader | None:
         self._waiting += 1
         try:
-            while True:
+            while time.monotonic() < deadline:
                 self.prepare()
-                try:
+                with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(_PATIENCE_SECONDS):
-                        reader = await self._idle.get()
-                except TimeoutError:
-                    self._grow()
-                    continue
-                if reader is None or not reader.incoming.at_eof():
-                    return reader
-                self._end(reader)
+                        return await self._idle.get()
+                self._grow()
+            raise TimeoutError
         finally:
             self._waiting -= 1
 

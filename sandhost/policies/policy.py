@@ -117,7 +117,7 @@ class LoadedPolicy(Policy, ABC):
         self.uses_state, self.uses_project = self.mentions("state"), self.mentions("project")
 
     def mentions(self, member: str) -> bool:
-        pattern = re.compile(rf"""\.\s*{member}\b|["'\[]{member}["'\]]|\bgetattr\b""")
+        pattern = re.compile(rf"""\.\s*{member}\b|["']{member}["']|\[\[{member}\]\]|\bgetattr\b""")
         sources = (self.version.source, *self.version.modules.values())
         return self.entry.hooks is not None or any(map(pattern.search, sources))
 

@@ -3,6 +3,7 @@
 import sqlite3
 
 from sandhost import Script
+from sandhost.config.schema import DEFAULT_GUARDS
 from tests.support.events import shell
 from tests.support.home import lua_policy
 
@@ -19,7 +20,8 @@ async def test_state_is_kept_for_a_script_that_never_spells_its_name(open_host):
 
 
 async def test_a_policy_without_state_does_not_notice_that_the_table_is_gone(home, open_host):
-    home.policy("plain", "")
+    home.policy("plain", "local seen, state = {}, 1; seen[state] = true")
+    home.configure(policies={name: {"enabled": True} for name in DEFAULT_GUARDS})
     host = await open_host()
     await host.decide(shell())
     with sqlite3.connect(host.home.database) as database:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Hashable
 
 from sandhost.adapters.agents.dialect import Moment
@@ -30,13 +30,14 @@ class Sighting:
         self.time = time.monotonic()
         self.decision: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
 
-    def is_of(self, moment: Moment, identity: Identity) -> bool:
-        return moment is self.moment and (identity.matches(self.identity) or identity.matches(self.rewritten))
+    def is_of(self, identity: Identity) -> bool:
+        return identity.matches(self.identity) or identity.matches(self.rewritten)
 
 
 class Conversation:
     def __init__(self) -> None:
-        self._sightings: deque[Sighting] = deque(maxlen=_MOST_SIGHTINGS)
+        self._sightings: dict[Moment, deque[Sighting]] = defaultdict(lambda: deque(maxlen=_MOST_SIGHTINGS))
+        self._sources: dict[Moment, set[Hashable]] = defaultdict(set)
         self._policies: object = None
         self._edited: set[int] = set()
         # Held until an event comes on which the agent can take them.
@@ -51,8 +52,7 @@ class Conversation:
     def hear_plugin(self) -> None:
         if not self.has_plugin:
             # The outputs so far were judged as ones that cannot be changed.
-            for sighting in [each for each in self._sightings if each.moment is Moment.AFTER_TOOL]:
-                self._forget(sighting)
+            self._sightings[Moment.AFTER_TOOL].clear()
         self.has_plugin = True
 
     def is_echo(self, prompt: str) -> bool:
@@ -65,25 +65,26 @@ class Conversation:
         if policies is not self._policies:
             self._sightings.clear()
             self._policies = policies
-        oldest = time.monotonic() - _REPEAT_SECONDS
-        while self._sightings and self._sightings[0].time < oldest:
-            self._sightings.popleft()
-        for sighting in reversed(self._sightings):
-            if source not in sighting.sources and sighting.is_of(moment, identity):
+        sightings, sources, oldest = self._sightings[moment], self._sources[moment], time.monotonic() - _REPEAT_SECONDS
+        while sightings and sightings[0].time < oldest:
+            sightings.popleft()
+        sources.add(source)
+        for sighting in reversed(sightings) if len(sources) > 1 else ():
+            if source not in sighting.sources and sighting.is_of(identity):
                 sighting.sources.add(source)
                 if sighting.identity.whole is None and identity.matches(sighting.identity):
                     sighting.identity = identity
                 return sighting, False
         if moment is Moment.AFTER_TOOL:
             # A call that has run has used up its verdict.
-            call, newest_first = identity._replace(output=b""), reversed(self._sightings)
-            self._forget(next((each for each in newest_first if each.is_of(Moment.BEFORE_TOOL, call)), None))
-        self._sightings.append(Sighting(moment, identity, source))
-        return self._sightings[-1], True
+            call, newest_first = identity._replace(output=b""), reversed(self._sightings[Moment.BEFORE_TOOL])
+            self._forget(next((each for each in newest_first if each.is_of(call)), None))
+        sightings.append(Sighting(moment, identity, source))
+        return sightings[-1], True
 
     def _forget(self, sighting: Sighting | None) -> None:
-        if sighting and sighting in self._sightings:
-            self._sightings.remove(sighting)
+        if sighting and sighting in (sightings := self._sightings[sighting.moment]):
+            sightings.remove(sighting)
 
     def unsee(self, sighting: Sighting, error: BaseException) -> None:
         """For one that could not be judged: its repeats fail too, and a new try starts afresh."""
