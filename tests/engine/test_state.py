@@ -21,10 +21,14 @@ async def test_state_is_kept_for_a_script_that_never_spells_its_name(open_host):
 
 async def test_a_policy_without_state_does_not_notice_that_the_table_is_gone(home, open_host):
     home.policy("plain", "local seen, state = {}, 1; seen[state] = true")
-    home.configure(policies={name: {"enabled": True} for name in DEFAULT_GUARDS})
     host = await open_host()
     await host.decide(shell())
     with sqlite3.connect(host.home.database) as database:
         database.execute("ALTER TABLE state RENAME TO gone")
     decision = await host.decide(shell())
     assert (decision.verdict, decision.faults, decision.messages) == ("continue", [], [])
+
+
+async def test_the_default_guards_keep_none(open_host):
+    host = await open_host(DEFAULT_GUARDS)
+    assert {policy.name: policy.uses_state for policy in host.policies} == dict.fromkeys(DEFAULT_GUARDS, False)
