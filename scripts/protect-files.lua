@@ -29,11 +29,13 @@ local function set_of(list)
   return set
 end
 
+local function never() return false end
+
 -- Tells whether a setting covers a file. A call can name thousands, so the library is asked about all at once.
 local function setting(key, paths, ctx)
   local patterns, by_whole = ctx.config[key], {}
+  if not patterns then return never end
   return function(file)
-    if not patterns then return false end
     local whole = REMOVES[file.access] or false
     if not by_whole[whole] then
       local options = { root = ctx.project.root, home = ctx.home, loosens = key == "allow", whole = whole }
@@ -43,11 +45,17 @@ local function setting(key, paths, ctx)
   end
 end
 
+-- A plain copy, as `ctx.hostFolders` is slow to go through for each of many files.
+local host_folders
+
 local function is_hosts_own(file, access, ctx)
   local takes_away, below = TAKES_AWAY[access], file .. "/"
   local is_glob = takes_away and file:find("*", 1, true)
-  for _, folder in ipairs(ctx.hostFolders) do
-    if file == folder and access ~= "use" or file:find(folder .. "/", 1, true) == 1 then return true end
+  host_folders = host_folders or { table.unpack(ctx.hostFolders) }
+  for _, folder in ipairs(host_folders) do
+    if file:find(folder, 1, true) == 1 and (file == folder and access ~= "use" or places.inside(folder, file)) then
+      return true
+    end
     if takes_away and folder:find(below, 1, true) == 1 or is_glob and path.glob(below .. "**", folder) then
       return true
     end
@@ -57,7 +65,8 @@ end
 
 -- The copies of whatever was overwritten, a server's token, and the policies that came from that server.
 local function is_private_store(file, ctx)
-  local is_named = file:find("/undo%.db[^/]*$") or file:find("/servers%.json$") or (file .. "/"):find("/server%-cache/")
+  local is_named = file:find("/undo.db", 1, true) and file:find("/undo%.db[^/]*$")
+    or file:find("/server", 1, true) and (file:find("/servers%.json$") or (file .. "/"):find("/server%-cache/"))
   return is_named and is_hosts_own(file, "read", ctx)
 end
 

@@ -83,7 +83,7 @@ end
 
 local function judge(event, ctx)
   rules.begin(ctx)
-  local skipped = rules.set(table.concat(ctx.config.skip or {}, " "))
+  local skipped = ctx.config.skip and rules.set(table.concat(ctx.config.skip, " ")) or {}
   local line = event.tool.command and shell.of(event, ctx)
   local commands = line and line.commands or { require("lib.guard.tool_files")(event, ctx) }
   local changes, runs_script = prepare(commands, ctx)

@@ -16,7 +16,7 @@ _WILDCARDS = {"/**": "(?:/.*)?", "**/": ANY_DEPTH, "?": "[^/]"}
 
 
 def resolve(path: str, cwd: str) -> str:
-    return posixpath.normpath("/" + posixpath.join(cwd, path).lstrip("/"))
+    return posixpath.normpath("/" + (path if path.startswith("/") else f"{cwd}/{path}").lstrip("/"))
 
 
 def normalise(path: str, cwd: str | None = None, home: str | None = None) -> str:

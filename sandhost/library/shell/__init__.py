@@ -122,10 +122,12 @@ def _text(word: Word) -> dict[str, Any]:
 
 
 def _describe(command: Command, earlier: list[Command], written: dict[str, Word]) -> dict[str, Any]:
+    argv = [word.text for word in command.words]
+    is_known = UNKNOWN not in "".join(argv)
     described: dict[str, Any] = {
         "name": _shown(command.name),
-        "argv": [_shown(word.text) for word in command.words],
-        "known": all(word.known for word in command.words),
+        "argv": argv if is_known else list(map(_shown, argv)),
+        "known": is_known,
         "flags": {_shown(flag): value is True or _shown(str(value)) for flag, value in command.flags.items()},
         "operands": [_shown(word.text) for word in command.operands],
         "cwd": _shown(command.cwd),

@@ -17,6 +17,7 @@ _MOST_TEXT = 64 << 20
 _BRACE_MARK = re.compile(r"([{,}])")
 _RANGE = re.compile(r"(-?\d{1,9})\.\.(-?\d{1,9})(?:\.\.\d+)?|[A-Za-z]\.\.[A-Za-z]")
 _TILDE = re.compile(r"^((?:[A-Za-z_]\w*=)?)~([\w.+-]*)(?=[/:]|$)")
+_MAY_EXPAND = re.compile(r"[{~\r]")
 _BLANKS = re.compile(r"[ \t\n]+")
 _OPEN, _COMMA, _CLOSE = (Literal(mark, False) for mark in "{,}")
 
@@ -106,6 +107,9 @@ class Expander:
     def fields(self, words: list[RawWord], shell: Shell) -> list[Word]:
         fields: list[Word] = []
         for word in words:
+            if len(word) == 1 and type(part := word[0]) is Literal and not _MAY_EXPAND.search(part.text):
+                fields.append(Word(part.text))
+                continue
             for alternative in _expand_braces(word):
                 self._split(alternative, shell, fields)
         self.count(len(fields))

@@ -18,7 +18,14 @@ _RECURSIVE = "-r -R --recursive"
 
 
 def _each(access: Access, skip: int = 0) -> Callable[[Command], _Effects]:
-    return lambda command: ((word.text, access, command.has(_RECURSIVE)) for word in command.arguments[skip:])
+    def effects(command: Command) -> _Effects:
+        recursive = command.has(_RECURSIVE)
+        return iter([(word.text, access, recursive) for word in command.arguments[skip:]])
+
+    return effects
+
+
+_use = _each("use")
 
 
 def _nothing(_: Command) -> _Effects:
@@ -148,14 +155,14 @@ def _compress(command: Command) -> _Effects:
 def _cmake(command: Command) -> _Effects:
     action = command.arguments[0].text if command.has("-E") and command.arguments else ""
     if action not in ("rm", "remove", "remove_directory"):
-        return _each("use")(command)
+        return _use(command)
     return (
         (word.text, "delete", action == "remove_directory" or command.has("-r -R")) for word in command.arguments[1:]
     )
 
 
 def _unzip(command: Command) -> _Effects:
-    yield from _each("use")(command)
+    yield from _use(command)
     if command.has("-o"):
         yield command.value("-d") or ".", "edit"
 
@@ -233,12 +240,11 @@ def files_of(command: Command) -> list[File]:
     """What a program does with its operands is `use` where that is not known."""
     if command.program == "git rm" and command.has("--cached"):
         return []
-    effects = _EFFECTS.get(command.program, _nothing if command.name == "git" else _each("use"))
-    named = (File(*effect) for effect in effects(command))
-    return [_placed(file, command) for file in named if file.path != "-" and "://" not in file.path]
+    effects = _EFFECTS.get(command.program, _nothing if command.name == "git" else _use)
+    return [_placed(command, *effect) for effect in effects(command) if effect[0] != "-" and "://" not in effect[0]]
 
 
-def _placed(file: File, command: Command) -> File:
-    path = command.path(file.path)
-    exact = path if file.access == "use" else command.exact(file.path)
-    return file._replace(path=path, exact=None if exact == path else exact)
+def _placed(command: Command, text: str, access: Access, recursive: bool = False) -> File:
+    path = command.path(text)
+    exact = None if access == "use" else command.through_links(text, path)
+    return File(path, access, recursive, None if exact == path else exact)

@@ -4,6 +4,8 @@ The grammar is given an outline, in which each simple command is one placeholder
 words and here-documents without reporting an error; docs/library.md has examples.
 """
 
+from functools import lru_cache
+
 import tree_sitter
 import tree_sitter_bash
 
@@ -13,6 +15,15 @@ from sandhost.library.shell.syntax import Block, Node, ParseError, Redirect
 _PARSER = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
 _AFTER_A_COMMAND = ("then", "do", "else", "elif", "fi", "done", "esac", "}")
 _MOST_NODES = 2000
+_SHORT = 80
+
+
+def _parse(outline: str) -> tree_sitter.Node:
+    return _PARSER.parse(f"{outline}\n".encode()).root_node
+
+
+# Lines differ without end, but most have one of a few outlines, such as `c0 && c1 | c2`.
+_parse_short = lru_cache(64)(_parse)
 
 
 class Outline:
@@ -48,7 +59,7 @@ class Outline:
     def build(self) -> Node:
         if self._text.strip() == "c0" and not self._redirects:
             return self._nodes[0]
-        root = _PARSER.parse(f"{self._text}\n".encode()).root_node
+        root = (_parse_short if len(self._text) <= _SHORT else _parse)(self._text)
         if root.has_error:
             raise ParseError("it has a syntax error")
         return self._block(root.children)
@@ -70,7 +81,7 @@ class Outline:
 
     def _convert(self, tree: tree_sitter.Node) -> Node:
         node = self._node(tree)
-        is_whole = tree.type not in ("list", "pipeline", "function_definition")
+        is_whole = self._redirects and tree.type not in ("list", "pipeline", "function_definition")
         redirects = self._redirects.get(tree.end_byte) if is_whole else None
         return syntax.Redirected(node, redirects) if redirects else node
 

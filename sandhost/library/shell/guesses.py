@@ -6,7 +6,7 @@ A guess is reason enough to keep a copy, and never to stop a call.
 import re
 from collections.abc import Iterator, Sequence
 
-from sandhost.library.shell.model import UNKNOWN, Command
+from sandhost.library.shell.model import UNKNOWN, Command, join
 from sandhost.library.shell.names import INTERPRETERS
 
 _OUTPUT = re.compile(r"-o|(?i:--?(?:out|output|dest|destination|save|export|result|report)(?:[-_]?(?:file|path|to))?)")
@@ -34,11 +34,11 @@ _MOST_PATHS = 200
 
 
 def _named_outputs(command: Command) -> Iterator[str]:
-    texts = [word.text for word in command.words[1:]]
-    for text, following in zip(texts, [*texts[1:], ""], strict=False):
-        option, has_value, value = text.partition("=")
-        if _OUTPUT.fullmatch(option) or ("dump" in command.name and option in ("-f", "--file")):
-            yield value if has_value else following
+    for index, (text, _) in enumerate(command.words):
+        if index and text.startswith("-"):
+            option, has_value, value = text.partition("=")
+            if _OUTPUT.fullmatch(option) or ("dump" in command.name and option in ("-f", "--file")):
+                yield value if has_value else join(command.words[index + 1 : index + 2]).text
 
 
 def _patched(command: Command) -> list[str]:
@@ -92,5 +92,7 @@ def may_write(command: Command) -> list[str]:
     if command.remote or not command.words:
         return []
     texts = [text for text in _guesses(command) if text[:1] not in ("", "-") and "://" not in text]
+    if not texts:
+        return []
     paths = dict.fromkeys(map(command.path, texts[:_MOST_PATHS]))
     return [path for path in paths if UNKNOWN not in path and not path.startswith("/dev/")]

@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from sandhost.library.path import contains, resolve
@@ -15,7 +16,7 @@ SOMEWHERE = f"/{UNKNOWN}"
 SOME_HOME = "/~"
 LONGEST_PATH = 4096
 _MOST_VALUES = 256
-_THROUGH_A_LINK = re.compile(r"(?:^|/)\.\.(?:/|$)|(?:^|/)\.$|/$")
+_THROUGH_A_LINK = re.compile(r"(?:^|/)(?:\.\.(?:/|$)|\.$)|/$")
 
 Access = Literal["read", "use", "write", "empty", "edit", "attributes", "move", "delete"]
 # What the output of a substitution becomes: one variable's value, or a list of assignments.
@@ -44,7 +45,7 @@ MYSTERY = Word(UNKNOWN)
 def join(words: "list[Word]", separator: str = " ") -> Word:
     if len(words) == 1:
         return words[0]
-    return Word(separator.join(word.text for word in words), frozenset().union(*(word.origins for word in words)))
+    return Word(separator.join([word.text for word in words]), NOTHING.origins.union(*[word.origins for word in words]))
 
 
 class File(NamedTuple):
@@ -75,6 +76,11 @@ class Flags(dict[str, str | bool]):
         return [value for flag, value in self.given if flag in names]
 
 
+@lru_cache(1024)
+def _names(flags: str) -> frozenset[str]:
+    return frozenset(flags.split())
+
+
 @dataclass(slots=True)
 class Command:
     words: list[Word]
@@ -100,10 +106,13 @@ class Command:
     captured: Capture | None = None
 
     def has(self, flags: str) -> bool:
-        return any(flag in self.flags for flag in flags.split())
+        return not _names(flags).isdisjoint(self.flags) if self.flags else False
 
     def value(self, flags: str) -> str | None:
-        return next((value for flag in flags.split() if isinstance(value := self.flags.get(flag), str)), None)
+        for flag in flags.split() if self.flags else ():
+            if isinstance(value := self.flags.get(flag), str):
+                return value
+        return None
 
     @property
     def arguments(self) -> list[Word]:
@@ -121,7 +130,11 @@ class Command:
     def exact(self, text: str) -> str:
         """As the system gets it. A last slash, or `..`, leads through a link."""
         path = self.path(text)
-        return posixpath.join(self.cwd, text) if UNKNOWN not in path and _THROUGH_A_LINK.search(text) else path
+        return self.through_links(text, path) or path
+
+    def through_links(self, text: str, path: str) -> str | None:
+        """The exact form of `text`, where that could lead elsewhere than its normalised `path`."""
+        return posixpath.join(self.cwd, text) if UNKNOWN not in path and _THROUGH_A_LINK.search(text) else None
 
 
 def absolute(text: str, cwd: str) -> str:
@@ -152,7 +165,20 @@ class Shell:
     pipeline: tuple[int, int] | None = None
 
     def fork(self, *via: str) -> "Shell":
-        return replace(self, variables=self.variables.copy(), functions=self.functions.copy(), via=(*self.via, *via))
+        return Shell(
+            self.cwd,
+            self.home,
+            self.root,
+            self.variables.copy(),
+            self.functions.copy(),
+            self.aliases,
+            self.arguments,
+            self.folder_stack,
+            self.via + via,
+            self.remote,
+            self.mounts,
+            self.pipeline,
+        )
 
     def take_in(self, other: "Shell") -> None:
         """Becomes what is sure to hold whether or not the commands that made `other` ran."""

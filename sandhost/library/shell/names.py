@@ -65,7 +65,7 @@ def command_name(word: str) -> str:
 
 def arguments_of(words: list[Word]) -> list[Word]:
     """The words after the program's name. `git-reset` is `git reset`."""
-    found = _GIT_COMMAND.fullmatch(words[0].text.rpartition("/")[2])
+    found = "git-" in words[0].text and _GIT_COMMAND.fullmatch(words[0].text.rpartition("/")[2])
     return [Word(found[1]), *words[1:]] if found else words[1:]
 
 

@@ -161,7 +161,9 @@ _ABBREVIATED = {
 
 
 def full_name(option: str, program: str) -> str:
-    return next((full for full in _ABBREVIATED.get(program, "").split() if full.startswith(option)), option)
+    if program not in _ABBREVIATED:
+        return option
+    return next((full for full in _ABBREVIATED[program].split() if full.startswith(option)), option)
 
 
 def is_subcommand(program: str, word: str) -> bool:

@@ -23,6 +23,8 @@ _BLANKS = re.compile(r"(?:[ \t]++|\\\n)*+(?:#[^\n]*)?")
 _OPERATOR = re.compile(r";;&|;;|;&|&&|\|\||\|&|[;|\n]|&(?!>)")
 _REDIRECT = re.compile(r"(\d*|\{\w+\})(<<<|<<-|<<|<>|<&|>&|>>|>\||&>>|&>|[<>](?!\())")
 _ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(\[[\w@*+-]*\])?(\+?)=")
+# Most words have nothing in them to work out, and a run of those is taken at once.
+_PLAIN_WORDS = re.compile(r"(?: +[\w./:=,@%+*?~-]++(?=[ \n;|]|&(?!>)|\Z)){1,256}")
 _END = r"(?=[ \t\n;&|()<>]|$)"
 _KEYWORD = re.compile(
     rf"(if|then|elif|else|fi|while|until|do|done|for|select|case|esac|function|coproc|time(?: +-p)?|[{{}}!]|\[\[){_END}"
@@ -165,14 +167,22 @@ class Reader(Scanner):
 
     def _simple(self, outline: Outline) -> None:
         command = Simple()
-        while self.take(_BLANKS):
-            may_assign = not command.words or _plain(command.words[0]) in _DECLARATIONS
+        may_assign = True
+        while True:
+            if not may_assign and (run := self.take(_PLAIN_WORDS)):
+                texts = run[0].split()
+                self.effort.spend(2 * len(texts))
+                command.words += [[Literal(text, False)] for text in texts]
+            self.take(_BLANKS)
+            if self.text[self.at : self.at + 1] in ";|\n":
+                break
             if redirect := self._redirect():
                 command.redirects.append(redirect)
             elif may_assign and (start := self.take(_ASSIGNMENT)):
                 command.assignments.append(self._assignment(start))
             elif word := self.word():
                 command.words.append(word)
+                may_assign = may_assign and _plain(command.words[0]) in _DECLARATIONS
             else:
                 break
         if len(command.words) == 1 and self.take(_EMPTY_PARENTHESES):

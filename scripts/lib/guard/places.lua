@@ -49,7 +49,7 @@ local PRECIOUS = {
   "/proc/sysrq-trigger",
   ".git/{HEAD,index,config,packed-refs,objects/**,refs/**}",
 }
-local DATA = { "{*.db,*.sqlite,*.sqlite3,*.tfstate,*.tfstate.*,.env,.env.local,.env.prod*}" }
+local DATA_ENDINGS = { db = true, sqlite = true, sqlite3 = true, tfstate = true }
 local TRIAL_DATA = { "{test,tests,fixtures}/**", "{*test*,dev.*,development.*,*tmp*,*temp*,*cache*,Thumbs.db}" }
 local DISKS =
   { "/dev/{sd,hd,vd,xvd,nvme,mmcblk,md,dm-,disk,rdisk,mtd,nbd}*/**", "/dev/{mapper/*,mem,kmem,vg*/*,root,…}" }
@@ -153,8 +153,18 @@ function places.is_source(own) return path.glob(SOURCE, own) end
 
 function places.is_precious(file, ctx) return path.glob(PRECIOUS, file, ctx.home) end
 
+-- It is asked of every file of a line, so it makes no call to the library.
+local function is_named_like_data(file)
+  local name = file:match("^.*/(.*)"):lower()
+  return DATA_ENDINGS[name:match("^.*%.(.*)")]
+    or name:find(".tfstate.", 1, true)
+    or name == ".env"
+    or name == ".env.local"
+    or name:find("^%.env%.prod")
+end
+
 function places.is_data(file)
-  return path.glob(DATA, file) and not path.glob(TRIAL_DATA, file:match("(/[^/]*/[^/]*)$") or file)
+  return is_named_like_data(file) and not path.glob(TRIAL_DATA, file:match("(/[^/]*/[^/]*)$") or file)
 end
 
 function places.is_disk(file) return file:sub(1, 5) == "/dev/" and path.glob(DISKS, file) end
@@ -190,7 +200,7 @@ function places.is_ordinary(file, ctx)
   if is_system[project] == nil then
     is_system[project] = places.is_precious(project .. "/a", ctx) or places.is_vital(project .. "/a", ctx)
   end
-  return not (is_system[project] or file:find("/%.") or path.glob(DATA, file))
+  return not (is_system[project] or file:find("/.", 1, true) or is_named_like_data(file))
 end
 
 return places

@@ -9,11 +9,20 @@ local shell = require "sandhost.shell"
 -- These take no answer to a command that has failed.
 local SHOWS_FAILURES = { claude = true }
 local NAMES_A_SECRET = [[\b(?:[A-Z_]*(?:_KEY|TOKEN|SECRET|PASSWORD)|(?i:api_?key))\b]]
+local LONGEST_REMEMBERED = 4096
 
 local printing = {}
 
+-- A line is met twice, before it runs and with its output, and is followed once.
+local last = {}
+
 function printing.of(tool, ctx)
-  return tool.command and secrets.printed(tool.command, tool.cwd or ctx.cwd, ctx.home, ctx.project.root, tool.language)
+  local line, cwd, language = tool.command, tool.cwd or ctx.cwd, tool.language
+  if not line then return nil end
+  if line == last.line and cwd == last.cwd and language == last.language then return last.printed end
+  local printed = secrets.printed(line, cwd, ctx.home, ctx.project.root, language)
+  last = #line <= LONGEST_REMEMBERED and { line = line, cwd = cwd, language = language, printed = printed } or {}
+  return printed
 end
 
 -- Whether the person has chosen to let the model read this line's output.

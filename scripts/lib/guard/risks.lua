@@ -59,6 +59,7 @@ function of_access.write() return { effect = "replace", verb = "overwrite" } end
 
 function of_access.edit(file, command, selection, ctx)
   local is_own = not is_redirected(command, file)
+  if is_own and command.name == "mkdir" then return nil end
   if is_own and UNPACKERS[command.name] then
     selection.recursive, selection.git = true, states_to_guess(file.path, command, ctx)
     return { effect = "touch" }

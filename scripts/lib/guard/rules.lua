@@ -11,18 +11,18 @@ function rules.set(words)
 end
 
 -- By rule, for the call that is being judged: whether the person has lifted it.
-local lifted
+local lifted, allowed
 
 function rules.begin(ctx)
-  lifted = setmetatable({}, {
-    __index = function(known, rule)
-      known[rule] = ctx.allowed(rule)
-      return known[rule]
-    end,
-  })
+  lifted, allowed = {}, ctx.allowed
 end
 
-function rules.is_lifted(rule) return lifted and rule and lifted[rule] end
+function rules.is_lifted(rule)
+  local known = lifted
+  if not (known and rule) then return nil end
+  if known[rule] == nil then known[rule] = allowed(rule) end
+  return known[rule]
+end
 
 -- Each gives nothing for a rule that is lifted, so that the rest of the call is judged.
 function rules.block(reason, rule)
@@ -38,6 +38,7 @@ function rules.cannot_see(why, where)
 end
 
 function rules.has(command, flags)
+  if not next(command.flags) then return false end
   for flag in flags:gmatch("%S+") do
     local value = command.flags[flag]
     if value and value ~= "false" and value ~= "none" and value ~= "0" then return true end
