@@ -28,7 +28,7 @@ def expect_policies() -> None:
     from sandhost.packages import check_worker_packages
 
     check_worker_packages()
-    launch_ahead()
+    launch_ahead(reuse=True)
 
 
 def say(text: object, error: bool = False) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import select
 import socket
 import subprocess
 
@@ -11,9 +12,8 @@ import psutil
 from sandhost.concurrency.polling import Poller
 from sandhost.config.schema import Limits
 from sandhost.errors import PolicyFault
-from sandhost.jail import watchdog
+from sandhost.jail import launch, watchdog
 from sandhost.jail.cpu_usage import CpuUsage
-from sandhost.jail.launch import launch
 from sandhost.jail.worker import Worker, memory_bound
 from sandhost.util.sockets import socket_pair
 from sandhost.worker import wire
@@ -61,7 +61,7 @@ class Supervisor:
             self._read()  # notices a fork server that has just died
         if self._server:
             return
-        self._server, self._control = launch()
+        self._server, self._control = launch.launch()
         loop = asyncio.get_running_loop()
         loop.add_reader(self._control.fileno(), self._read)
         self._timer = loop.call_later(watchdog.INTERVAL, self._patrol)
@@ -100,10 +100,18 @@ class Supervisor:
 
     def close(self) -> None:
         self._closed = True
-        self._end_server("the host stopped")
+        self._end_server("the host stopped", keep=launch.is_reused and self._end_workers())
 
-    def _end_server(self, why: str) -> None:
-        """Ends the fork server, which ends its workers first. The next `spawn` starts another."""
+    def _end_workers(self) -> bool:
+        """Returns whether they have all gone, so that the fork server has nothing more to say."""
+        for worker in list(self._workers.values()):
+            worker.stop("crash", "the host stopped")
+        while self._workers and select.select([self._control], [], [], 2)[0]:
+            self._read()
+        return not self._workers
+
+    def _end_server(self, why: str, keep: bool = False) -> None:
+        """The next `spawn` starts another."""
         if not self._server:
             return
         server, self._server = self._server, None
@@ -115,11 +123,6 @@ class Supervisor:
         if self._timer:
             self._timer.cancel()
         asyncio.get_running_loop().remove_reader(self._control.fileno())
-        self._control.close()
+        (launch.keep if keep else launch.end)(server, self._control)
         for worker in workers.values():
             worker.stop("crash", why)
-        try:
-            server.wait(2)
-        except subprocess.TimeoutExpired:
-            server.kill()
-            server.wait()

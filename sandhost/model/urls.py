@@ -1,13 +1,14 @@
 """URLs as `fetch` grants see them: parsed once, and compared by origin and whole path segments."""
 
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote, unquote
-
-from yarl import URL
 
 from sandhost.errors import BadInput
 from sandhost.util.text import quoted
+
+if TYPE_CHECKING:
+    from yarl import URL
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _SESSION = "%7Bsession%7D"
@@ -18,12 +19,14 @@ _LONGEST = 16384
 class Address(NamedTuple):
     """An http(s) URL, or with no origin a path on the hydra daemon."""
 
-    url: URL
+    url: "URL"
     origin: tuple[str, str, int | None] | None
     segments: tuple[str, ...]
 
     @classmethod
     def parse(cls, text: str) -> "Address":
+        from yarl import URL  # slow to import, and most commands meet no URL
+
         if len(text) > _LONGEST:
             raise BadInput(f"the URL {quoted(text)} is longer than {_LONGEST} characters")
         on_daemon = text.startswith("/") and not text.startswith("//")

@@ -117,9 +117,10 @@ class LoadedPolicy(Policy, ABC):
         self.uses_state, self.uses_project = self.mentions("state"), self.mentions("project")
 
     def mentions(self, member: str) -> bool:
-        pattern = re.compile(rf"""\.\s*{member}\b|["']{member}["']|\[\[{member}\]\]|\bgetattr\b""")
+        # Apart, as `re` finds a pattern many times faster when it starts with a plain character.
+        patterns = (rf"\.\s*{member}\b", f'"{member}"', f"'{member}'", rf"\[\[{member}\]\]", r"getattr(?<!\wgetattr)\b")
         sources = (self.version.source, *self.version.modules.values())
-        return self.entry.hooks is not None or any(map(pattern.search, sources))
+        return self.entry.hooks is not None or any(re.search(each, text) for each in patterns for text in sources)
 
     async def load(self, run_setup: bool = True) -> None:
         """Raises `PolicyFault`, and leaves nothing running, if the policy does not load."""
