@@ -41,6 +41,8 @@ class Entry(NamedTuple):
     tables: tuple[Table, ...] = ()
     # The `config` and `mode` that its own repository gives it, as text.
     shipped: str = ""
+    # What its own repository grants it, and the person has yet to trust.
+    untrusted_grants: tuple[str, ...] = ()
 
     @property
     def suffix(self) -> str:

@@ -71,9 +71,14 @@ class Permissions:
         granted: Iterable[str],
         is_hosted: bool = False,
         named: Mapping[str, Iterable[str]] | None = None,
+        untrusted: tuple[str, ...] = (),
     ) -> None:
-        """`named` has, for a wildcard, the permissions that the policy's settings call for."""
+        """`named` has, for a wildcard, the permissions that the policy's settings call for.
+
+        `untrusted` are the grants that `sandhost trust` would give.
+        """
         self._policy = policy
+        self._untrusted = untrusted
         self.is_hosted = is_hosted
         self.asked = {"explain", *asked}
         granted = set(granted)
@@ -105,6 +110,8 @@ class Permissions:
         if WILDCARDS & {asked, permission}:
             asked = PLACEHOLDERS.get(permission, permission)
         step = "run: " + shlex.join(["sandhost", "grant", self._policy, asked or permission])
+        if any(covers(each, permission) or covers(permission, each) for each in self._untrusted):
+            step = "trust the repository, which grants it: sandhost trust"
         if self.is_hosted:
             step = f'name it in "grants" with PUT /v1/policies/{self._policy}/settings'
         if asked:

@@ -148,7 +148,9 @@ class LoadedPolicy(Policy, ABC):
         self.manifest, self.hooks, self.filters = manifest, manifest.hooks, manifest.filters
         grants, is_hosted = self.entry.grants(self.digest), self.entry.origin == "tenant"
         named = named_permissions(manifest.settings, self.config)
-        self.permissions = permissions or Permissions(self.name, manifest.permissions, grants, is_hosted, named)
+        self.permissions = permissions or Permissions(
+            self.name, manifest.permissions, grants, is_hosted, named, self.entry.untrusted_grants
+        )
         self.broker = Broker(self.name, self.permissions, self.limits, self.services.network, self.services.log)
 
     def _misconfigured(self, message: str) -> PolicyFault:

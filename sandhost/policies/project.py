@@ -156,7 +156,8 @@ class ProjectFinder(PolicyFinder):
             settings = msgspec.structs.replace(settings, enabled=False)
         if settings.limits.worker_memory_mib == self._config.limits.worker_memory_mib:  # nobody has set it for this one
             settings = settings.within(worker_memory_mib=WORKER_MEMORY_MIB)
-        return entry._replace(settings=settings)
+        waiting = () if self.trust.held else self.trust.files.layer.policies.get(name, {}).get("grants", ())
+        return entry._replace(settings=settings, untrusted_grants=tuple(waiting))
 
     def active(self, config: Config) -> list[Entry]:
         if not self.whole().enabled:
