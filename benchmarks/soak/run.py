@@ -18,6 +18,7 @@ from benchmarks.soak.checks import Checks
 from benchmarks.soak.findings import Findings
 from benchmarks.soak.mishaps import Mishaps, is_reader
 from benchmarks.soak.releases import Releases
+from sandhost.broker import reaper
 from tests.support.postgres import Postgres
 
 # A policy that was rested is back within a minute.
@@ -94,7 +95,7 @@ class SoakRun:
         if mishap:
             self.findings.counts[mishap.__name__] += await mishap()
             if mishap.__name__ == "fill_disk":
-                # What a local host could not save is only in its memory until its next write, so a kill would lose it.
+                # What a local host could not save is only in its memory until its next try, so a kill would lose it.
                 await self._until(self._witness.step_everywhere)
 
     async def _recover(self) -> None:
@@ -121,15 +122,17 @@ class SoakRun:
             with contextlib.suppress(psutil.NoSuchProcess):
                 everyone = family(self._client.pid)
                 readers = list(filter(is_reader, everyone))
-                processes = [each for each in everyone if each not in readers]
+                reapers = [each for each in everyone if reaper.__file__ in each.cmdline()]
+                processes = [each for each in everyone if each not in readers + reapers]
                 host_mib = max(each.memory_info().rss for each in processes if not is_jailed(each)) / 2**20
                 all_mib = sum(each.memory_full_info().pss for each in processes) / 2**20
                 descriptors = sum(each.num_fds() for each in processes)
                 reader_mib = max((each.memory_info().rss for each in readers), default=0) / 2**20
                 readings.append((host_mib, all_mib, descriptors, len(processes), reader_mib))
-                counts.append(len(readers))
-        if min(counts) > _MOST_IDLE_READERS:
-            self.findings.violate(f"{min(counts)} readers of the disk are left")
+                counts.append((len(readers), len(reapers)))
+        idle_readers, idle_reapers = map(min, zip(*counts, strict=True))
+        if idle_readers > _MOST_IDLE_READERS or idle_reapers > 1:
+            self.findings.violate(f"{idle_readers} readers of the disk and {idle_reapers} reapers are left")
         return Reading(*map(min, zip(*readings, strict=True)))
 
     @property

@@ -15,6 +15,7 @@ from sandhost.storage.tables import SessionKey, Tables
 # Another process holds a session for as long as its hooks take.
 _LOCK_SECONDS = 3 * PATIENCE_SECONDS
 _MOST_UNSAVED = 20_000
+_RETRY_SECONDS = 1
 
 
 class Checkout(msgspec.Struct, eq=False):
@@ -36,13 +37,15 @@ class Checkout(msgspec.Struct, eq=False):
 
 class StateStore:
     def __init__(self, database: Database, holds_unsaved: bool) -> None:
-        """With `holds_unsaved`, what cannot be written stays in memory, and goes with the next write."""
+        """With `holds_unsaved`, what cannot be written stays in memory, and is tried again."""
         self.keep_days = 30.0
         self._database = database
         self._holds_unsaved = holds_unsaved
         self._unsaved: dict[tuple[str, str, str], tuple[Tables, str]] = {}
         self._reads = Batcher(self._read)
-        self._writes = Batcher(self._write)
+        # None stands for what is unsaved.
+        self._writes: Batcher[Checkout | None] = Batcher(self._write)
+        self._retry: asyncio.TimerHandle | None = None
         # PostgreSQL would give a connection a lock that it holds already.
         self._held: set[int] = set()
 
@@ -97,11 +100,17 @@ class StateStore:
         for key in wanted.keys() & self._unsaved.keys() if self._unsaved else ():
             wanted[key].rows[key[0]] = self._unsaved[key][1]
 
-    async def _write(self, batch: list[Checkout]) -> None:
+    async def _write(self, waiting: list[Checkout | None]) -> None:
+        batch = list(filter(None, waiting))
         for connection in {checkout.connection for checkout in batch}:
             if connection:
                 await self._write_on(connection, [each for each in batch if each.connection is connection])
         _tell(batch)
+        if None in waiting:
+            self._retry = None
+            await self._save_unsaved()
+        if self._unsaved and not self._retry:
+            self._retry = asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._writes.add, None)
 
     async def _write_on(self, connection: StateConnection, batch: list[Checkout]) -> None:
         changes = {(name, *each.key): (each.tables, data) for each in batch for name, data in each.changes.items()}
@@ -127,11 +136,16 @@ class StateStore:
                 raise
             self._unsaved = dict(list(changes.items())[-_MOST_UNSAVED:])
 
+    async def _save_unsaved(self) -> None:
+        if self._unsaved:
+            await self._save(await self._database.state_connection(), {})
+
     async def close(self) -> None:
         await self._reads.wait()
         await self._writes.wait()
-        if self._unsaved:
-            await self._save(await self._database.state_connection(), {})
+        if self._retry:
+            self._retry.cancel()
+        await self._save_unsaved()
 
 
 def _as_store_error(error: Exception) -> StoreError:

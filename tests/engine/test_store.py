@@ -12,7 +12,7 @@ import pytest
 
 from sandhost.storage.user_file import UserFile, find_damage
 from tests.agents.calls import hook
-from tests.support.events import kinds, shell
+from tests.support.events import eventually, kinds, shell
 from tests.support.home import sandhost
 
 COUNT = """
@@ -180,6 +180,20 @@ def test_a_full_disk(home, small_disk, database, start):
     assert failures() == []
     sandhost("stop")
     assert (run(home, "count")[1][:7], len(logged())) == ("call 6 ", 306)
+
+
+async def test_state_from_a_full_disk_is_saved_without_another_call(home, small_disk, database):
+    def stored():
+        with contextlib.closing(sqlite3.connect(database)) as connection:
+            return connection.execute("SELECT data FROM state WHERE policy NOT LIKE 'sandhost%'").fetchall()
+
+    prompt(home)
+    before = stored()
+    small_disk()
+    assert run(home, "count")[1][:7] == "call 2 "
+    assert stored() == before
+    (home.root / "filler").unlink()
+    await eventually(lambda: stored() != before)
 
 
 def test_a_merge_conflict_in_the_lock_file(home, tmp_path):

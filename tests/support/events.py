@@ -4,6 +4,7 @@ import inspect
 import psutil
 
 from sandhost import Event
+from sandhost.jail import launch
 
 OPTIONS = [
     {"optionId": "yes-always", "name": "Always allow", "kind": "allow_always"},
@@ -45,7 +46,7 @@ async def eventually(condition, seconds=30):
 
 
 def _is_fork_server(process):
-    return "sandhost.worker.forkserver" in process.cmdline()
+    return launch.FORK_SERVER in process.cmdline()
 
 
 def fork_server(host_pid=None):
