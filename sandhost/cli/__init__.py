@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` stays quick."""
 
+import atexit
+import gc
 import sys
 
 from sandhost.errors import SandhostError
@@ -23,6 +25,8 @@ def _run() -> None:
 
 
 def main() -> None:
+    # Python would otherwise search all its objects for garbage as it exits, which takes a tenth of a short command.
+    atexit.register(gc.freeze)
     try:
         _run()
     except SandhostError as error:

@@ -17,6 +17,7 @@ from sandhost.util.text import one_line
 
 if TYPE_CHECKING:
     from sandhost.authoring.replay import Replay
+    from sandhost.home import Home
     from sandhost.storage.query import LogReader
 
 
@@ -32,15 +33,26 @@ def new(name: str, starlark: bool) -> None:
     from sandhost.home import Home
 
     home, path = Home.locate(), Path(name)
-    if os.sep not in name:
-        home.create()
     stem, suffix = (
         (path.stem, path.suffix) if path.suffix in LANGUAGES else (path.name, ".star" if starlark else ".lua")
     )
+    if os.sep not in name:
+        _check_free(home, stem)
+        home.create()
     policy, tests = scaffold(path.parent if os.sep in name else home.policies, stem, suffix)
     say(f"Wrote {policy}")
     say(f"Wrote {tests}")
     say(f"Test it with: sandhost test {policy if os.sep in name else policy.stem}")
+
+
+def _check_free(home: "Home", name: str) -> None:
+    """The person's own file would silently take the place of a guard that has its name."""
+    from sandhost.config.finders import InstalledFinder
+    from sandhost.config.schema import DEFAULT_GUARDS, read_config
+
+    entry = InstalledFinder(home).entries(read_config(home.config)).get(name)
+    if entry and entry.origin != "own" and (entry.enabled or name in DEFAULT_GUARDS):
+        raise BadInput(f'"{name}" would take the place of the {entry.origin} policy of that name; choose another')
 
 
 def tests_in(folder: Path) -> list[Path]:

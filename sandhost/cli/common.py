@@ -1,10 +1,12 @@
 """What the commands share."""
 
+import sys
 from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any, TypeVar
 
 import click
 
+from sandhost.errors import BadInput
 from sandhost.util.text import one_line
 
 _Result = TypeVar("_Result")
@@ -33,6 +35,17 @@ def expect_policies() -> None:
 
 def say(text: object, error: bool = False) -> None:
     click.echo(one_line(str(text)), err=error)
+
+
+def confirm(question: str) -> bool:
+    """For a command that has --yes."""
+    try:
+        return click.confirm(question)
+    except click.Abort:
+        if sys.stdin.isatty():
+            raise
+        click.echo()
+        raise BadInput("nothing was changed, as nobody answered; to go on without the question, add --yes") from None
 
 
 def only_in(project: str | None) -> str:

@@ -6,7 +6,6 @@ from typing import Any
 
 from sandhost.cli.common import say
 from sandhost.config.toml import toml_value
-from sandhost.detection import mask_secrets
 from sandhost.errors import BadInput
 from sandhost.home import Home
 from sandhost.policies.here import Here, InForce
@@ -18,13 +17,13 @@ def _masked(value: Any) -> Any:
     """An agent may run these commands, and a setting may hold a token."""
     if isinstance(value, dict):
         return {key: _masked(item) for key, item in value.items()}
-    return (
-        list(map(_masked, value))
-        if isinstance(value, list)
-        else mask_secrets(value)
-        if isinstance(value, str)
-        else value
-    )
+    if isinstance(value, list):
+        return list(map(_masked, value))
+    if isinstance(value, str):
+        from sandhost.detection import mask_secrets  # slow to import, and often no setting is a text
+
+        return mask_secrets(value)
+    return value
 
 
 def settings_json(settings: Iterable[InForce]) -> list[dict[str, Any]]:

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 
 _project_option = click.option(
-    "--project", "is_local", is_flag=True, help="Only for the project that you are in, and only for you."
+    "--project",
+    "is_local",
+    is_flag=True,
+    help="For this project only, in your own config.toml. The repository is not changed.",
 )
 
 
@@ -148,7 +151,7 @@ def list_policies(as_json: bool) -> None:
 
 @click.command()
 @click.argument("names", metavar="NAME...", nargs=-1, required=True, shell_complete=completion.policy_names)
-@click.option("--grant", "grants", is_flag=True, help="Also grant each what it needs. Otherwise a terminal is asked.")
+@click.option("--grant", "grants", is_flag=True, help="Also grant each what it needs, without asking.")
 @_project_option
 def enable(names: tuple[str, ...], grants: bool, is_local: bool) -> None:
     """Switch policies on, and show what they still need."""
@@ -159,6 +162,7 @@ def enable(names: tuple[str, ...], grants: bool, is_local: bool) -> None:
     for home, entry in [_find(name) for name in names]:
         project = _switch(home, entry, True, is_local)
         settle_needs(home, entry, grants, shown, project)
+    _say_where(is_local)
 
 
 @click.command()
@@ -168,6 +172,14 @@ def disable(names: tuple[str, ...], is_local: bool) -> None:
     """Switch policies off."""
     for home, entry in [_find(name) for name in names]:
         _switch(home, entry, False, is_local)
+    _say_where(is_local)
+
+
+def _say_where(is_local: bool) -> None:
+    from sandhost.home import Home
+
+    if is_local:
+        say(f"That is in your own {Home.locate().config}. The repository's settings are in .sandhost/config.toml.")
 
 
 def _switch(home: "Home", entry: "Entry", on: bool, is_local: bool) -> str | None:
@@ -203,6 +215,7 @@ def grant(name: str, permissions: tuple[str, ...], is_local: bool) -> None:
 
     A policy holds only those that it also asks for. An added or a project policy holds them until its code changes.
     """
+    expect_policies()
     from sandhost.cli.granting import add_grants, tasks_here
     from sandhost.model.permissions import check_permission, covers
     from sandhost.policies.inspection import inspect
@@ -218,6 +231,7 @@ def grant(name: str, permissions: tuple[str, ...], is_local: bool) -> None:
     for permission in () if policy.problem else permissions:
         if not any(covers(asked, permission) or covers(permission, asked) for asked in policy.permissions.asked):
             say(f'It holds "{permission}" only once it asks for that in its `permissions`.', error=True)
+    _say_where(is_local)
 
 
 @click.command()
@@ -249,6 +263,7 @@ def revoke(name: str, permissions: tuple[str, ...], is_local: bool) -> None:
     for source, keys in entry.tables if entry else ():
         if kept := [each for each in keys.get("grants", ()) if each not in grants and each in (permissions or [each])]:
             say(f"In this project it is still granted {', '.join(kept)}, by {source}")
+    _say_where(is_local)
 
 
 COMMANDS = (hooks, list_policies, enable, disable, grant, revoke)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import click
 
 from sandhost.cli.author import run_tests, tests_in
-from sandhost.cli.common import run_async, say
+from sandhost.cli.common import confirm, run_async, say
 from sandhost.cli.granting import tasks_here
 from sandhost.config.entry import Entry
 from sandhost.config.lock import Pin
@@ -85,7 +85,7 @@ class Installer:
             if changed or earlier is None or (earlier.policies, earlier.modes) != (pin.policies, pin.modes):
                 self._show(pack, earlier, pin, changed)
                 _check_tests(folder)
-                if not (self._consent.yes or click.confirm("Install?" if earlier is None else "Update?")):
+                if not (self._consent.yes or confirm("Install?" if earlier is None else "Update?")):
                     raise BadInput("nothing was installed")
             else:
                 say("No policy has changed.")

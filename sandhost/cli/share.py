@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from sandhost.cli import completion
-from sandhost.cli.common import say
+from sandhost.cli.common import expect_policies, say
 from sandhost.errors import BadInput
 
 if TYPE_CHECKING:
@@ -18,7 +18,10 @@ _allow = click.option(
 )
 _ref = click.option("--ref", help="The git branch, tag or full commit. SOURCE#REF does the same.")
 _project = click.option(
-    "--project", "is_shared", is_flag=True, help="In this repository's .sandhost/, for everyone who trusts it."
+    "--project",
+    "is_shared",
+    is_flag=True,
+    help="In this repository's .sandhost/, to commit for the team. Without it, among your own.",
 )
 
 
@@ -29,6 +32,21 @@ def _target(is_shared: bool) -> "Target":
 
     home = Home.locate()
     return ProjectTarget(home, Here(home).root) if is_shared else UserTarget(home)
+
+
+def _check_added(target: "Target", names: tuple[str, ...], is_shared: bool) -> None:
+    """Where a name is that of another kind of policy, says which."""
+    from sandhost.policies.here import Here
+
+    added = {name for pin in target.pins() for name in pin.names}
+    for name in (name for name in names if name not in added):
+        entry = next((each for each in Here(target.home).listed().values() if each.path.stem == name), None)
+        if entry and entry.origin == "added":
+            whose, way = ("one that you added", "leave out") if is_shared else ("pinned by the repository", "add")
+            raise BadInput(f"{name} is {whose}; {way} --project")
+        if entry:
+            what = "comes with sandhost" if entry.origin == "bundled" else f"is the file {entry.path}"
+            raise BadInput(f"{name} was not added: it {what}. To switch it off, run: sandhost disable {name}")
 
 
 def _finish(target: "Target") -> None:
@@ -45,8 +63,9 @@ def _finish(target: "Target") -> None:
 def add(source: str | None, ref: str | None, yes: bool, allow: tuple[str, ...], is_shared: bool) -> None:
     """Add policies from a file, a folder, an https URL or a git URL.
 
-    With a lock file as SOURCE, or with no SOURCE your own, installs exactly what it pins.
+    If SOURCE is a lock file, installs exactly what that pins. With no SOURCE, does so for your own lock file.
     """
+    expect_policies()
     from sandhost.cli.review import Consent, Installer
     from sandhost.config.lock import read_lock
     from sandhost.sharing.source import Source
@@ -76,17 +95,19 @@ def update(names: tuple[str, ...], ref: str | None, yes: bool, allow: tuple[str,
 
     Shows the changes first. A policy whose code changes keeps no grant that you do not give again.
     """
+    expect_policies()
     from sandhost.cli.review import Consent, Installer
     from sandhost.sharing.added import pin_with
     from sandhost.sharing.source import Source
 
     target = _target(is_shared)
+    _check_added(target, names, is_shared)
     pins = target.pins()
     chosen = {pin.source: pin for pin in [pin_with(pins, name) for name in names] or pins}
     if ref and len(chosen) != 1:
         raise BadInput("--ref is for one source; name one of its policies")
     if not chosen:
-        say("No policy has been added.")
+        say("This repository pins no policy." if is_shared else "You have added no policy.")
     for pin in chosen.values():
         Installer(target, Consent(yes, allow)).add(Source(pin.source, ref or pin.ref), pin.removed)
     if chosen:
@@ -99,6 +120,7 @@ def update(names: tuple[str, ...], ref: str | None, yes: bool, allow: tuple[str,
 def remove(names: tuple[str, ...], is_shared: bool) -> None:
     """Remove added policies, with their grants, settings and state."""
     target = _target(is_shared)
+    _check_added(target, names, is_shared)
     target.remove(names)
     say(f"Removed {', '.join(names)}")
     _finish(target)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import click
 
-from sandhost.cli.common import run_async, say
+from sandhost.cli.common import confirm, run_async, say
 from sandhost.cli.review import print_diff
 from sandhost.config.projects import SANDHOST_FOLDER
 from sandhost.config.trust import Content, TrustStore
@@ -45,7 +45,7 @@ class TrustReview:
             self._show_changes(fetches=True) if trust.last else self._show_whole()
             if trust.content.others or trust.content.layer.tasks:
                 self._note_if_nested()
-            if not (yes or click.confirm("Trust it, in all worktrees of this clone?")):
+            if not (yes or confirm("Trust it, in all worktrees of this clone?")):
                 raise BadInput("nothing was trusted")
         elif not trust.records:
             say(f"Nothing in {self._place} needs trust.")

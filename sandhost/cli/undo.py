@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from sandhost.cli import completion
-from sandhost.cli.common import json_option, print_json, print_table, say
+from sandhost.cli.common import confirm, json_option, print_json, print_table, say
 from sandhost.errors import BadInput, CallFailed
 from sandhost.util.text import byte_size, local_time, one_line, quoted
 
@@ -94,7 +94,7 @@ def _put_back(copies: "Copies", copy: "Copy", steps: "list[Step]", yes: bool) ->
         say("  " + _ACTIONS[step.action].format(_shown(step.path)))
     if len(shown) > _SHOWN_STEPS:
         say(f"  and {len(shown) - _SHOWN_STEPS} more")
-    if not (yes or click.confirm("Go on?")):
+    if not (yes or confirm("Go on?")):
         return 1
     try:
         replaced = restore.keep_replaced(copies, copy, steps)

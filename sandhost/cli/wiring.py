@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from sandhost.home import Home
 
 _AGENT = click.Choice([*AGENTS, "hydra", "acp"])
-_project_option = click.option("--project", is_flag=True, help="For the project in this folder, not for the user.")
+_AGENTS_NOTE = f"AGENT is one of {', '.join(_AGENT.choices)}."
+_project_option = click.option(
+    "--project", is_flag=True, help="In the agent's settings in this folder, which can be committed."
+)
 _managed_option = click.option("--managed", is_flag=True, help="For every user, in the administrator's settings.")
 
 
@@ -26,8 +29,8 @@ def _check_scope(agent: str | None, project: bool, managed: bool) -> None:
         raise click.UsageError(f"{agent} has no project settings")
 
 
-@click.command()
-@click.argument("agent", type=_AGENT, required=False)
+@click.command(epilog=_AGENTS_NOTE)
+@click.argument("agent", metavar="[AGENT]", type=_AGENT, required=False)
 @_project_option
 @_managed_option
 @click.option("--server", metavar="URL", help="Also send its events to this `sandhost serve`.")
@@ -101,20 +104,21 @@ def _offer(project: bool, managed: bool, yes: bool) -> list[str]:
 def _wire(home: "Home", agent: str, project: bool, server: str | None, token: str | None, force: bool) -> Iterator[str]:
     from sandhost.config.edit import enable_default_guards
     from sandhost.install import wiring
+    from sandhost.install.ownership import check_no_sudo
 
+    check_no_sudo()
     if server:
         from sandhost.adapters.servers.linking import link_agent
 
         yield from run_async(link_agent(home, agent, server, token or ""))
-    enabled = enable_default_guards(home)
-    yield from wiring.install(home, agent, project, force)
-    if enabled:
+    if enabled := enable_default_guards(home):
         yield f"Enabled the guards {', '.join(enabled)}; `sandhost disable NAME` switches one off."
+    yield from wiring.install(home, agent, project, force)
     yield wiring.advice(agent)
 
 
-@click.command()
-@click.argument("agent", type=_AGENT)
+@click.command(epilog=_AGENTS_NOTE)
+@click.argument("agent", metavar="AGENT", type=_AGENT)
 @_project_option
 @_managed_option
 def uninstall(agent: str, project: bool, managed: bool) -> None:

@@ -10,11 +10,11 @@ from sandhost.config.schema import DEFAULT_GUARDS
 from sandhost.doctor.finding import Finding, fail, note, warn
 from sandhost.doctor.hooks import check_hooks
 from sandhost.doctor.hydra import check_hydra
+from sandhost.doctor.policies import can_stop
 from sandhost.errors import SandhostError
 from sandhost.home import Home
 from sandhost.install.managed import is_installed, managed_installations
 from sandhost.install.sites import SITES
-from sandhost.model.catalogue import PROMPT_PRE, TOOL_PERMISSION
 from sandhost.policies.policy import Policy
 from sandhost.util.text import edit_command
 
@@ -42,12 +42,12 @@ def check_agents(home: Home, policies: list[Policy]) -> Iterator[Finding]:
 
 
 def _guards(home: Home, policies: list[Policy]) -> Iterator[Finding]:
-    gates = [policy for policy in policies if policy.hooks.keys() & {TOOL_PERMISSION.name, PROMPT_PRE.name}]
+    gates = list(filter(can_stop, policies))
     if not gates:
-        problem = "nothing is guarded, as no active policy judges tool calls or prompts"
+        problem = "nothing is guarded, as no active policy stops tool calls or prompts"
         yield fail(problem, f"sandhost enable {' '.join(DEFAULT_GUARDS)}")
     elif all(policy.audited for policy in gates):
-        problem = 'nothing is guarded, as each policy that judges tool calls or prompts has mode = "audit"'
+        problem = 'nothing is guarded, as each policy that stops tool calls or prompts has mode = "audit"'
         yield fail(problem, edit_command(home.config))
 
 

@@ -18,7 +18,7 @@ from sandhost.errors import BadInput
 from sandhost.home import Home
 from sandhost.install.flaws import LATER_EVENTS, flaws, is_as_written, why_unread
 from sandhost.install.hook_files import Installation, installations
-from sandhost.install.hooklines import Launcher, Relay, is_ours, waits
+from sandhost.install.hooklines import Launcher, Relay, is_ours, is_written_for, waits
 from sandhost.install.layers import project_folders
 from sandhost.install.managed import managed_installations
 from sandhost.install.wiring import start_folders
@@ -38,7 +38,7 @@ def check_hooks(home: Home, agent: str) -> Generator[Finding, None, bool]:
     # In the home folder, the project's file is the user's.
     for place in {place.path.resolve(): place for place in candidates}.values():
         try:
-            if place.commands() or _has_lost_its_hooks(home, place):
+            if place.commands() or was_installed(home, place.path):
                 places.append(place)
         except BadInput as error:
             if is_ours(rough_text(place.path)):
@@ -76,9 +76,9 @@ def _applies(place: Installation, start: Path) -> bool:
     )
 
 
-def _has_lost_its_hooks(home: Home, place: Installation) -> bool:
+def was_installed(home: Home, path: Path) -> bool:
     """Not if the agent's whole folder is gone, as the agent then is too."""
-    return place.path.parent.exists() and any(receipt.path == str(place.path.resolve()) for receipt in receipts(home))
+    return path.parent.exists() and any(receipt.path == str(path.resolve()) for receipt in receipts(home))
 
 
 def _needs_launcher(place: Installation) -> bool:
@@ -118,7 +118,9 @@ def _check_lines(home: Home, place: Installation) -> Iterator[Finding]:
     for event in place.events:
         if event in LATER_EVENTS and event not in commands:
             yield warn(f"{agent}: the {event} hook, which is new, is missing from {place.path}; run `{again}`")
-        elif flaw := problems.get(event) or _try(home, place, event, commands[event]):
+            continue
+        tried = (_try(home, place, event, command) for each, command in place.every_command() if each == event)
+        if flaw := problems.get(event) or next(filter(None, tried), None):
             yield fail(f"{agent}: the {event} hook {flaw}", again)
 
 
@@ -126,6 +128,8 @@ def _try(home: Home, place: Installation, event: str, command: str) -> str | Non
     # Anyone may have written what a repository holds, so that is not run.
     if place.project and not is_as_written(place, event, command, home):
         return f"in {place.path} is not one that this copy of sandhost wrote"
+    if not is_written_for(command, place.agent, event):
+        return "was written for another agent or event"
     if place.site.entry is None and not place.site.is_plugin:
         if (place.path / event).is_symlink():
             return "is a link, which the agent ignores"
@@ -143,11 +147,16 @@ def _probe(agent: str, event: str, command: str) -> str | None:
     text = json.dumps(payload | {"tool_name": shell, "tool_input": arguments, **arguments})
     try:
         done = subprocess.run(
-            command, shell=True, input=text, capture_output=True, text=True, timeout=2 * DEADLINE_SECONDS
+            command, shell=True, input=text, capture_output=True, errors="replace", timeout=2 * DEADLINE_SECONDS
         )
-        json.loads(done.stdout)
     except subprocess.TimeoutExpired:
         return "hangs"
+    except ValueError as error:
+        return f"cannot be run ({error})"
+    try:
+        json.loads(done.stdout)
     except ValueError:
-        return f"gives no answer ({done.stderr.strip()[-200:]})"
+        return f"gives no answer ({(done.stderr or done.stdout).strip()[-200:]})"
+    if done.returncode:
+        return f"exits with {done.returncode}, so the agent does not read its answer"
     return f"answers {done.stdout.strip()[:400]}" if on.deny and PROBE_REASON not in done.stdout else None

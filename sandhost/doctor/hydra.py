@@ -1,11 +1,13 @@
 """Checks sandhost's entry in hydra's config."""
 
+import shlex
 import subprocess
 from collections.abc import Generator, Iterator
 from typing import Any
 
 from sandhost.adapters.hydra.needs import NEVER_DELIVERED
 from sandhost.doctor.finding import Finding, fail, note, ok, warn
+from sandhost.doctor.hooks import was_installed
 from sandhost.errors import BadInput
 from sandhost.home import Home
 from sandhost.install.hydra import NAME, config_path
@@ -26,9 +28,13 @@ def check_hydra(home: Home, policies: list[Policy]) -> Generator[Finding, None, 
         yield fail(f"hydra: {error}", edit_command(path)) if is_ours else warn(str(error))
         return is_ours
     if dig(config, "transformers", NAME) is None:
-        return False
+        if is_gone := was_installed(home, path):
+            yield fail(f"hydra: sandhost is gone from {path}", "sandhost install hydra")
+        return is_gone
     problems = [fail(f"hydra: {problem}", "sandhost install hydra") for problem in _problems(home, config)]
     yield from problems or [ok(f"hydra: registered in {path}, and the command starts")]
+    if NAME in (defaults := as_list(config.get("defaultTransformers"))) and defaults[0] != NAME:
+        yield warn(f"hydra: {defaults[0]} comes before sandhost in defaultTransformers, and can approve a call unseen")
     yield note("hydra: lets everything through while its transformer is down")
     for policy in policies:
         for hook in filter(policy.hooks.__contains__, NEVER_DELIVERED):
@@ -46,6 +52,9 @@ def _problems(home: Home, config: dict[str, Any]) -> Iterator[str]:
         yield f"it uses the policies in {folder}, not those in {home.settings}"
     command = [str(word) for word in as_list(dig(entry, "command"))] or [NAME]
     try:
-        subprocess.run([*command, "--version"], capture_output=True, check=True, timeout=DEADLINE_SECONDS)
-    except (OSError, subprocess.SubprocessError) as error:
+        done = subprocess.run([*command, "--version"], capture_output=True, check=True, timeout=DEADLINE_SECONDS)
+    except (OSError, ValueError, subprocess.SubprocessError) as error:
         yield f"its command does not start ({error})"
+    else:
+        if not done.stdout.startswith(NAME.encode()):
+            yield f"its command, {shlex.join(command)}, is not sandhost"

@@ -16,7 +16,7 @@ _CHANGED = "has been changed, or is from another release"
 
 def check_plugin(place: Installation) -> Iterator[Finding]:
     agent, again = place.agent, install_command(place)
-    if place.takes_plugin and not plugins.is_intact(path := plugins.cline_plugin(), agent, place.scope):
+    if place.adds_cline_plugin and not plugins.is_intact(path := plugins.cline_plugin(), agent, place.scope):
         problem = _CHANGED if path.exists() else "is missing, so a refusal ends the run and no output is redacted"
         yield warn(f"{agent}: sandhost's plugin {path} {problem}; run `{again}`")
     if not isinstance(place, PluginInstallation):

@@ -8,16 +8,26 @@ from pathlib import Path
 
 from sandhost.config.entry import Entry, Incomplete
 from sandhost.config.projects import is_project_name
-from sandhost.config.schema import Config, PolicySettings, read_config
+from sandhost.config.schema import DEFAULT_GUARDS, Config, PolicySettings, read_config
 from sandhost.doctor.finding import Finding, fail, note, ok, warn
 from sandhost.errors import BadInput
 from sandhost.home import Home
+from sandhost.model.catalogue import PROMPT_PRE, TOOL_PERMISSION
 from sandhost.policies.here import Here
 from sandhost.policies.inspection import inspect
 from sandhost.policies.needs import Needs
 from sandhost.policies.policy import LoadedPolicy, Policy
 from sandhost.util.files import broken_link
 from sandhost.util.text import edit_command
+
+GATES = {TOOL_PERMISSION.name, PROMPT_PRE.name}
+
+
+def can_stop(policy: Policy) -> bool:
+    """Whether it may stop a tool call or a prompt. Some bundled policies only approve, or add context."""
+    if isinstance(policy, LoadedPolicy) and policy.entry.origin == "bundled" and "block" not in policy.version.source:
+        return False
+    return not GATES.isdisjoint(policy.hooks)
 
 
 def check_policies(home: Home) -> Generator[Finding, None, list[Policy]]:
@@ -60,6 +70,8 @@ def _policies(here: Here, policies: list[Policy]) -> Iterator[Finding]:
         if policy.problem:
             yield fail(policy.problem, _policy_command(home, policy.entry, policy.problem))
             continue
+        if policy.name in DEFAULT_GUARDS and policy.entry.origin != "bundled":
+            yield warn(f"{policy.entry.path} runs in place of the bundled guard {policy.name}")
         if isinstance(policy, LoadedPolicy) and (lacks := Needs(policy, tasks).summary()):
             yield warn(lacks)
         else:

@@ -8,16 +8,15 @@ from sandhost.adapters.servers.link import SECONDS
 from sandhost.adapters.servers.status import ServerStatus, install_command, look_up_all, what_works_offline
 from sandhost.config.schema import DEFAULT_GUARDS
 from sandhost.doctor.finding import Finding, fail, note, ok, warn
+from sandhost.doctor.policies import GATES, can_stop
 from sandhost.errors import BadInput
 from sandhost.home import Home
 from sandhost.policies.policy import Policy
 from sandhost.util.text import edit_command
 
-_GATES = {"tool:permission", "prompt:pre"}
-
 
 def check_servers(home: Home, policies: list[Policy]) -> Iterator[Finding]:
-    is_guarded_here = any(not each.audited and _GATES & each.hooks.keys() for each in policies)
+    is_guarded_here = any(can_stop(each) and not each.audited for each in policies)
     try:
         statuses = asyncio.run(look_up_all(home, SECONDS))
     except BadInput as error:
@@ -29,7 +28,7 @@ def check_servers(home: Home, policies: list[Policy]) -> Iterator[Finding]:
 
 def _findings(status: ServerStatus, is_guarded_here: bool) -> Iterator[Finding]:
     profile, offline = status.profile, what_works_offline(status.profile)
-    gates = [each for each in profile.policies if each.mode != "audit" and _GATES & {*each.hooks}] if profile else []
+    gates = [each for each in profile.policies if each.mode != "audit" and GATES & {*each.hooks}] if profile else []
     if status.state == "revoked":
         problem = f"{status.summary}. Tool calls and prompts are refused. Ask its admin for a new token"
         yield fail(problem, install_command(status.url, status.agents))

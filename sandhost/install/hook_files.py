@@ -58,7 +58,7 @@ class Installation(NamedTuple):
         return {name: on for name, on in DIALECTS[self.agent].events.items() if on.installed}
 
     @property
-    def takes_plugin(self) -> bool:
+    def adds_cline_plugin(self) -> bool:
         return self.agent == "cline" and not self.project
 
     def read(self, syntax: Syntax) -> dict[str, Any]:
@@ -76,10 +76,15 @@ class Installation(NamedTuple):
             return {file.name: text for file in self._hook_files() if (text := read_script(file))}
         return {handler.event: handler.command for handler in self.handlers()}
 
+    def every_command(self) -> list[tuple[str, str]]:
+        """Each with its event. An event has several if the settings of two machines were merged."""
+        return [(handler.event, handler.command) for handler in self.handlers()] or list(self.commands().items())
+
     def relays(self) -> set[Relay]:
         """Those that its hooks lead to."""
-        commands = self.commands().values()
-        return set(filter(None, (Relay.named_in(command) or Launcher(self.agent).relay for command in commands)))
+        return set(
+            filter(None, (Relay.named_in(each) or Launcher(self.agent).relay for _, each in self.every_command()))
+        )
 
     def command_for(self, event: str, relay: Relay | None, may_wait: bool = True) -> str:
         """Without a relay, the command that names nothing of this machine."""
@@ -91,7 +96,7 @@ class Installation(NamedTuple):
 
     def check(self) -> None:
         """Raises `BadInput` if installing would overwrite a file that is not sandhost's."""
-        if self.takes_plugin:
+        if self.adds_cline_plugin:
             plugins.check_free(plugins.cline_plugin())
         for file in self._hook_files() if self.site.entry is None else ():
             if not read_script(file):
@@ -104,7 +109,7 @@ class Installation(NamedTuple):
         """Returns whether anything changed."""
         relay = Relay.of(home)
         changed = self._write({name: self.command_for(name, None if self.project else relay) for name in self.events})
-        if self.takes_plugin:
+        if self.adds_cline_plugin:
             changed |= plugins.write_plugin(plugins.cline_plugin(), plugins.plugin_text(self.agent, self.scope, relay))
         return bool(self.project and Launcher(self.agent).add(self.project, relay)) or changed
 
@@ -125,9 +130,9 @@ class Installation(NamedTuple):
         return file.changed
 
     def uninstall(self) -> bool:
-        if self.takes_plugin:
-            plugins.remove_plugin(plugins.cline_plugin())
         changed = self._remove_entries() if self.site.entry else self._remove_files()
+        if self.adds_cline_plugin:
+            changed |= plugins.remove_plugin(plugins.cline_plugin())
         if self.project:
             Launcher(self.agent).remove(self.project)
         return changed
@@ -199,6 +204,7 @@ def installations(agent: str, project: Path | None) -> list[Installation]:
     if project:
         return [kind(agent, project / str(layout.project_hooks), "project", project)]
     paths = map(layout.locate, layout.user_hooks)
+    # Sypha has two folders, and each needs a scope of its own.
     return [kind(agent, path, "user" + "+" * index) for index, path in enumerate(paths)]
 
 

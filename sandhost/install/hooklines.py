@@ -37,6 +37,11 @@ def waits(command: str) -> bool:
     return re.search(rf" {WAITS}(?:$|;| \|\| true$)", command) is not None
 
 
+def is_written_for(command: str, agent: str, event: str) -> bool:
+    """Not so of a line that was copied from the settings of another agent, or from another event."""
+    return f"{agent} {event} " in command or f"{agent} {event};" in command
+
+
 def _waiting(agent: str, event: str, may_wait: bool) -> str:
     return f" {WAITS}" if may_wait and DIALECTS[agent].events[event].moment.waits_for_tasks else ""
 

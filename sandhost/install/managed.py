@@ -1,7 +1,6 @@
 """Hooks in an agent's administrator layer, which serve every user of the machine. Standard library only."""
 
 import contextlib
-import os
 import secrets
 from collections.abc import Iterator
 from functools import cached_property
@@ -13,28 +12,13 @@ from sandhost.errors import BadInput
 from sandhost.home import Home
 from sandhost.install.admin_layers import ADMIN_LAYERS, AdminLayer, usual_path
 from sandhost.install.hook_files import Installation, PluginInstallation
+from sandhost.install.ownership import readable_by_all
 from sandhost.install.sites import SITES, Site
 from sandhost.install.toml_settings import edit_toml, read_toml
 from sandhost.library.agents import LAYOUTS
 from sandhost.relay.client import MANAGED
 from sandhost.util.files import replace_text
 from sandhost.util.jsonfile import LENIENT, JsonFile, Syntax, dig, edit_json, member, read_json
-
-
-@contextlib.contextmanager
-def _readable(path: Path) -> Iterator[None]:
-    """Around a write. Every user's agent must be able to read a new file, whatever root's umask."""
-    before = path.stat() if path.exists() else None
-    new_folders = [folder for folder in path.parents if not folder.exists()]
-    yield
-    if not path.exists():
-        return
-    if before is None:
-        path.chmod(0o644)
-        for folder in new_folders:
-            folder.chmod(0o755)
-    elif path.stat().st_gid != before.st_gid:
-        os.chown(path, -1, before.st_gid)
 
 
 class ManagedInstallation(Installation):
@@ -73,7 +57,7 @@ class ManagedInstallation(Installation):
     @contextlib.contextmanager
     def edit(self, syntax: Syntax) -> Iterator[JsonFile]:
         editing = edit_toml(self.path) if self._is_toml else edit_json(self.path, syntax)
-        with _readable(self.path), editing as file:
+        with readable_by_all(self.path), editing as file:
             yield file
 
     @property
@@ -132,7 +116,7 @@ class ManagedPlugin(PluginInstallation):
 
     def install(self, home: Home) -> bool:
         self.check()
-        with _readable(self.settings), edit_json(self.settings, LENIENT) as file, _readable(self.path):
+        with readable_by_all(self.settings), edit_json(self.settings, LENIENT) as file, readable_by_all(self.path):
             if self.path.as_uri() not in (listed := member(file.document, "plugin", list)):
                 listed.append(self.path.as_uri())
             changed = super().install(home)

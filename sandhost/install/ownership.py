@@ -1,5 +1,6 @@
-"""Whether only root can change what an administrator's hooks run, and whether every user can run it."""
+"""Who owns the hooks and the code that they run, and who can change and read them."""
 
+import contextlib
 import os
 import stat
 import sys
@@ -9,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from sandhost.errors import BadInput
 from sandhost.resources import BUNDLED_POLICIES, PACKAGE, STDLIB_LUA
 
 # How Linux shows an owner from outside a user namespace, whom nobody inside can become.
@@ -88,3 +90,22 @@ def closed_to_others(paths: Iterable[Path]) -> Path | None:
         if step.exists() and not step.stat().st_mode & (stat.S_IXOTH if step.is_dir() else stat.S_IROTH):
             return step
     return None
+
+
+@contextlib.contextmanager
+def readable_by_all(path: Path) -> Iterator[None]:
+    """Around a write of hooks that are not one user's. What is new can then be read by anyone, whatever the umask."""
+    before = path.stat() if path.exists() else None
+    missing = [step for step in (path, *path.parents) if not step.exists()]
+    yield
+    for step in filter(Path.exists, missing):
+        step.chmod(0o755 if step.is_dir() else 0o644)
+    if before and path.exists() and path.stat().st_gid != before.st_gid:
+        os.chown(path, -1, before.st_gid)
+
+
+def check_no_sudo() -> None:
+    """sudo may keep HOME. The person's settings would then become root's, and their agent could not read them."""
+    owner = Path.home().stat().st_uid if Path.home().exists() else 0
+    if os.geteuid() == 0 != owner and os.environ.get("SUDO_UID") == str(owner):
+        raise BadInput(f"run this without sudo, or the files in {Path.home()} would become root's; nothing was changed")

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from functools import reduce
 from operator import getitem
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sandhost.adapters.agents.dialect import Moment
 from sandhost.config.receipts import receipts
@@ -17,9 +17,9 @@ from sandhost.home import Home
 from sandhost.install.flaws import flaws, is_as_written, why_unread
 from sandhost.install.hook_files import Handler, Installation
 from sandhost.install.layers import Layer, deciding, read_layer, read_layers
+from sandhost.install.toml_settings import edit_toml
 from sandhost.library.agents import LAYOUTS
 from sandhost.relay.client import MANAGED
-from sandhost.util.files import read_text, replace_text
 from sandhost.util.jsonfile import LENIENT, dig, edit_json
 from sandhost.util.jsonio import as_list
 
@@ -38,30 +38,21 @@ class Switch(NamedTuple):
         return f"{'.'.join(self.key)} in {self.layer.path}"
 
     def take_back(self) -> None:
-        path = self.layer.path
-        if path.suffix == ".toml":
-            import tomlkit
-
-            self._remove(document := tomlkit.parse(read_text(path)))
-            replace_text(path, tomlkit.dumps(document))
-        else:
-            with edit_json(path, LENIENT) as file:
-                self._remove(file.document)
-
-    def _remove(self, document: Any) -> None:
-        *parents, name = self.key
-        holder = reduce(getitem, parents, document)
-        if self.items:
-            holder[name] = [item for item in holder[name] if item not in self.items]
-        else:
-            del holder[name]
+        path, (*parents, name) = self.layer.path, self.key
+        with edit_toml(path) if path.suffix == ".toml" else edit_json(path, LENIENT) as file:
+            holder = reduce(getitem, parents, file.document)
+            if self.items:
+                holder[name] = [item for item in holder[name] if item not in self.items]
+            else:
+                del holder[name]
 
 
 def is_set(variable: object) -> bool:
     return str(variable).strip().lower() in ("1", "true", "yes", "on")
 
 
-def _if(layers: list[Layer], value: bool, *key: str) -> Iterator[Switch]:
+def _set_to(layers: list[Layer], value: bool, *key: str) -> Iterator[Switch]:
+    """The switch, if the strongest layer that sets `key` gives it this value."""
     if (found := deciding(layers, *key)) and found[1] is value:
         yield Switch(found[0], key)
 
@@ -72,39 +63,39 @@ def _listing(layers: list[Layer], names: set[str], *key: str) -> Iterator[Switch
             yield Switch(layer, key, items)
 
 
-def _of(layers: list[Layer], *owners: str) -> list[Layer]:
+def _owned_by(layers: list[Layer], *owners: str) -> list[Layer]:
     return [layer for layer in layers if layer.owner in owners]
 
 
-def _managed(layers: list[Layer]) -> Iterator[Switch]:
-    yield from _if(_of(layers, "admin"), True, "allowManagedHooksOnly")
-    yield from _if(_of(layers, "admin"), True, "strictPluginOnlyCustomization")
-    yield from _listing(_of(layers, "admin"), {"hooks"}, "strictPluginOnlyCustomization")
+def _only_managed_hooks(layers: list[Layer]) -> Iterator[Switch]:
+    yield from _set_to(_owned_by(layers, "admin"), True, "allowManagedHooksOnly")
+    yield from _set_to(_owned_by(layers, "admin"), True, "strictPluginOnlyCustomization")
+    yield from _listing(_owned_by(layers, "admin"), {"hooks"}, "strictPluginOnlyCustomization")
 
 
 def _claude(layers: list[Layer], _: Installation) -> Iterator[Switch]:
-    yield from _if(layers, True, "disableAllHooks")
-    yield from _managed(layers)
+    yield from _set_to(layers, True, "disableAllHooks")
+    yield from _only_managed_hooks(layers)
     # A project may not set these.
     for variable in CLAUDE_VARIABLES:
-        if (found := deciding(_of(layers, "user", "admin"), "env", variable)) and is_set(found[1]):
+        if (found := deciding(_owned_by(layers, "user", "admin"), "env", variable)) and is_set(found[1]):
             yield Switch(found[0], ("env", variable))
 
 
 def codex_switch(layers: list[Layer]) -> Iterator[Switch]:
-    yield from _if(layers, False, "features", "hooks" if deciding(layers, "features", "hooks") else "codex_hooks")
+    yield from _set_to(layers, False, "features", "hooks" if deciding(layers, "features", "hooks") else "codex_hooks")
 
 
 def _codex(layers: list[Layer], place: Installation) -> Iterator[Switch]:
     yield from codex_switch(layers)
-    yield from _if(_of(layers, "admin"), True, "allow_managed_hooks_only")
+    yield from _set_to(_owned_by(layers, "admin"), True, "allow_managed_hooks_only")
     for handler in place.handlers():
         for key in _codex_keys(place, handler):
-            yield from _if(_of(layers, "user"), False, "hooks", "state", key, "enabled")
+            yield from _set_to(_owned_by(layers, "user"), False, "hooks", "state", key, "enabled")
 
 
 def _gemini(layers: list[Layer], place: Installation) -> Iterator[Switch]:
-    yield from _if(layers, False, "hooksConfig", "enabled")
+    yield from _set_to(layers, False, "hooksConfig", "enabled")
     names = {str(handler.fields.get("name") or handler.command) for handler in place.handlers()}
     yield from _listing(layers, names, "hooksConfig", "disabled")
     # Objects are merged, but any other value replaces the hooks of the weaker layers.
@@ -116,24 +107,24 @@ def _gemini(layers: list[Layer], place: Installation) -> Iterator[Switch]:
 
 
 def _copilot(layers: list[Layer], place: Installation) -> Iterator[Switch]:
-    yield from _if(layers, True, "disableAllHooks")
-    yield from _if([read_layer("copilot", place.path, place.scope)], True, "disableAllHooks")
-    yield from _managed(layers)
+    yield from _set_to(layers, True, "disableAllHooks")
+    yield from _set_to([read_layer("copilot", place.path, place.scope)], True, "disableAllHooks")
+    yield from _only_managed_hooks(layers)
     keys = {_sha256(f"{handler.event}\0{_compact(handler.fields)}") for handler in place.handlers()}
-    yield from _listing(_of(layers, "user"), keys, "disabledHooks")
+    yield from _listing(_owned_by(layers, "user"), keys, "disabledHooks")
 
 
 def _qwen(layers: list[Layer], _: Installation) -> Iterator[Switch]:
-    yield from _if(layers, True, "disableAllHooks")
+    yield from _set_to(layers, True, "disableAllHooks")
     # Its sandbox for tools runs no hooks. A project may not set it.
-    if found := deciding(_of(layers, "user", "admin"), "tools", "executionSandbox"):
+    if found := deciding(_owned_by(layers, "user", "admin"), "tools", "executionSandbox"):
         yield Switch(found[0], ("tools", "executionSandbox"))
 
 
 def _pi(layers: list[Layer], place: Installation) -> Iterator[Switch]:
     """Of the `extensions` in the same scope, `-PATH` wins over `+PATH`, and that over `!GLOB`."""
     paths = (str(place.path), f"extensions/{place.path.name}", f"./extensions/{place.path.name}")
-    for layer in _of(layers, "project" if place.project else "user"):
+    for layer in _owned_by(layers, "project" if place.project else "user"):
         items = [item for item in as_list(layer.settings.get("extensions")) if isinstance(item, str)]
         names = {f"-{path}" for path in paths}
         if not any(f"+{path}" in items for path in paths):
@@ -160,7 +151,7 @@ def switches(place: Installation, layers: list[Layer]) -> list[Switch]:
 def _despite_administrator(place: Installation, layers: list[Layer], found: list[Switch]) -> list[Switch]:
     """Those of the switches that also hold for an administrator's hooks."""
     if place.agent == "claude":
-        return list(_if(_of(layers, "admin"), True, "disableAllHooks"))
+        return list(_set_to(_owned_by(layers, "admin"), True, "disableAllHooks"))
     if place.agent == "codex":
         return list(codex_switch(layers))
     return [] if place.agent == "copilot" else found
@@ -197,7 +188,7 @@ def untrusted_by_codex(place: Installation, layers: list[Layer]) -> Iterator[str
         identity = handler.entry | {"event_name": _codex_event(handler), "hooks": [{"async": False} | handler.fields]}
         digest = f"sha256:{_sha256(_compact(identity, sort_keys=True))}"
         keys = _codex_keys(place, handler)
-        found = [deciding(_of(layers, "user"), "hooks", "state", key, "trusted_hash") for key in keys]
+        found = [deciding(_owned_by(layers, "user"), "hooks", "state", key, "trusted_hash") for key in keys]
         if not any(each and each[1] == digest for each in found):
             yield handler.event
 
@@ -212,7 +203,7 @@ def refusal_of_change(home: Home, file: str) -> str | None:
     place = Installation("claude", path, receipt.scope if receipt else "project")
     is_users = place.scope == "user" or path == LAYOUTS["claude"].locate("~/.claude/settings.json")
     # With its neighbours, as to take a `false` out of one file brings a `true` in a weaker one to life.
-    layers = [] if is_users else _of(read_layers("claude", path.parent.parent), "user", "project")
+    layers = [] if is_users else _owned_by(read_layers("claude", path.parent.parent), "user", "project")
     if all(layer.path != path for layer in layers):
         layers.append(read_layer("claude", path, "user" if is_users else "project"))
     for switch in _claude(layers, place):
@@ -227,7 +218,7 @@ def _loss(place: Installation, home: Home) -> str | None:
         # It judges nothing, and earlier releases did not write it.
         if place.events[event].moment is not Moment.WAITING:
             return f"sandhost's {event} hook in {place.path} {flaw}"
-    for event, command in place.commands().items():
+    for event, command in place.every_command():
         if event in place.events and not is_as_written(place, event, command, home):
             return f"sandhost's {event} hook in {place.path} now runs something else"
     return None

@@ -33,7 +33,7 @@ def edit_toml(path: Path) -> Iterator[JsonFile]:
         except ValueError:
             is_faithful = False
         if not is_faithful:
-            raise BadInput(f"{path}: cannot add to its inline tables or dotted keys; write those as [tables]")
+            raise BadInput(f"{path}: cannot change its inline tables or dotted keys; write those as [tables]")
         replace_text(path, text)
 
 

@@ -10,12 +10,14 @@ from pathlib import Path
 
 from sandhost.adapters.agents.dialects import AGENTS
 from sandhost.config.links import unlink
-from sandhost.config.receipts import Receipt, moved_settings, set_receipt
+from sandhost.config.receipts import Receipt, moved_settings, receipts, set_receipt
+from sandhost.errors import BadInput
 from sandhost.home import Home
 from sandhost.install import hydra
 from sandhost.install.hook_files import Installation, installations
 from sandhost.install.hooklines import choose_home
 from sandhost.install.managed import is_installed, is_machine_managed, managed_installations
+from sandhost.install.ownership import check_no_sudo, readable_by_all
 from sandhost.install.sites import SITES
 from sandhost.library.agents import LAYOUTS
 from sandhost.relay import control
@@ -35,14 +37,25 @@ def advice(agent: str) -> str:
 
 
 def _to_install(agent: str, in_project: bool) -> list[Installation]:
+    users = installations(agent, None)
+    if not in_project:
+        return users
     # Copilot looks for hooks in a repository's root only.
-    return installations(agent, start_folders()[-1 if agent == "copilot" else 0] if in_project else None)
+    (place,) = installations(agent, start_folders()[-1 if agent == "copilot" else 0])
+    if _is_users(place):
+        raise BadInput(f"{place.path} holds your own hooks, not a project's; leave out --project, or run it in one")
+    return [place]
+
+
+def _is_users(place: Installation) -> bool:
+    """So it is in the home folder, or through a link."""
+    return any(place.path.resolve() == each.path.resolve() for each in installations(place.agent, None))
 
 
 def _to_uninstall(agent: str, in_project: bool) -> list[Installation]:
-    """A project's hooks are also found from below. The home folder's are the user's, even in a repository."""
-    above = [folder for folder in map(Path, up_to_root(os.getcwd())) if folder != Path.home()] if in_project else []
-    nearest = next((place for folder in above for place in installations(agent, folder) if place.commands()), None)
+    """A project's hooks are also found from below."""
+    above = [place for folder in up_to_root(os.getcwd()) if in_project for place in installations(agent, Path(folder))]
+    nearest = next((place for place in above if not _is_users(place) and place.commands()), None)
     return [nearest] if nearest else _to_install(agent, in_project)
 
 
@@ -61,7 +74,9 @@ def install(home: Home, agent: str, in_project: bool, force: bool) -> Iterator[s
         for place in places:
             place.check()
         for place in places:
-            yield installed(place.path, place.scope, place.install(home))
+            with readable_by_all(place.path) if in_project else contextlib.nullcontext():
+                changed = place.install(home)
+            yield installed(place.path, place.scope, changed)
             yield from report_switches(place, force)
     if is_machine_managed():
         choose_home(home)
@@ -77,13 +92,32 @@ def report_switches(place: Installation, force: bool) -> Iterator[str]:
 
     for start in start_folders() if force else ():
         yield from (f"Removed {switch}" for switch in switch_on(place, start))
-    if problem := why_unread(place) or next(iter(switches(place, read_layers(place.agent, Path.cwd()))), None):
+    if problem := why_unread(place):
         yield f"The hooks do not run yet, because of {problem}."
+    elif found := switches(place, read_layers(place.agent, Path.cwd())):
+        way = "Only an administrator can change that." if found[0].layer.owner == "admin" else "--force removes that."
+        yield f"The hooks do not run yet, because of {found[0]}. {way}"
+
+
+@contextlib.contextmanager
+def _receipts_withdrawn(homes: set[Home], path: Path) -> Iterator[None]:
+    """Before the hooks go, or a running Claude Code would be told to keep them. If they stay, so do the receipts."""
+    held = {home: each for home in homes for each in receipts(home) if each.path == str(path.resolve())}
+    for home in held:
+        with contextlib.suppress(OSError):
+            set_receipt(home, path, None)
+    try:
+        yield
+    except (BadInput, OSError):
+        for home, receipt in held.items():
+            set_receipt(home, path, receipt)
+        raise
 
 
 def uninstall(agent: str, in_project: bool) -> Iterator[str]:
+    check_no_sudo()
     homes: set[Home] = set()
-    # Where that takes a package that is broken, the hooks still name their home.
+    # This needs a package that may be broken. The hooks then name their home.
     with contextlib.suppress(Exception):
         homes.add(Home.locate())
     if agent == "hydra":
@@ -95,11 +129,8 @@ def uninstall(agent: str, in_project: bool) -> Iterator[str]:
         removals = {place.path: place.uninstall for place in places}
         homes = homes or {relay.home for place in places for relay in place.relays()}
     for path, remove in removals.items():
-        # First, or a running Claude Code would be told to keep the hooks.
-        for home in homes:
-            with contextlib.suppress(OSError):
-                set_receipt(home, path, None)
-        changed = remove()
+        with _receipts_withdrawn(homes, path):
+            changed = remove()
         yield f"Removed from {path}" if changed else f"Not installed in {path}"
         if changed and agent == "hydra":
             yield _RESTART_HYDRA

@@ -165,9 +165,6 @@ class ProjectTarget(Target):
             give_trust(self.home, after, [pack, *others])
 
     def next_step(self) -> str:
-        step = f"Commit {SANDHOST_FOLDER}/. Each teammate then runs: sandhost trust"
-        return (
-            step
-            if self._trust().is_complete
-            else f"More in this project waits for `sandhost trust`, and so does this. {step}"
-        )
+        step = f"That is in the repository's {SANDHOST_FOLDER}/. Commit it, and each teammate runs: sandhost trust"
+        waiting = "It counts for you after `sandhost trust`, as more in this project waits for that. "
+        return step if self._trust().is_complete else waiting + step

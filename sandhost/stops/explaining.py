@@ -1,12 +1,10 @@
 """`sandhost why`: a stop, and each way to allow it."""
 
-import json
 from pathlib import Path
 from urllib.parse import urlencode
 
-import tomlkit
-
 from sandhost.config.projects import is_project_name
+from sandhost.config.toml import toml_key, toml_value
 from sandhost.model.decisions import HOST
 from sandhost.stops.allowing import rule_name, why_not
 from sandhost.stops.finding import project_of
@@ -37,12 +35,12 @@ def ways_to_allow(stop: Record) -> dict[str, str]:
 
 def _table(policy: str | None, root: str | None = None) -> str:
     keys = [*(("projects", root) if root and not is_project_name(policy or "") else ()), "policies", policy or ""]
-    return f"[{'.'.join(tomlkit.key(key).as_string() for key in keys)}]"
+    return f"[{'.'.join(map(toml_key, keys))}]"
 
 
 def setting_lines(stop: Record) -> tuple[str, ...]:
     """The policy's own suggestion, as a table for the stop's project."""
-    lines = [f"config.{key} = {json.dumps([value], ensure_ascii=False)}" for key, value in stop.unless.items()]
+    lines = [f"config.{key} = {toml_value([value])}" for key, value in stop.unless.items()]
     return (_table(stop.policy, project_of(stop)), *lines) if lines else ()
 
 

@@ -118,7 +118,8 @@ def test_commands_act_for_one_project_and_show_where_settings_come_from(home, re
     shown = sandhost("list", **here).stdout
     assert f"yes: config.n = 2  (from {place})" in shown
     assert token not in shown + json.dumps(decision)
-    assert sandhost("disable", "--project", "yes", **here).stdout == f"yes is off in {repository.folder}\n"
+    said = sandhost("disable", "--project", "yes", **here).stdout
+    assert said.startswith(f"yes is off in {repository.folder}\nThat is in your own {home.root}/config.toml.")
     assert check(**here)["verdict"] == "continue"
     assert "sandhost enable --project yes" in sandhost("enable", "yes", **here).stdout
 
