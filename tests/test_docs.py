@@ -86,6 +86,12 @@ def test_the_documented_limits_are_the_defaults():
 
 
 def test_links_lead_somewhere():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())]
+    def exists(path, anchor):
+        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor and path.exists() else ()
+        anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+        return anchor in anchors if anchor else path.exists()
+
+    pattern = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
+    links = [(page, *link) for page in PAGES for link in pattern.findall(page.read_text())]
     assert links
-    assert [link for page, link in links if not (page.parent / link).exists()] == []
+    assert [(page.name, to, at) for page, to, at in links if not exists(page.parent / (to or page.name), at)] == []

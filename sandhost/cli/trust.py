@@ -17,7 +17,7 @@ from sandhost.errors import BadInput
 @click.option("--revoke", is_flag=True, help="Withdraw your trust, in all worktrees of the clone.")
 @json_option
 def trust(folder: str | None, yes: bool, show: bool, lists: bool, revoke: bool, as_json: bool) -> None:
-    """Let a repository's own settings, tasks, grants and packs hold.
+    """Review and accept a repository's settings, tasks and grants.
 
     Shows what its .sandhost/ asks for, or what has changed, and asks. FOLDER is by default the one that you are in.
     """
