@@ -52,7 +52,9 @@ def _way_to(path: Path, links: int = _MOST_LINKS) -> Iterator[Path]:
 
 def _within(folder: Path | str) -> Iterator[Weakness | None]:
     for entry in os.scandir(folder):
-        yield why_changeable([Path(entry)]) if entry.is_symlink() else _weakness(entry.path, is_passed_through=False)
+        # Another Python may be writing bytecode here, under a temporary name.
+        with contextlib.suppress(FileNotFoundError):
+            yield why_changeable([Path(entry)]) if entry.is_symlink() else _weakness(entry.path, False)
         # Those that this Python uses are listed by themselves.
         if entry.is_dir(follow_symlinks=False) and entry.name != "site-packages":
             yield from _within(entry.path)
