@@ -87,8 +87,8 @@ def saving(home):
     return saving
 
 
-def verdict(home, command):
-    answer = hook(home, "claude-code/PreToolUse-Bash", tool_input={"command": command})
+def verdict(home, command, **members):
+    answer = hook(home, "claude-code/PreToolUse-Bash", tool_input={"command": command}, **members)
     return answer.get("hookSpecificOutput", {}).get("permissionDecision")
 
 
@@ -147,6 +147,29 @@ async def test_through_the_hook(home, saving, host):
     # And the last save does take effect.
     (home.root / "config.toml").write_text("[policies.shell-guard]\nenabled = false\n")
     assert verdict(home, "git reset --hard") is None
+
+
+@pytest.mark.parametrize("host", ["stays", "restarts"])
+def test_a_repositorys_config_is_saved_in_several_writes(home, host):
+    folder = home.user / "project/.sandhost"
+    (folder / "policies").mkdir(parents=True)
+    (folder / "policies/ours.lua").write_text(lua_policy("if ctx.config.blocks then return { block = true } end"))
+    lines = ["# The team's rules\n", "[policies.ours]\n", "config.blocks = true\n"]
+    home.save(folder / "config.toml", "".join(lines[1:]).encode())
+
+    def write(file, lines):
+        for line in lines:
+            time.sleep(0.4)
+            print(line, end="", file=file, flush=True)
+
+    assert verdict(home, "ls", cwd=str(folder.parent)) == "deny"
+    if host == "restarts":
+        sandhost("stop")
+    with open(folder / "config.toml", "w") as file:
+        (writer := threading.Thread(target=write, args=[file, lines])).start()
+        seen = {verdict(home, "ls", cwd=str(folder.parent)) for _ in range(3)}
+        writer.join()
+    assert seen == {"deny"}
 
 
 def test_the_first_host_ever_starts_while_the_config_is_empty(home):

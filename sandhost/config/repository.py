@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -51,12 +52,14 @@ def _layer(text: str | None, path: Path) -> Layer:
     return layer
 
 
-def read_repository_files(root: str, last_good: str | None = None) -> RepositoryFiles:
+def read_repository_files(
+    root: str, last_good: str | None = None, read_config: Callable[[Path], str | None] = own_text
+) -> RepositoryFiles:
     """`last_good` is the text that stands in for a damaged config."""
     config, lock = Path(root, PROJECT_CONFIG), Path(root, PROJECT_LOCK)
     layer, pins, text, problems = Layer(source=str(config)), [], None, []
     try:
-        layer, text = _layer(found := own_text(config), config), found
+        layer, text = _layer(found := read_config(config), config), found
     except BadInput as error:
         problems.append(_problem(error, config))
         with suppress(BadInput):

@@ -1,7 +1,6 @@
 """What runs for one project: the policies that it brings, and the person's where its settings change them."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -10,14 +9,13 @@ from typing import NamedTuple
 from sandhost.config.entry import PolicyFinder
 from sandhost.home import Home
 from sandhost.model.decisions import HOST
-from sandhost.policies.changes import Snapshot, StillSaving, read_when_saved, snapshot
+from sandhost.policies.changes import snapshot
 from sandhost.policies.loader import Loaded
 from sandhost.policies.policy import Policy
 from sandhost.policies.project import ProjectFinder
 from sandhost.policies.project_settings import ProjectSettings
 from sandhost.policies.running import RunningPolicies
 from sandhost.storage.versions import LastGood, Version
-from sandhost.util.files import stamp
 
 _RETRY_SECONDS = 5
 
@@ -74,7 +72,6 @@ class RunningProject:
         self._context = context
         self._own, self._adjusted = _Attempt(self.own), _Attempt(self.adjusted)
         self._finder: ProjectFinder | None = None
-        self._snapshot: Snapshot = []
         self._generation = -1
         self._loading = asyncio.Lock()
 
@@ -89,7 +86,7 @@ class RunningProject:
                 users = self._context.users.loaded
                 finder = ProjectFinder(home, self.root, users.config)
                 if self._own.is_stale(users, seen := snapshot(finder)):
-                    await self._read(finder, seen)
+                    await self._read(finder)
                     if len(finder.active(users.config)) > room:
                         return False
                     await self.own.load(finder)
@@ -98,19 +95,15 @@ class RunningProject:
                 self._generation = generation
             return len(self.own.loaded.policies) <= room
 
-    async def _read(self, finder: ProjectFinder, seen: Snapshot) -> None:
+    async def _read(self, finder: ProjectFinder) -> None:
         path, last_good = finder.config_path, self._context.last_good
-        if self._finder and (path, stamp(path)) not in self._snapshot:
-            # Half of the file may be valid, and lack a rule. If it changes again, so does the next snapshot.
-            with contextlib.suppress(StillSaving):
-                await read_when_saved([path], lambda: None)
         stored = last_good.get(path)
-        finder.last_good_text = stored.source if stored else None
+        await finder.wait_for_config(stored.source if stored else None)
         if (text := finder.trust.files.text) is not None:
             last_good.save(path, Version(text, {}, {}))
         elif stored and not finder.trust.files.problems:
             last_good.forget([path])
-        self._finder, self._snapshot = finder, seen
+        self._finder = finder
 
     async def load_settings(self, has_repository: bool) -> None:
         """After `load_own`, if it has a `.sandhost/`."""

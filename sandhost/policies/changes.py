@@ -1,9 +1,11 @@
 """Notices changed files by their metadata, which works through links, renames and folders that do not exist yet."""
 
 import asyncio
+import contextlib
 import os
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -26,6 +28,8 @@ _WRITING_SECONDS = 0.5
 _EMPTY_SECONDS = 1.0
 # How long a writer that keeps the file open is waited for.
 _OPEN_SECONDS = 3.0
+# How long to try, where files keep changing and there is no last good version to go by.
+PATIENCE_SECONDS = 3
 _POLL_SECONDS = 0.005
 # Of the clock that stamps files.
 _TICK_SECONDS = 0.01
@@ -89,3 +93,21 @@ async def read_when_saved(paths: Iterable[Path], read: Callable[[], _Value]) -> 
     value = read()
     check()
     return value
+
+
+async def saved_text(path: Path, read: Callable[[Path], str | None], last_good: str | None) -> str | None:
+    """What `read` gives once the file has been saved; or `last_good`, if it changes again meanwhile."""
+    with contextlib.suppress(BadInput):
+        if read(path) == last_good:
+            return last_good
+    deadline, longest = time.monotonic() + PATIENCE_SECONDS, ""
+    while time.monotonic() < deadline:
+        try:
+            return await read_when_saved([path], partial(read, path))
+        except StillSaving:
+            if last_good is not None:
+                return last_good
+            with contextlib.suppress(BadInput):
+                longest = max(longest, read(path) or "", key=len)
+    # The first version ever seen is saved again and again. What is half written is shorter than the whole.
+    return longest

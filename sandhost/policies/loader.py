@@ -12,15 +12,12 @@ from sandhost.config.entry import Entry, Incomplete, PolicyFinder
 from sandhost.config.schema import Config, PolicySettings, config_text, parse_config
 from sandhost.errors import BadInput, NewerStore, PolicyFault, StoreError
 from sandhost.model.decisions import HOST
-from sandhost.policies.changes import StillSaving, read_when_saved, seconds_until_saved
+from sandhost.policies.changes import PATIENCE_SECONDS, StillSaving, read_when_saved, saved_text, seconds_until_saved
 from sandhost.policies.jailed import JailedPolicy
 from sandhost.policies.policy import LoadedPolicy, Policy, Services
 from sandhost.policies.sources import module_file, read_version
 from sandhost.policies.trusted import TrustedPolicy
 from sandhost.storage.versions import LastGood, Version
-
-# How long to try, where files keep changing and there is no last good version to go by.
-_PATIENCE_SECONDS = 3
 
 
 class Loaded(NamedTuple):
@@ -95,7 +92,7 @@ class Loader:
         if self._config_text is None and (stored := self._last_good.get(path)):
             self._config_text = stored.source
         try:
-            text = await self._saved_config(path)
+            text = await saved_text(path, config_text, self._config_text)
             config = parse_config(text or "", str(path))
         except BadInput as error:
             if self._config_text is None:
@@ -112,26 +109,9 @@ class Loader:
             self._save(path, Version(text, {}, {}))
         return config
 
-    async def _saved_config(self, path: Path) -> str | None:
-        """None if there is no such file."""
-        with contextlib.suppress(BadInput):
-            if config_text(path) == self._config_text:
-                return self._config_text
-        deadline, longest = time.monotonic() + _PATIENCE_SECONDS, ""
-        while time.monotonic() < deadline:
-            try:
-                return await read_when_saved([path], partial(config_text, path))
-            except StillSaving:
-                if self._config_text is not None:
-                    return self._config_text
-                with contextlib.suppress(BadInput):
-                    longest = max(longest, config_text(path) or "", key=len)
-        # The first config ever seen is saved again and again. What is half written is shorter than the whole.
-        return longest
-
     async def _list(self, config: Config, stored: list[Path]) -> list[Entry]:
         """A policy that was there leaves the list only when its file stays away."""
-        finder, deadline = self._finder, time.monotonic() + _PATIENCE_SECONDS
+        finder, deadline = self._finder, time.monotonic() + PATIENCE_SECONDS
         known = {*stored, *(policy.entry.path for policy in self._policies.values())}
         try:
             while True:
