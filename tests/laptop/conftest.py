@@ -1,5 +1,7 @@
 import asyncio
 import json
+import socket
+from functools import partial
 
 import pytest
 
@@ -7,9 +9,9 @@ from sandhost.config.schema import DEFAULT_GUARDS
 from tests.acp.conftest import start_editor
 from tests.agents.calls import SHELL_CALLS, hook, is_denial
 from tests.hydra.conftest import standin
-from tests.server.conftest import Client, postgres, serve
+from tests.server.conftest import postgres, serve
 from tests.support.events import eventually
-from tests.support.home import SANDHOST, UserHome, sandhost
+from tests.support.home import UserHome, sandhost
 
 __all__ = ["postgres", "serve", "standin", "start_editor"]
 
@@ -27,20 +29,18 @@ def to(command):
 class Team:
     """A server with a home of its own, a tenant, and one developer's laptop, which has the test's `home`."""
 
-    def __init__(self, serve, home, folder):
-        self._serve = serve
+    def __init__(self, serve, home, folder, port):
         self.home, self.operator = home, UserHome(folder)
-        self._program = ["env", f"SANDHOST_HOME={self.operator.root}", *SANDHOST]
+        self._serve = partial(serve, "--listen", f"127.0.0.1:{port}", SANDHOST_HOME=str(self.operator.root))
         home.configure(policies={name: {"enabled": False} for name in DEFAULT_GUARDS})
 
-    async def start(self, workers=1):
-        self.server = await self._serve("--workers", str(workers), command=self._program)
-        self.admin = Client(self.server, json.loads(sandhost("tenant", "add", "acme", program=self._program).stdout))
+    async def start(self, **options):
+        self.server = await self._serve(**options)
+        self.admin = self.server.tenant()
         self.token = await self.admin.new_token("laptop-17")
 
     async def restart(self):
-        arguments = ("--workers", "1", "--listen", f"127.0.0.1:{self.server.port}")
-        self.server = self.admin.server = await self._serve(*arguments, command=self._program)
+        self.server = self.admin.server = await self._serve()
 
     async def run(self, *arguments):
         """In a thread, as all that follows, since a server may be part of the test's own loop."""
@@ -87,4 +87,8 @@ class Team:
 
 @pytest.fixture
 def team(serve, home, tmp_path):
-    return Team(serve, home, tmp_path / "operator")
+    # Bound and not listening, this refuses connections and keeps the port from other tests while the server is stopped.
+    with socket.socket() as reserved:
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        yield Team(serve, home, tmp_path / "operator", reserved.getsockname()[1])

@@ -10,12 +10,13 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from sandhost import Event, Host
-from sandhost.adapters.servers import Servers, undelivered
+from sandhost.adapters.servers import Servers, contact, undelivered
+from sandhost.adapters.servers.linking import link_agent
 from sandhost.model.results import REDACTED
 from sandhost.storage.records import LoggedTool, Record
 from tests.laptop.conftest import REFUSE, on
 from tests.server.conftest import blocking
-from tests.support.events import eventually, shell_call
+from tests.support.events import eventually
 from tests.support.home import lua_policy
 
 POWERS = """
@@ -171,15 +172,19 @@ class Gateway:
 
 
 @pytest.fixture
-async def gateway(team):
+async def gateway(team, monkeypatch):
+    # A poll in the background would be answered as the gateway was a moment ago.
+    monkeypatch.setattr(contact, "_POLL_SECONDS", 1000)
+    monkeypatch.setattr(contact, "_SLOW_SECONDS", 1000)
     await team.start()
     await team.admin.put("guard", lua_policy(on("theirs")), offline=True)
     gateway, application = Gateway(team), web.Application()
     application.router.add_route("*", "/{path:.*}", gateway.handle)
     async with TestServer(application) as server, Host() as host:
         gateway.url = f"http://127.0.0.1:{server.port}"
-        await team.link("acp", gateway.url)
-        servers = Servers(host)
+        await link_agent(host.home, "acp", gateway.url, team.token)
+        (servers := Servers(host)).refresh()
+        await servers.remotes["acp"].contact.poll()
         gateway.decide = lambda event: host.decide(event, servers.review_for("acp"))
         yield gateway
         await servers.close()
@@ -273,20 +278,12 @@ async def test_what_is_sent_and_a_release_that_cannot_be_fetched(gateway, team):
     assert (await gateway.decide(Event.prompt("hi"))).verdict == "block"
 
 
-async def test_a_server_from_before_profiles(gateway, team):
-    def released(request, body):
-        if request.path != "/v1/events":
-            return None if request.path == "/healthz" else web.Response(status=404)
-        unknown = json.loads(body).keys() - {"hook", "event", "session", "cwd", "home", "agent", "id"}
-        return own_error(400, f'unknown key "{min(unknown)}"') if unknown else None
-
-    gateway.instead = released
-    assert "all tool calls and prompts are refused" in await team.link("acp", gateway.url)
-    for command, verdict in (("ls", "continue"), ("theirs", "block")):
-        event = Event("tool:permission", {"toolCall": shell_call(command)}, cwd=str(team.home.user))
-        assert (await gateway.decide(event)).verdict == verdict
-    gateway.instead = lambda request, body: web.Response(status=502)
-    assert (await gateway.decide(Event.prompt("hi"))).verdict == "block"
+async def test_a_server_that_is_older_is_named_as_the_cause(gateway, team):
+    gateway.instead = lambda request, body: own_error(400, 'unknown key "laptop"') if body else web.Response(status=404)
+    refused = await team.run("install", "claude", "--server", gateway.url, "--token", team.token)
+    assert (refused.returncode, "an older one that has to be upgraded" in refused.stderr) == (1, True)
+    decision = await gateway.decide(Event.shell("ls"))
+    assert (decision.verdict, "ask its operator to upgrade" in decision.reason) == ("block", True)
 
 
 async def test_a_server_without_its_database_is_offline(postgres, team):

@@ -1,28 +1,19 @@
 import pytest
 
 from sandhost.storage.connect import open_database
-from sandhost.storage.log import building
-from sandhost.storage.log.indexer import Indexer
+from sandhost.storage.log import builder_process, indexer
 from sandhost.storage.sqlite import Sqlite
 from sandhost.storage.storage import Backend, Storage
 from sandhost.storage.tables import TenantTables, UserTables
 from sandhost.storage.user_file import UserFile
-from tests.server.conftest import serve  # noqa: F401
-from tests.support.postgres import INITDB, Postgres
-
-
-@pytest.fixture(scope="package")
-def cluster():
-    if not INITDB:
-        pytest.skip("PostgreSQL is not installed (Debian: apt install postgresql)")
-    with Postgres() as cluster:
-        yield cluster
+from tests.server.conftest import cluster, serve  # noqa: F401
 
 
 @pytest.fixture(params=["laptop", "sqlite", "postgres"])
 async def storage(request, home, monkeypatch):
     """With small segments, so that a short log has many."""
-    monkeypatch.setattr(building, "SEGMENT_RECORDS", 150)
+    monkeypatch.setattr(builder_process, "_NICENESS", 0)  # or a loaded machine would keep the test waiting
+    monkeypatch.setattr(indexer, "SEGMENT_RECORDS", 150)
     if request.param == "laptop":
         database, tables = Sqlite(UserFile(home.root / "sandhost.db")), UserTables()
     else:
@@ -43,6 +34,6 @@ async def write(storage, records):
 async def index(storage):
     """Returns how many records the index then has."""
     database = storage.backend.database
-    await Indexer(database, storage.backend.log).fill_gaps(storage.tables, await database.settled_id())
+    await indexer.Indexer(database).fill_gaps(storage.tables, await database.settled_id())
     ((count,),) = await database.run("SELECT sum(records) FROM log_segments WHERE tenant = $1", storage.tables.owner)
     return count or 0

@@ -13,10 +13,9 @@ from sandhost.model.decisions import Audit, Fault, Lift
 from sandhost.storage import remask, reports
 from sandhost.storage.delivery import deliver
 from sandhost.storage.log import search, steps
-from sandhost.storage.log.building import build
+from sandhost.storage.log.builder_process import BuilderProcess
 from sandhost.storage.log.expiry import expire_decisions
 from sandhost.storage.log.filter import Query
-from sandhost.storage.log.segment import Gap
 from sandhost.storage.records import LoggedTool, Record, ServerVerdict
 from sandhost.storage.storage import Storage
 from sandhost.storage.tables import TenantTables
@@ -182,15 +181,20 @@ async def test_phrases_long_records_and_bad_queries(storage):
             await reports.decisions(storage, {name: value})
 
 
-async def test_expiry_in_the_middle_of_a_search_or_of_indexing_hides_nothing(storage):
+async def test_expiry_in_the_middle_of_a_search_or_of_indexing_hides_nothing(storage, monkeypatch):
     now, database, is_server = time.time(), storage.backend.database, bool(storage.tables.scope)
     await write(storage, [plain("make", now - 1000 + number) for number in range(300)])
-    _, writes = await steps.run(build(storage.tables, Gap(0, 300), is_last=True), database)
-    await expire_decisions(database, now - 990, is_server)
-    await database.change_log(writes)
-    assert not await database.run("SELECT 1 FROM log_parts")
 
-    assert await index(storage) == 150
+    async def after_expiry(*arguments, build=BuilderProcess.segments_of):
+        await expire_decisions(database, now - 990, is_server)
+        return await build(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(BuilderProcess, "segments_of", after_expiry)
+        assert await index(storage) == 150
+    assert len(await database.run("SELECT DISTINCT segment FROM log_parts")) == 1
+
+    assert await index(storage) == 290
     searching = search.search(storage.tables, Query(text="make"), 1000, newest_first=False)
     statement, values = next(searching)
     listed = await database.scan(statement, *values)

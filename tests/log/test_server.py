@@ -12,11 +12,12 @@ import pytest
 
 from sandhost import Host
 from sandhost.errors import StoreError
+from sandhost.storage.log import builder_process
 from sandhost.storage.postgres import _Channel
 from tests.log.conftest import write
 from tests.log.test_cutting import PUSH, TOKEN, document
 from tests.log.test_search import found, plain
-from tests.server.conftest import Client, line
+from tests.server.conftest import Client, line, with_constants
 from tests.support.events import eventually, shell
 from tests.support.home import SANDHOST, lua_policy, sandhost
 
@@ -36,7 +37,7 @@ async def exported(*arguments):
 
 
 async def test_faults_audits_rewrites_and_long_commands_are_told_truly(serve):
-    server = await serve("--workers", "1")
+    server = await serve()
     acme, other = server.tenant(), server.tenant("other")
     await acme.put("flaky", lua_policy({"tool:post": "error('broken')"}))
     await acme.put("trial", lua_policy('return { block = true, reason = "would not" }'), mode="audit")
@@ -101,7 +102,7 @@ def following(path, *arguments):
 
 async def test_exporters_get_each_record_of_two_replicas_once_through_a_restart(cluster, serve, tmp_path, monkeypatch):
     monkeypatch.setenv("SANDHOST_DATABASE", url := cluster.new_database())
-    first, second = await asyncio.gather(serve("--workers", "2"), serve("--workers", "1"))
+    first, second = await asyncio.gather(serve(workers=2), serve())
     acme = first.tenant()
     await acme.put("guard", lua_policy(NO_PUSH))
     clients, numbers, judged, is_done = [acme, Client(second, acme.tokens)], itertools.count(), [], False
@@ -189,23 +190,30 @@ def grow(path):
         database.execute(f"{numbers} INSERT INTO decisions ({columns}) SELECT {columns} FROM decisions, numbers")
 
 
-async def test_a_server_indexes_by_itself_and_its_figures_follow_the_quota(serve, home):
-    server, path = await serve("--workers", "1"), home.root / "server.db"
+async def test_a_server_indexes_while_it_is_busy_and_its_figures_follow_the_quota(serve, home):
+    eager = {"sandhost.storage.log.builder_process": {"_NICENESS": 0}}
+    server, path = await serve(command=with_constants(eager)), home.root / "server.db"
     acme = server.tenant()
     await acme.decide("make")
     await decisions(acme)
     grow(path)
-    await eventually(lambda: count(path, "SELECT records FROM log_segments") == (4096,))
+    async with acme.stream() as stream:
+        while count(path, "SELECT records FROM log_segments") != (4096,):
+            for _ in range(100):
+                await stream.send_json(line())
+            for _ in range(100):
+                await stream.receive_json()
     await server.stop()
     home.configure(quotas={"log_mib": 0.5})
-    acme = Client(await serve("--workers", "1"), acme.tokens)
+    acme = Client(await serve(), acme.tokens)
     await decisions(acme)
     await eventually(lambda: count(path, "SELECT sum(size) FROM decisions") <= (1 << 19,))
     figures = await acme.ok("GET", "/v1/stats")
     assert (sum(sum(each.values()) for each in figures["verdicts"]),) == count(path, "SELECT count(*) FROM decisions")
 
 
-async def test_a_host_indexes_its_store_and_again_after_a_repair(home):
+async def test_a_host_indexes_its_store_and_again_after_a_repair(home, monkeypatch):
+    monkeypatch.setattr(builder_process, "_NICENESS", 0)
     path = home.root / "sandhost.db"
     home.policy("guard", NO_PUSH)
     async with Host() as host:

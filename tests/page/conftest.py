@@ -1,6 +1,6 @@
 """One browser, and one server on PostgreSQL behind a proxy, for all of these tests."""
 
-import json
+import contextlib
 import os
 import shutil
 
@@ -10,8 +10,8 @@ from playwright.async_api import async_playwright, expect
 
 from tests.page import acme as story
 from tests.page.proxy import Proxy
-from tests.server.conftest import Client, Server
-from tests.support.home import SANDHOST, sandhost
+from tests.server.conftest import Server
+from tests.support.home import SANDHOST
 from tests.support.postgres import INITDB, Postgres
 
 CHROMIUM = shutil.which("chromium")
@@ -40,30 +40,19 @@ async def window(tmp_path_factory):
         await browser.close()
 
 
-class Hosted:
-    def __init__(self, server, environment):
-        self.server = server
-        self._environment = environment
-
-    def tenant(self, name):
-        return Client(self.server, json.loads(sandhost("tenant", "add", name, env=self._environment).stdout))
-
-
 @_shared
 async def hosted(tmp_path_factory):
     if not INITDB:
         pytest.skip("PostgreSQL is not installed (Debian: apt install postgresql)")
     folder = tmp_path_factory.mktemp("hosted")
     with Postgres() as cluster:
-        with pytest.MonkeyPatch.context() as patch:
-            for name, value in {"HOME": folder, "SANDHOST_HOME": folder, "SANDHOST_DATABASE": cluster.url}.items():
-                patch.setenv(name, str(value))
-            hosted = Hosted(Server(folder / "server.log", ["--workers", "1"], SANDHOST), dict(os.environ))
+        place = {"HOME": str(folder), "SANDHOST_HOME": str(folder), "SANDHOST_DATABASE": cluster.url}
+        server = Server(folder / "server.log", ["--workers", "1"], SANDHOST, **place)
         try:
-            await hosted.server.ready()
-            yield hosted
+            await server.ready()
+            yield server
         finally:
-            await hosted.server.stop()
+            await server.stop()
 
 
 @_shared
@@ -75,8 +64,22 @@ async def acme(hosted):
 
 
 @_for_each_test
+async def own_server(tmp_path):
+    """Starts one on SQLite, with the test's home as its operator's."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def start():
+            server = Server(tmp_path / "server.log", ["--workers", "1"], SANDHOST)
+            stack.push_async_callback(server.stop)
+            await server.ready()
+            return server
+
+        yield start
+
+
+@_for_each_test
 async def proxy(hosted):
-    async with Proxy(hosted.server.url) as proxy:
+    async with Proxy(hosted.url) as proxy:
         yield proxy
 
 

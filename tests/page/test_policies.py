@@ -53,6 +53,15 @@ async def test_releases_show_who_when_and_what(reader):
     await expect(reader.locator("#view time")).to_have_text(re.compile(r"\d\d:\d\d:\d\d GMT\+5:30"))
 
 
+async def test_the_operators_policy_in_audit_mode_does_not_pass_for_a_guard(page, own_server, home):
+    home.policy("floor", "return { block = true }", mode="audit", offline=True)
+    tenant = (server := await own_server()).tenant()
+    await page.goto(f"{server.url}/#/policies")
+    await sign_in(page, tenant.tokens["admin_token"])
+    await shows(policy(page, "floor@operator"), "audit mode", "runs offline")
+    await shows(page.locator("#view"), "Nothing guards this tenant. Each policy is in audit mode")
+
+
 async def test_a_new_tenant_is_told_that_nothing_guards_it_and_then_gets_exact_figures(page, hosted, proxy):
     tenant, view = hosted.tenant("new"), page.locator("#view")
     await page.goto(proxy.url)

@@ -5,8 +5,7 @@ import re
 from playwright.async_api import expect
 
 from tests.page.conftest import in_shared_loop, link, rows, shows, sign_in
-from tests.server.conftest import Server, blocking
-from tests.support.home import SANDHOST
+from tests.server.conftest import blocking
 
 pytestmark = in_shared_loop
 
@@ -91,12 +90,12 @@ async def test_a_failing_or_silent_proxy_is_shown_wherever_one_has_scrolled(read
         await expect(alert).to_be_visible()
     await expect(alert).to_have_count(0)
     await reader.go_back()
+    await reader.clock.install()
     # A proxy's own sign-in page says nothing of the token, and a reload meanwhile does not lose it.
     for proxy.fails_with, words in [(401, "answered 401"), (200, "Something other than sandhost")]:
         await reader.reload()
         await shows(alert, words)
     proxy.fails_with = None
-    await reader.clock.install()
     with proxy.holding("v1/") as arrived:
         await again.click()
         await arrived.wait()
@@ -107,19 +106,15 @@ async def test_a_failing_or_silent_proxy_is_shown_wherever_one_has_scrolled(read
     await expect(alert).to_have_count(0)
 
 
-async def test_with_no_proxy_on_sqlite_the_page_notices_by_itself_that_the_server_stopped(page, tmp_path):
-    server = Server(tmp_path / "server.log", ["--workers", "1"], SANDHOST)
-    try:
-        await server.ready()
-        tenant = server.tenant()
-        await tenant.put("guard", blocking("Not today"))
-        await tenant.decide("ls")
-        await page.clock.install()
-        await page.goto(server.url)
-        await sign_in(page, tenant.tokens["admin_token"])
-        await shows(rows(page), "Not today")
-        await shows(page.get_by_title("Refresh"), "Updated")
-    finally:
-        await server.stop()
+async def test_with_no_proxy_on_sqlite_the_page_notices_by_itself_that_the_server_stopped(page, own_server):
+    tenant = (server := await own_server()).tenant()
+    await tenant.put("guard", blocking("Not today"))
+    await tenant.decide("ls")
+    await page.clock.install()
+    await page.goto(server.url)
+    await sign_in(page, tenant.tokens["admin_token"])
+    await shows(rows(page), "Not today")
+    await shows(page.get_by_title("Refresh"), "Updated")
+    await server.stop()
     await page.clock.fast_forward(10_000)
     await shows(page.get_by_role("alert"), "The server cannot be reached. What you see is from")

@@ -5,12 +5,16 @@ import json
 import os
 import re
 import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
 import pytest
 
+from sandhost.server.accounts import Accounts
+from sandhost.storage.connect import open_database
 from tests.support.events import eventually, shell_call
-from tests.support.home import SANDHOST, lua_policy, sandhost
+from tests.support.home import SANDHOST, UserHome, lua_policy
 from tests.support.postgres import INITDB, Postgres
 
 METRICS_TOKEN = "metrics-token"
@@ -27,6 +31,12 @@ def line(command="ls", session="s1", **fields):
 
 def count_in(decision):
     return int(decision["messages"][0]["text"])
+
+
+def with_constants(modules):
+    """The command of a sandhost whose modules have other values for these constants, such as shorter time-outs."""
+    lines = [f"import {name}; vars({name}).update({values})" for name, values in modules.items()]
+    return [sys.executable, "-P", "-c", "\n".join([*lines, "from sandhost.cli import main; main()"])]
 
 
 class Client:
@@ -68,9 +78,10 @@ class Client:
 
 
 class Server:
-    def __init__(self, path, arguments, command):
+    def __init__(self, path, arguments, command, **environment):
         self._path = path
-        environment = os.environ | {"SANDHOST_METRICS_TOKEN": METRICS_TOKEN}
+        environment = os.environ | {"SANDHOST_METRICS_TOKEN": METRICS_TOKEN} | environment
+        self.database = environment.get("SANDHOST_DATABASE") or f"{environment.get('SANDHOST_HOME')}/server.db"
         with path.open("wb") as log:
             self.process = subprocess.Popen(
                 [*command, "serve", "--listen", "127.0.0.1:0", *arguments], stderr=log, env=environment
@@ -88,42 +99,126 @@ class Server:
         self.http = aiohttp.ClientSession(self.url)
 
     def tenant(self, name="acme"):
-        return Client(self, json.loads(sandhost("tenant", "add", name).stdout))
+        """What `sandhost tenant add` does, without the time that a command takes to start."""
+
+        async def add():
+            async with self.accounts() as accounts:
+                return await accounts.add(name)
+
+        with ThreadPoolExecutor() as thread:
+            return Client(self, thread.submit(asyncio.run, add()).result())
+
+    @contextlib.asynccontextmanager
+    async def accounts(self):
+        database = open_database(self.database)
+        try:
+            yield Accounts(database)
+        finally:
+            await database.close()
 
     async def stop(self):
         if hasattr(self, "http"):
             await self.http.close()
+        await asyncio.to_thread(self.end)
+
+    def end(self):
         self.process.terminate()
-        await asyncio.to_thread(self.process.wait)
+        self.process.wait()
         print(self.log[-3000:])
         assert "Traceback" not in self.log
         assert "gave up on" not in self.log
 
 
-@pytest.fixture
-def postgres(monkeypatch):
+def _new_cluster():
     if not INITDB:
         pytest.skip("PostgreSQL is not installed (Debian: apt install postgresql)")
-    with Postgres() as cluster:
+    return Postgres()
+
+
+@pytest.fixture
+def postgres(monkeypatch):
+    """A cluster for one test, which may stop it."""
+    with _new_cluster() as cluster:
         monkeypatch.setenv("SANDHOST_DATABASE", cluster.url)
+        yield cluster
+
+
+@pytest.fixture(scope="package")
+def cluster():
+    with _new_cluster() as cluster:
         yield cluster
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def each_database(request):
-    if request.param == "postgres":
-        request.getfixturevalue("postgres")
+    """Of the test's servers."""
+    return request.param
+
+
+def _is_on_postgres(request):
+    return "each_database" in request.fixturenames and request.getfixturevalue("each_database") == "postgres"
 
 
 @pytest.fixture
-async def serve(tmp_path):
+async def serve(request, tmp_path, monkeypatch):
+    """Starts a server for this test alone, by default with one process."""
     numbers = itertools.count()
+    if _is_on_postgres(request):
+        monkeypatch.setenv("SANDHOST_DATABASE", request.getfixturevalue("cluster").new_database())
     async with contextlib.AsyncExitStack() as stack:
 
-        async def serve(*arguments, command=SANDHOST):
-            server = Server(tmp_path / f"server-{next(numbers)}.log", arguments, command)
+        async def serve(*arguments, workers=1, command=SANDHOST, **environment):
+            arguments += ("--workers", str(workers)) if workers else ()
+            server = Server(tmp_path / f"server-{next(numbers)}.log", arguments, command, **environment)
             stack.push_async_callback(server.stop)
             await server.ready()
             return server
 
         yield serve
+
+
+@pytest.fixture(scope="package")
+def shared_servers():
+    """By database and number of processes: each with its operator's home."""
+    servers = {}
+    yield servers
+    with contextlib.ExitStack() as stack:
+        for server, _ in servers.values():
+            server.process.terminate()
+            stack.callback(server.end)
+
+
+@pytest.fixture
+async def shared(request, shared_servers, tmp_path_factory, monkeypatch):
+    """Lends a running server that has no tenants, with these tables as its `config.toml`."""
+    cluster, lent = _is_on_postgres(request) and request.getfixturevalue("cluster"), []
+
+    async def shared(workers=1, **config):
+        if (key := (bool(cluster), workers)) not in shared_servers:
+            home = UserHome(tmp_path_factory.mktemp("operator"))
+            home.configure(**config)
+            place = {"SANDHOST_HOME": str(home.root), "SANDHOST_DATABASE": cluster.new_database() if cluster else ""}
+            shared_servers[key] = Server(home.user / "log", ["--workers", str(workers)], SANDHOST, **place), home
+        server, home = shared_servers[key]
+        await server.ready()
+        lent.append((server, len(server.log)))
+        monkeypatch.setenv("SANDHOST_DATABASE", server.database)
+        if home.config != config:
+            home.config, reloads = {}, server.log.count("reloaded")
+            home.configure(**config)
+            await eventually(lambda: server.log.count("reloaded") > reloads)
+        return server
+
+    yield shared
+    for server, start in lent:
+        await server.http.close()
+        async with server.accounts() as accounts:
+            for account in await accounts.all():
+                await accounts.remove(account.name)
+        print(said := server.log[start:])
+        assert "Traceback" not in said
+
+
+@pytest.fixture
+async def acme(shared):
+    return (await shared()).tenant()

@@ -5,7 +5,7 @@ import os
 
 import psutil
 
-from tests.server.conftest import COUNTER, blocking, count_in
+from tests.server.conftest import COUNTER, blocking, count_in, with_constants
 from tests.support.events import eventually, workers
 from tests.support.home import lua_policy, sandhost
 
@@ -59,10 +59,9 @@ async def test_grants_and_limits_stay_within_the_operators(serve, home, web):
     assert web.targets == ["/api/v1/x"]
 
 
-async def test_an_event_cannot_make_the_server_read_its_disk(serve, tmp_path):
+async def test_an_event_cannot_make_the_server_read_its_disk(acme, tmp_path):
     (tmp_path / ".sandhost/policies").mkdir(parents=True)
     (tmp_path / ".sandhost/policies/rules.lua").write_text(blocking("from the disk"))
-    acme = (await serve()).tenant()
     await acme.put("nosy", lua_policy("ctx.notify('info', tostring(ctx.home) .. #ctx.hostFolders)"))
     decision = await acme.decide(cwd=str(tmp_path))
     assert (decision["verdict"], decision["messages"][0]["text"]) == ("continue", "nil0")
@@ -73,10 +72,9 @@ async def refused_for(quota, request):
     return status == 429 and problem["retry_after"] >= 1 and problem["error"].endswith(quota)
 
 
-async def test_quotas_on_what_is_kept(each_database, serve, home):
+async def test_quotas_on_what_is_kept(each_database, shared):
     quotas = {"policies": 1}, {"memory_mib": 20}, {"sessions": 2}, {"stored_mib": 0.1}, {"log_mib": 0.01}
-    home.configure(tenants={next(iter(quota)): quota for quota in quotas})
-    server = await serve()
+    server = await shared(tenants={next(iter(quota)): quota for quota in quotas})
     for name in ("policies", "memory_mib"):
         tenant = server.tenant(name)
         await tenant.put("first", COUNTER)
@@ -94,7 +92,7 @@ async def test_quotas_on_what_is_kept(each_database, serve, home):
     await tenant.put("hoarder", lua_policy('ctx.state.x = ("x"):rep(60000)'))
     for session in "ab":
         await tenant.decide(session=session)
-    assert await refused_for("stored_mib", tenant.send(session="c"))
+    await eventually(lambda: refused_for("stored_mib", tenant.send(session="c")))
     await tenant.ok("DELETE", "/v1/policies/hoarder.lua")
     await tenant.decide(session="c")
 
@@ -109,9 +107,8 @@ async def test_quotas_on_what_is_kept(each_database, serve, home):
     await eventually(trimmed)
 
 
-async def test_a_full_queue_refuses_only_its_tenant(serve, home, web):
-    home.configure(quotas={"queue": 3, "fetch": [web.url]})
-    server = await serve()
+async def test_a_full_queue_refuses_only_its_tenant(shared, web):
+    server = await shared(quotas={"queue": 3, "fetch": [web.url]})
     acme, other, grant = server.tenant(), server.tenant("other"), f"fetch:{web.url}/"
     await acme.put("waiter", lua_policy(f'ctx.fetch("{web.url}/hold")', [grant]), grants=[grant])
     await other.put("counter", COUNTER)
@@ -125,8 +122,9 @@ async def test_a_full_queue_refuses_only_its_tenant(serve, home, web):
 
 
 async def test_a_heavy_tenant_yields_and_meets_its_cpu_quota(serve, home):
-    home.configure(tenants={"capped": {"cpu_cores": 0.05}})
-    server = await serve()
+    home.configure(tenants={"capped": {"cpu_cores": 0.02}})
+    # On a loaded machine no tenant gets a quarter of a core.
+    server = await serve(command=with_constants({"sandhost.jail.cpu_usage": {"_LIGHT_CORES": 0.05}}))
     busy = lua_policy("for _ = 1, 5e6 do end")
     light, heavy, capped = (server.tenant(name) for name in ("light", "heavy", "capped"))
     await light.put("counter", COUNTER)

@@ -5,32 +5,25 @@ import json
 import random
 import ssl
 import subprocess
-import sys
 
 import psutil
 import pytest
 from websockets.frames import Frame, Opcode
 
-from tests.server.conftest import COUNTER, count_in, line
+from tests.server.conftest import COUNTER, count_in, line, with_constants
 from tests.server.raw import Raw, event, handshake, head, with_body
 from tests.support.events import eventually
 from tests.support.home import lua_policy
 
 HEALTH = head("GET", "/healthz")
 CHUNKED = "Transfer-Encoding: chunked"
-IMPATIENT = [
-    sys.executable,
-    "-c",
-    "from sandhost.server import clients; clients.SLOW_CLIENT_SECONDS = 1\n"
-    "from sandhost.server import connection, stream\n"
-    "connection._KEEPALIVE_SECONDS = stream._PING_SECONDS = stream._PONG_SECONDS = 2\n"
-    "from sandhost.cli import main; main()",
-]
-
-
-@pytest.fixture
-async def acme(serve):
-    return (await serve()).tenant()
+IMPATIENT = with_constants(
+    {
+        "sandhost.server.clients": {"SLOW_CLIENT_SECONDS": 2},
+        "sandhost.server.connection": {"_KEEPALIVE_SECONDS": 2},
+        "sandhost.server.stream": {"_PING_SECONDS": 0.2, "_PONG_SECONDS": 2},
+    }
+)
 
 
 def chunks(body, size=7):
@@ -172,9 +165,8 @@ async def test_a_body_is_asked_for_only_if_it_will_be_read(acme):
         assert ((await raw.answer()).status, await raw.rest()) == (status, b"")
 
 
-async def test_a_body_is_bounded_and_admitted_while_it_arrives(serve, home):
-    home.configure(limits={"event_mib": 0.1}, quotas={"queue": 1})
-    acme = (await serve("--workers", "1")).tenant()
+async def test_a_body_is_bounded_and_admitted_while_it_arrives(shared):
+    acme = (await shared(limits={"event_mib": 0.1}, quotas={"queue": 1})).tenant()
     chunked = head("POST", "/v1/events", CHUNKED, "Expect: 100-continue", token=acme.tokens["token"])
     for ending, status in [(chunks(b" " * 200_000, 999)[:-3], 413), (b"zz\r\n", 400), (b"", 400), (None, None)]:
         raw = await Raw.connect(acme.server)
@@ -197,9 +189,8 @@ async def test_too_many_values_are_too_large(acme):
     assert (await acme.call("POST", "/v1/events", body, "token"))[0] == 413
 
 
-async def test_a_stream_takes_fragments_and_pings_and_closes_on_bad_frames(serve, home):
-    home.configure(limits={"event_mib": 0.1})
-    acme = (await serve()).tenant()
+async def test_a_stream_takes_fragments_and_pings_and_closes_on_bad_frames(shared):
+    acme = (await shared(limits={"event_mib": 0.1})).tenant()
     raw, text = await Raw.connect(acme.server), json.dumps(line(id=2)).encode()
     assert (await raw.ask(handshake(acme) + frame(line(id=1), Opcode.BINARY))).status == 101
     assert json.loads((await raw.frame())[1])["id"] == 1
@@ -228,19 +219,20 @@ async def test_a_stream_takes_fragments_and_pings_and_closes_on_bad_frames(serve
     assert (await raw.ask(handshake(acme).replace(b"Version: 13", b"Version: 8"))).status == 400
 
 
-async def test_idle_slow_and_silent_clients_are_dropped(serve):
-    server = await serve("--workers", "1", command=IMPATIENT)
-    acme = server.tenant()
+async def test_idle_slow_and_silent_clients_and_those_that_do_not_read_are_dropped(serve):
+    server = await serve(command=IMPATIENT)
+    acme, process = server.tenant(), psutil.Process(server.process.pid)
+    await acme.put("talker", lua_policy("ctx.notify('info', event.tool.command:rep(60000))"))
 
-    async def idle():
+    async def idle(has_asked):
         raw = await Raw.connect(server)
-        await raw.ask(HEALTH)
+        if has_asked:
+            await raw.ask(HEALTH)
         assert await raw.rest() == b""
 
     async def dribbling(start, last_words):
         raw = await Raw.connect(server)
-        await raw.ask(HEALTH)
-        raw.writer.write(start)
+        await raw.ask(HEALTH + start)
         rest = asyncio.create_task(raw.reader.read(12))
         while not rest.done():
             raw.writer.write(b"x")
@@ -255,27 +247,36 @@ async def test_idle_slow_and_silent_clients_are_dropped(serve):
         assert await raw.frame() == (Opcode.PING, b"")
         assert await raw.rest() == b""
 
+    async def not_reading():
+        raw, before = await Raw.connect(server), process.memory_info().rss
+        # The answers would take more than a gigabyte.
+        raw.writer.write(head("GET", "/page.js") * 500_000)
+        with pytest.raises(ConnectionError):
+            await raw.writer.drain()
+        assert process.memory_info().rss - before < 20 << 20
+
     slow_body = head("POST", "/v1/events", "Content-Length: 9999", token=acme.tokens["token"])
     slow_head = HEALTH[:-2] + b"Slow: "
-    await asyncio.gather(idle(), dribbling(slow_head, b""), dribbling(slow_body, b"HTTP/1.1 408"), silent_stream())
+    slow = dribbling(slow_head, b""), dribbling(slow_body, b"HTTP/1.1 408")
+    await asyncio.gather(idle(True), idle(False), *slow, silent_stream(), not_reading())
 
-
-async def test_a_client_that_does_not_read_holds_little_memory_and_is_dropped(serve):
-    server = await serve("--workers", "1", command=IMPATIENT)
-    process, raw = psutil.Process(server.process.pid), await Raw.connect(server)
-    before = process.memory_info().rss
-    # The answers would take more than a gigabyte.
-    raw.writer.write(head("GET", "/page.js") * 500_000)
-    with pytest.raises(ConnectionError):
-        await raw.writer.drain()
-    assert process.memory_info().rss - before < 20 << 20
+    async with acme.stream() as stream:
+        for number in range(600):
+            await stream.send_json(line("x", session=str(number % 20), id=number))
+        assert sorted([(await stream.receive_json())["id"] for _ in range(600)]) == list(range(600))
+        with pytest.raises(ConnectionError):
+            while True:
+                await stream.send_json(line("x"))
+                await asyncio.sleep(0.001)
+    assert (await acme.decide("x"))["verdict"] == "continue"
 
 
 async def test_large_bodies_streams_and_refusals_work_over_tls(serve, tmp_path):
     certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=tests -addext subjectAltName=IP:127.0.0.1"
+    request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=tests -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
-    server = await serve("--workers", "2", "--tls-cert", certificate, "--tls-key", key)
+    server = await serve("--tls-cert", certificate, "--tls-key", key, workers=2)
+    assert server.url.startswith("https://")
     acme, trust = server.tenant(), ssl.create_default_context(cafile=certificate)
     upload = with_body("PUT", "/v1/policies/a.lua", lua_policy("").encode(), token=acme.tokens["admin_token"])
     for _ in range(2):

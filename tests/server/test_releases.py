@@ -3,6 +3,7 @@ import json
 import os
 import random
 
+import asyncpg
 import pytest
 
 from sandhost.detection import MASK
@@ -39,8 +40,7 @@ def admin(tmp_path):
     return admin
 
 
-async def test_a_folder_goes_live_whole_and_can_be_rolled_back(each_database, serve, admin):
-    acme = (await serve()).tenant()
+async def test_a_folder_goes_live_whole_and_can_be_rolled_back(each_database, acme, admin):
     ci = await acme.new_token("ci", "admin")
     assert "no earlier release" in admin(acme, "rollback")
     first, second = forbidding("deploy"), forbidding("deploy", "wipe", name="verbs")
@@ -51,7 +51,10 @@ async def test_a_folder_goes_live_whole_and_can_be_rolled_back(each_database, se
     # Neither file of the first works with the other of the second.
     assert "Release 3 is live" in admin(acme, files=first)
     assert (await acme.decide("wipe"))["verdict"] == "continue"
-    assert "Release 4 is live, with what release 2 held" in admin(acme, "rollback")
+    shown = admin(acme, "rollback")
+    assert (
+        "Release 4 is live, with what release 2 held" in shown and '+return { verbs = { "deploy", "wipe" } }' in shown
+    )
     assert (await acme.decide("wipe"))["reason"] == "no wipe"
 
     history = json.loads(admin(acme, "releases", "--json"))
@@ -70,8 +73,7 @@ async def test_a_folder_goes_live_whole_and_can_be_rolled_back(each_database, se
     assert (await acme.call("POST", "/v1/rollback", {"number": 9}))[1]["error"] == "there is no release 9"
 
 
-async def test_a_bad_release_is_refused_whole_with_its_cause(serve, admin):
-    acme = (await serve()).tenant()
+async def test_a_bad_release_is_refused_whole_with_its_cause(acme, admin):
     await acme.ok("POST", "/v1/releases", {"files": forbidding("deploy")})
     good = forbidding("other")
     failing = 'return { { command = "deploy", expect = "block" } }'
@@ -98,8 +100,7 @@ async def test_a_bad_release_is_refused_whole_with_its_cause(serve, admin):
     assert (await acme.decide("deploy"))["reason"] == "no deploy"
 
 
-async def test_config_toml_sets_and_prune_removes(serve, admin):
-    acme = (await serve()).tenant()
+async def test_config_toml_sets_and_prune_removes(acme, admin):
     await acme.put("counter", COUNTER, mode="enforce")
     await acme.decide()
     talker = {"talker.lua": lua_policy({"prompt:pre": "return { context = 'hi' }"}, ["context"])}
@@ -126,8 +127,8 @@ async def test_config_toml_sets_and_prune_removes(serve, admin):
     assert count_in(await acme.decide()) == 3
 
 
-async def test_push_names_what_it_leaves_out_and_ignores_line_ends(serve, admin):
-    acme, files = (await serve()).tenant(), forbidding("deploy")
+async def test_push_names_what_it_leaves_out_and_ignores_line_ends(acme, admin):
+    files = forbidding("deploy")
     await acme.ok("POST", "/v1/releases", {"files": files})
     strays = ("team/more.lua", "policies/other.lua", "draft.lua.txt")
     as_on_windows = {file: text.replace("\n", "\r\n") for file, text in files.items()}
@@ -136,16 +137,52 @@ async def test_push_names_what_it_leaves_out_and_ignores_line_ends(serve, admin)
     assert shown.count("is not loaded") == 3 and all(f"{file} is not loaded" in shown for file in strays)
 
 
-async def test_an_admins_commands_with_no_terminal(serve):
-    acme = (await serve()).tenant()
+async def test_push_and_rollback_print_only_json_when_asked(acme, tmp_path):
+    def admin(*arguments):
+        done = sandhost(*arguments, "--json", "--server", acme.server.url, "--token", acme.tokens["admin_token"])
+        return json.loads(done.stdout)
+
+    await acme.put("other", COUNTER)
+    await acme.decide("deploy")
+    (folder := tmp_path / "release").mkdir()
+    (folder / "rules.lua").write_text(blocking("no"))
+    (folder / "rules.test.lua").write_text('return { { command = "deploy", expect = "block" } }')
+    plan = admin("push", folder, "--dry-run")
+    (call,) = plan["calls"]["changed"]
+    assert (plan["release"], call["after"], call["record"]["tool"]["commands"]) == (1, "block", ["deploy"])
+    made = admin("push", folder)
+    assert (made["release"], made["kept"], made["changes"]) == (2, ["other.lua"], plan["changes"])
+    assert [(each["file"], each["change"]) for each in admin("rollback")["changes"]] == [("rules.lua", "removed")]
+
+
+async def test_a_push_loads_a_policy_once_to_check_it_and_once_to_run_it(shared, admin, web):
+    acme, grant = (await shared(quotas={"fetch": [web.url]})).tenant(), f"fetch:{web.url}/"
+    files = {"rules.lua": lua_policy("", [grant], setup=f'ctx.fetch("{web.url}/setup")')}
+    files["config.toml"] = f'[policies.rules]\ngrants = ["{grant}"]'
+    assert "Release 1 is live" in await asyncio.to_thread(admin, acme, files=files)
+    assert web.targets == ["/setup"] * 2
+
+
+@pytest.mark.parametrize("each_database", ["postgres"], indirect=True)
+async def test_searches_that_wait_keep_no_admin_from_revoking_their_token(each_database, acme):
+    reader, database = await acme.new_token("audit", "reader"), await asyncpg.connect(acme.server.database)
+    async with database.transaction():
+        await database.execute("LOCK TABLE log_segments")
+        searches = [asyncio.create_task(acme.call("GET", "/v1/stats", role=reader)) for _ in range(33)]
+        await asyncio.wait(searches, return_when=asyncio.FIRST_COMPLETED)
+        await acme.ok("DELETE", "/v1/tokens/audit")
+    await database.close()
+    assert sorted(status for status, _ in await asyncio.gather(*searches)) == [200] * 32 + [429]
+
+
+async def test_an_admins_commands_with_no_terminal(acme):
     page = f"{acme.server.url}/#/releases"
     assert sandhost("releases", "--json", "--server", page, stdin=acme.tokens["admin_token"]).stdout == "[]\n"
     assert "set $SANDHOST_ADMIN_TOKEN" in sandhost("releases", "--server", page).stderr
     assert "your own log" in sandhost("log", env=os.environ | {"SANDHOST_SERVER": page}).stderr
 
 
-async def test_a_dry_run_shows_the_calls_that_would_change_and_changes_nothing(serve, admin):
-    acme = (await serve()).tenant()
+async def test_a_dry_run_shows_the_calls_that_would_change_and_changes_nothing(acme, admin):
     acme.tokens["token"] = await acme.new_token("laptop-17")
     other = lua_policy('if event.tool.command:find("always") then return { block = true } end')
     await acme.ok("POST", "/v1/releases", {"files": forbidding("deploy") | {"other.lua": other}})
@@ -163,8 +200,8 @@ async def test_a_dry_run_shows_the_calls_that_would_change_and_changes_nothing(s
     assert len((await acme.ok("GET", "/v1/decisions"))["decisions"]) == 6
 
 
-async def test_named_tokens_name_the_user_and_a_reader_sees_no_secret(serve, admin):
-    acme = (await serve("--workers", "2")).tenant()
+async def test_named_tokens_name_the_user_and_a_reader_sees_no_secret(shared, admin):
+    acme = (await shared(workers=3)).tenant()
     made = json.loads(admin(acme, "token", "add", "build+7@example.com"))
     reader = json.loads(admin(acme, "token", "add", "audit", "--role", "reader"))["token"]
     assert "there is a token named" in admin(acme, "token", "add", "audit")
@@ -182,7 +219,8 @@ async def test_named_tokens_name_the_user_and_a_reader_sees_no_secret(serve, adm
     assert users == {"one": made["name"], "two": made["name"], "three": "token"}
 
     secret = fake("github")
-    await acme.put("rules", f'local key = "{secret}"\n{blocking("no")}', config={"api": {"password": "hunter2-9xQ"}})
+    config = {"api": {"password": "hunter2-9xQ"}, "owners": {secret: "ci"}}
+    await acme.put("rules", f'local key = "{secret}"\n{blocking("no")}', config=config)
     for path in (
         "/v1/policies",
         "/v1/policies/rules.lua",
@@ -203,8 +241,9 @@ async def test_named_tokens_name_the_user_and_a_reader_sees_no_secret(serve, adm
 
 
 @pytest.mark.timeout(300)
-async def test_no_call_slips_through_pushes_and_rollbacks_on_two_replicas(postgres, serve):
-    servers = await asyncio.gather(serve("--workers", "1"), serve("--workers", "1"))
+@pytest.mark.parametrize("each_database", ["postgres"], indirect=True)
+async def test_no_call_slips_through_pushes_and_rollbacks_on_two_replicas(each_database, serve):
+    servers = await asyncio.gather(serve(), serve())
     acme = servers[0].tenant()
     pair, chance = [acme, Client(servers[1], acme.tokens)], random.Random(19)
     # The rule moves from one policy to the other, so any mix of the two has none.

@@ -2,8 +2,6 @@ import asyncio
 import json
 import re
 import signal
-import ssl
-import subprocess
 
 import aiohttp
 import pytest
@@ -26,8 +24,8 @@ async def _is_unknown(client):
     return (await client.call("GET", "/v1/me"))[0] == 401
 
 
-async def test_every_route_refuses_every_wrong_token(each_database, serve):
-    server = await serve()
+async def test_every_route_refuses_every_wrong_token(each_database, shared):
+    server = await shared()
     acme, rotated, removed = (server.tenant(name) for name in ("acme", "rotated", "removed"))
     await acme.put("rules", blocking("no"))
     tokens = {role: await acme.new_token(role, role) for role in ALLOWED[None]}
@@ -42,8 +40,9 @@ async def test_every_route_refuses_every_wrong_token(each_database, serve):
     for route in ROUTES:
         body = json.dumps(recorded(SHELL_CALLS["claude"])) if route.turn_away else "{}"
         others = {token: role for role, token in tokens.items() if role not in ALLOWED[route.role]}
-        for token in [*wrong, METRICS_TOKEN, *others]:
-            status, answer = await acme.call(route.method, example(route), body, token)
+        refused = [*wrong, METRICS_TOKEN, *others]
+        answers = await asyncio.gather(*(acme.call(route.method, example(route), body, token) for token in refused))
+        for token, (status, answer) in zip(refused, answers, strict=True):
             if route.turn_away:
                 assert status == 200 and is_denial(answer, "claude") and "new token" in json.dumps(answer)
             else:
@@ -58,8 +57,8 @@ async def test_every_route_refuses_every_wrong_token(each_database, serve):
     assert sandhost("tenant", "list").stdout.split() == ["acme", "rotated"]
 
 
-async def test_no_route_gives_one_tenant_anothers_data(each_database, serve):
-    server = await serve()
+async def test_no_route_gives_one_tenant_anothers_data(each_database, shared):
+    server = await shared()
     acme, other = server.tenant("acme"), server.tenant("other")
     keeper = (
         'ctx.state.kept = ctx.state.kept or ctx.config.key return { ask = true, reason = ctx.state.kept or "none" }'
@@ -87,7 +86,7 @@ async def test_no_route_gives_one_tenant_anothers_data(each_database, serve):
     assert count_in(await acme.decide()) == 2
 
     sandhost("tenant", "remove", "acme")
-    reborn = server.tenant("acme")
+    reborn = Client(server, json.loads(sandhost("tenant", "add", "acme").stdout))
     assert "PRIVATE" not in json.dumps([await reborn.ok("GET", path) for path in ("/v1/policies", "/v1/decisions")])
 
 
@@ -126,8 +125,7 @@ async def test_policies_settings_state_and_the_log(each_database, serve, home):
     assert not any(acme.tokens[role].encode() in stored for role in ("token", "admin_token"))
 
 
-async def test_a_page_of_large_records_is_cut_short_and_loses_none(each_database, serve):
-    acme = (await serve()).tenant()
+async def test_a_page_of_large_records_is_cut_short_and_loses_none(each_database, acme):
     locations = [{"path": f"/{number}{'x' * 8000}"} for number in range(200)]
     for session in "abc":
         await acme.decide(session=session, event={"toolCall": {"kind": "read", "locations": locations}})
@@ -136,8 +134,7 @@ async def test_a_page_of_large_records_is_cut_short_and_loses_none(each_database
     assert [[record["session"] for record in page["decisions"]] for page in (first, second)] == [["c", "b"], ["a"]]
 
 
-async def test_bad_input_is_refused_with_its_cause(serve):
-    acme = (await serve()).tenant()
+async def test_bad_input_is_refused_with_its_cause(acme):
     for method, path, body, expected, named in [
         ("POST", "/v1/events", "{", 400, "not valid JSON"),
         ("POST", "/v1/events", {"event": {}}, 400, "hook"),
@@ -159,24 +156,8 @@ async def test_bad_input_is_refused_with_its_cause(serve):
         assert (status, named in problem["error"]) == (expected, True), (path, problem)
 
 
-async def test_oversized_and_slow_clients_are_not_waited_for(serve):
-    server = await serve()
-    head = f"POST /v1/events HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {server.tenant().tokens['token']}\r\n"
-
-    async def answer_to(text):
-        reader, writer = await asyncio.open_connection("127.0.0.1", server.port)
-        writer.write(text.encode())
-        status = (await reader.readline())[9:12]
-        writer.close()
-        return status
-
-    sent = [f"{head}Content-Length: {1 << 30}\r\n\r\n", f"{head}Content-Length: 9\r\n\r\n{{", head, ""]
-    assert await asyncio.gather(*map(answer_to, sent)) == [b"413", b"408", b"", b""]
-
-
-async def test_each_agent_is_answered_in_its_dialect_past_a_quota_too(serve, home):
-    home.configure(tenants={"slow": {"requests_per_second": 0.01}})
-    server = await serve()
+async def test_each_agent_is_answered_in_its_dialect_past_a_quota_too(shared):
+    server = await shared(tenants={"slow": {"requests_per_second": 0.01}})
     acme, slow = server.tenant(), server.tenant("slow")
     await acme.put("rules", blocking("not this"))
     await slow.decide()
@@ -189,32 +170,15 @@ async def test_each_agent_is_answered_in_its_dialect_past_a_quota_too(serve, hom
     assert await slow.ok("POST", "/v1/hooks/cursor", {"hook_event_name": "afterAgentThought"}, "token") == {}
 
 
-async def test_an_oversized_prompt_is_refused_as_a_prompt(serve, home):
-    home.configure(limits={"event_mib": 0.1})
-    acme = (await serve()).tenant()
+async def test_an_oversized_prompt_is_refused_as_a_prompt(shared):
+    acme = (await shared(limits={"event_mib": 0.1})).tenant()
     payload = {"hook_event_name": "UserPromptSubmit", "session_id": "s", "prompt": "x" * 200_000}
     answer = await acme.ok("POST", "/v1/hooks/claude", payload, "token")
     assert (answer["decision"], "larger than the limit" in answer["reason"]) == ("block", True)
 
 
-async def test_state_and_log_expire(each_database, serve, home):
-    acme = (server := await serve()).tenant()
-    await acme.put("counter", COUNTER)
-    await acme.decide()
-    await server.stop()
-    home.configure(log={"keep_days": 1e-6})
-    acme = Client(await serve(), acme.tokens)
-
-    async def is_empty():
-        return not (await acme.ok("GET", "/v1/decisions"))["decisions"]
-
-    await eventually(is_empty)
-    assert count_in(await acme.decide()) == 1
-
-
-async def test_the_stream_keeps_a_sessions_order_and_ends_with_its_token(serve, home, web):
-    home.configure(quotas={"fetch": [web.url]})
-    acme = (await serve()).tenant()
+async def test_the_stream_keeps_a_sessions_order_and_ends_with_its_token(shared, web):
+    acme = (await shared(quotas={"fetch": [web.url]})).tenant()
     grant = f"fetch:{web.url}/"
     await acme.put("counter", COUNTER)
     waiter = lua_policy(f'if ctx.sessionId == "slow" then ctx.fetch("{web.url}/hold") end', [grant])
@@ -228,7 +192,7 @@ async def test_the_stream_keeps_a_sessions_order_and_ends_with_its_token(serve, 
         web.release.set()
         assert (await stream.receive_json())["id"] == "slow"
         sandhost("tenant", "rotate", "acme")
-        await asyncio.sleep(1)
+        await eventually(lambda: _is_unknown(acme))
         await stream.send_json(line())
         assert (await stream.receive()).data == aiohttp.WSCloseCode.POLICY_VIOLATION
 
@@ -254,27 +218,17 @@ async def test_sigterm_drains(serve, home, web):
     assert len((await Client(await serve(), acme.tokens).ok("GET", "/v1/decisions"))["decisions"]) == 2
 
 
-async def test_metrics_and_the_description(serve):
-    server = await serve()
-    acme = server.tenant()
+async def test_metrics_and_the_description(shared):
+    acme = (server := await shared()).tenant("measured")
     await acme.put("rules", blocking("no"))
     await acme.decide()
     async with server.http.get("/metrics", headers={"authorization": f"Bearer {METRICS_TOKEN}"}) as response:
-        assert 'decisions_total{hook="tool:permission",tenant="acme",verdict="block"} 1.0' in await response.text()
+        assert 'decisions_total{hook="tool:permission",tenant="measured",verdict="block"} 1.0' in await response.text()
     description = await acme.ok("GET", "/openapi.json", role="")
     assert set(description["paths"]["/v1/policies/{file}"]) == {"get", "put", "delete"}
     references = set(re.findall(r"#/components/schemas/(\w+)", json.dumps(description)))
     assert {"Decision", "PolicySettings"} <= references <= description["components"]["schemas"].keys()
     assert await acme.ok("GET", "/healthz", role="") == {"ready": True}
-
-
-async def test_tls(serve, tmp_path):
-    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=tests -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
-    server = await serve("--tls-cert", certificate, "--tls-key", key)
-    async with server.http.get("/healthz", ssl=ssl.create_default_context(cafile=certificate)) as response:
-        assert (response.url.scheme, response.status) == ("https", 200)
 
 
 @pytest.mark.parametrize(
@@ -294,40 +248,32 @@ async def test_a_bad_start_says_why(serve, arguments, problem):
     assert (done.returncode != 0, problem in done.stderr) == (True, True)
 
 
-async def test_state_of_any_size_lasts_from_event_to_event_and_across_a_restart(each_database, serve):
-    server = await serve()
-    acme = server.tenant()
+async def test_state_of_any_size_outlasts_a_killed_server_and_a_closed_session_until_it_expires(
+    each_database, serve, home
+):
+    acme = (await serve()).tenant()
     await acme.put("counter", COUNTER)
     await acme.put("hoarder", lua_policy("ctx.state.text = ('x'):rep(#event.tool.command)"))
     commands = ["a", "b", "c" * 5000, "d" * 5000, "e", "f"]
     assert [count_in(await acme.decide(command)) for command in commands] == [1, 2, 3, 4, 5, 6]
-    server.process.kill()
-    server.process.wait()
+    acme.server.process.kill()
+    acme.server.process.wait()
     acme.server = await serve()
     assert count_in(await acme.decide()) == 7
     await acme.decide(hook="session:close")
     assert count_in(await acme.decide()) == 8
-    await acme.ok("DELETE", "/v1/policies/counter.lua")
-    await acme.put("counter", COUNTER)
+    await acme.server.stop()
+    home.configure(log={"keep_days": 1e-6})
+    acme.server = await serve()
+
+    async def is_empty():
+        return not (await acme.ok("GET", "/v1/decisions"))["decisions"]
+
+    await eventually(is_empty)
     assert count_in(await acme.decide()) == 1
 
 
-async def test_a_stream_takes_a_flood_and_drops_a_client_that_does_not_read(serve):
-    acme = (await serve()).tenant()
-    await acme.put("talker", lua_policy("ctx.notify('info', event.tool.command:rep(60000))"))
-    async with acme.stream() as stream:
-        for number in range(600):
-            await stream.send_json(line("x", session=str(number % 100), id=number))
-        assert sorted([(await stream.receive_json())["id"] for _ in range(600)]) == list(range(600))
-        with pytest.raises(ConnectionError):
-            while True:
-                await stream.send_json(line("x"))
-                await asyncio.sleep(0.001)
-    assert (await acme.decide("x"))["verdict"] == "continue"
-
-
-async def test_a_sessions_answers_keep_their_order_though_a_block_waits_for_the_log(each_database, serve):
-    acme = (await serve()).tenant()
+async def test_a_sessions_answers_keep_their_order_though_a_block_waits_for_the_log(each_database, acme):
     await acme.put("odd", lua_policy("if event.tool.command == '1' then return { block = true } end"))
     async with acme.stream() as stream:
         for number in range(40):

@@ -5,13 +5,13 @@ import contextlib
 import os
 import re
 import signal
-import sys
+from functools import partial
 
 import psutil
 import pytest
 
 from tests.agents.calls import SHELL_CALLS, recorded
-from tests.server.conftest import COUNTER, METRICS_TOKEN, blocking, count_in, line
+from tests.server.conftest import COUNTER, METRICS_TOKEN, blocking, count_in, line, with_constants
 from tests.server.raw import Raw, event, handshake, head, with_body
 from tests.support.events import eventually
 from tests.support.home import lua_policy, sandhost
@@ -21,7 +21,7 @@ WORKERS = 3
 
 @pytest.fixture
 def start(serve):
-    return lambda: serve("--workers", str(WORKERS))
+    return lambda: serve(workers=WORKERS)
 
 
 def others(server):
@@ -68,19 +68,24 @@ async def test_the_default_is_the_usable_cores(serve):
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
     try:
-        assert others(await serve()) == []
+        assert others(await serve(workers=None)) == []
     finally:
         os.sched_setaffinity(0, cores)
     assert "--workers" in sandhost("serve", "--workers", "0").stderr
 
 
-async def test_all_processes_serve_and_open_no_other_address(start):
-    server = await start()
+async def test_all_processes_serve_and_open_no_other_address(shared):
+    server = await shared(WORKERS)
     assert (server.log.count("listening on"), len(others(server))) == (1, WORKERS - 1)
     connections = await one_each(server)
     ports = {raw.writer.get_extra_info("sockname")[1] for raw in connections}
+
+    def has_one(process):
+        return sum(each.raddr[1] in ports for each in process.net_connections() if each.raddr) == 1
+
     for process in (psutil.Process(server.process.pid), *others(server)):
-        assert sum(each.raddr[1] in ports for each in process.net_connections() if each.raddr) == 1
+        # The first keeps each connection until it has read that the other has it.
+        await eventually(partial(has_one, process))
         assert not any(each.laddr for each in process.net_connections("unix"))
 
 
@@ -106,17 +111,16 @@ async def test_changes_the_log_and_metrics_are_those_of_one_server(start, home):
     await eventually(lambda: server.log.count("reloaded") > reloads)
 
 
-async def test_quotas_are_exact(start, home, web):
+async def test_quotas_are_exact(shared, web):
     quotas = {"rate": {"requests_per_second": 0.01}, "sessions": {"sessions": 2}}
-    home.configure(tenants=quotas | {"queue": {"queue": 2, "fetch": [web.url]}})
-    server = await start()
+    server = await shared(WORKERS, tenants=quotas | {"queue": {"queue": 2, "fetch": [web.url]}})
     rate, sessions, queue = map(server.tenant, ("rate", "sessions", "queue"))
     await waiter(queue, web)
     connections = await one_each(server)
     answers = await ask_each(connections * 2, event(rate))
     assert [answer.status for answer in answers] == [200, *[429] * 5]
     assert int(answers[1].headers["retry-after"]) > 60
-    assert await metric(connections[1], "sandhost_over_quota_total") == 5
+    assert await metric(connections[1], r'sandhost_over_quota_total\S*tenant="rate"') == 5
     answers = [await raw.ask(event(sessions, session=name)) for raw, name in zip(connections, "abc", strict=True)]
     assert [answer.status for answer in answers] == [200, 200, 429]
     for raw, session in zip(connections, "ab", strict=False):
@@ -137,9 +141,8 @@ async def test_quotas_are_exact(start, home, web):
     await eventually(has_room)
 
 
-async def test_a_forwarded_stream_keeps_its_order(start, home):
-    home.configure(quotas={"sessions": 5})
-    acme = (await start()).tenant()
+async def test_a_forwarded_stream_keeps_its_order(shared):
+    acme = (await shared(WORKERS, quotas={"sessions": 5})).tenant()
     await acme.put("counter", COUNTER)
     for turn in range(WORKERS):
         async with acme.stream() as stream:
@@ -151,8 +154,8 @@ async def test_a_forwarded_stream_keeps_its_order(start, home):
             assert (await stream.receive_json()).items() >= {"id": "bad", "verdict": "block", "status": 400}.items()
 
 
-async def test_a_call_that_is_reported_to_two_processes_counts_once(start):
-    server = await start()
+async def test_a_call_that_is_reported_to_two_processes_counts_once(shared):
+    server = await shared(WORKERS)
     acme = server.tenant()
     await acme.put("counter", COUNTER)
     connections = await one_each(server)
@@ -165,9 +168,8 @@ async def test_a_call_that_is_reported_to_two_processes_counts_once(start):
 
 
 @pytest.mark.parametrize("route", ["events", "hooks"])
-async def test_closing_a_session_aborts_its_hooks_in_every_process(start, home, web, route):
-    home.configure(quotas={"fetch": [web.url]})
-    server = await start()
+async def test_closing_a_session_aborts_its_hooks_in_every_process(shared, web, route):
+    server = await shared(WORKERS, quotas={"fetch": [web.url]})
     acme = server.tenant()
     await waiter(acme, web)
     waiting, closing = await one_each(server), await one_each(server)
@@ -183,8 +185,8 @@ async def test_closing_a_session_aborts_its_hooks_in_every_process(start, home, 
         assert b"aborted" in (await raw.answer()).body
 
 
-async def test_no_process_loses_an_update(postgres, start):
-    server = await start()
+async def test_no_process_loses_an_update(each_database, shared):
+    server = await shared(WORKERS)
     acme = server.tenant()
     await acme.put("counter", COUNTER)
     answers = await asyncio.gather(*(ask_each([raw] * 30, event(acme)) for raw in await one_each(server)))
@@ -210,9 +212,8 @@ async def test_a_process_that_ends_is_replaced_with_the_last_good_rules(start, h
 
 
 async def test_a_process_that_hangs_is_replaced_and_holds_up_no_admin_for_ever(serve):
-    impatient = "from sandhost.server import processes as p; p._PING_SECONDS, p._HUNG_SECONDS = 0.1, 2"
-    command = [sys.executable, "-c", f"{impatient}; from sandhost.cli import main; main()"]
-    server = await serve("--workers", "2", command=command)
+    impatient = with_constants({"sandhost.server.processes": {"_PING_SECONDS": 0.1, "_HUNG_SECONDS": 2}})
+    server = await serve(workers=2, command=impatient)
     acme = server.tenant()
     others(server)[0].suspend()
     await acme.put("counter", COUNTER)
@@ -268,16 +269,6 @@ async def test_every_process_drains(start, home, web, signalled):
     assert "ERROR" not in server.log
 
 
-async def test_the_others_end_when_the_first_is_killed(start):
-    server = await start()
-    acme = server.tenant()
-    await acme.put("counter", COUNTER)
-    await ask_each(await one_each(server), event(acme))
-    family = psutil.Process(server.process.pid).children(recursive=True)
-    server.process.kill()
-    await eventually(lambda: all(map(has_ended, family)))
-
-
 async def test_a_connection_that_was_on_its_way_to_a_process_outlives_it(start):
     server = await start()
     doomed = others(server)
@@ -290,3 +281,13 @@ async def test_a_connection_that_was_on_its_way_to_a_process_outlives_it(start):
     for process in doomed:
         process.kill()
     assert {answer.status for answer in await asyncio.gather(*asking)} == {200}
+
+
+async def test_the_others_end_when_the_first_is_killed(serve):
+    server = await serve(workers=2)
+    acme = server.tenant()
+    await acme.put("counter", COUNTER)
+    await ask_each(await one_each(server), event(acme))
+    family = psutil.Process(server.process.pid).children(recursive=True)
+    server.process.kill()
+    await eventually(lambda: all(map(has_ended, family)))
