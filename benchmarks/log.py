@@ -17,8 +17,7 @@ from benchmarks import inputs, interfaces
 from benchmarks.common import Scratch, in_turns, scratch, table
 from sandhost.model.decisions import Audit, Fault
 from sandhost.storage import reports
-from sandhost.storage.log.building import SEGMENT_RECORDS
-from sandhost.storage.log.indexer import Indexer
+from sandhost.storage.log.indexer import SEGMENT_RECORDS, Indexer
 from sandhost.storage.records import LoggedTool, Record
 from sandhost.storage.sqlite import Sqlite
 from sandhost.storage.storage import Backend, Storage
@@ -104,10 +103,10 @@ async def fill(path: Path, now: float) -> None:
         for each in records(now)
     )
     await backend.database.write_each(f"INSERT INTO decisions ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
-    size, started = path.stat().st_size, time.process_time()
-    await Indexer(backend.database, backend.log).fill_gaps(storage.tables, ROWS)
+    size, started = path.stat().st_size, sum(os.times()[:4])
+    await Indexer(backend.database).fill_gaps(storage.tables, ROWS)
     await backend.close()
-    seconds, growth = time.process_time() - started, path.stat().st_size - size
+    seconds, growth = sum(os.times()[:4]) - started, path.stat().st_size - size
     print(
         f"\n{ROWS:,} records take {size >> 20} MiB. Their index takes {growth >> 20} MiB, and {seconds:.0f} s of CPU."
     )

@@ -25,7 +25,7 @@ class Backend:
         self.is_required = is_required
         self.state = StateStore(database, holds_unsaved=not is_required)
         self.log = DecisionWriter(database)
-        self._indexer = Indexer(database, self.log)
+        self._indexer = Indexer(database)
         self._erasing: asyncio.Task[None] | None = None
 
     async def expire(self, has_tenants: bool) -> None:

@@ -30,13 +30,11 @@ class DecisionWriter:
         # The number of the next batch, and its size if it has been tried. It may have been committed after all, so
         # it is tried again as it was.
         self._batch, self._tried = 1, 0
-        self.added = 0
 
     def add(self, tables: Tables, record: Record, written: Written | None = None) -> None:
         """With `written`, it is committed at once. Otherwise it trails a little, to share a commit."""
         if (tool := record.tool) and sum(map(len, tool.commands)) > LONGEST_TEXT:
             record.tool = masked_tool(tool, record)  # so that a long command is not held until then
-        self.added += 1
         if written or len(self._unwritten) < _MOST_UNWRITTEN:
             self._unwritten.append((tables, record))
         if written:

@@ -1,37 +1,36 @@
-"""Keeps the index up with the log, in the time that decisions leave."""
+"""Keeps the index up with the log: it reads the records of each gap, has segments built, and stores those."""
 
 import asyncio
-import time
+import contextlib
+import secrets
 from collections import Counter
 
 from sandhost.errors import StoreError
-from sandhost.storage.database import Database
+from sandhost.storage.database import Database, Rows, Write
 from sandhost.storage.log import steps
-from sandhost.storage.log.building import build
+from sandhost.storage.log.builder_process import BuilderProcess
+from sandhost.storage.log.building import NewSegment
+from sandhost.storage.log.filter import Filter, Query
 from sandhost.storage.log.segment import Gap, layout
+from sandhost.storage.remask import ALL_MASKED
 from sandhost.storage.tables import Tables, TenantTables, UserTables
-from sandhost.storage.writer import DecisionWriter
 from sandhost.util.logs import log
 
+SEGMENT_RECORDS = 4096
+_SEGMENT_BYTES = 8 << 20
 _SERVER_POLL_SECONDS, _USER_POLL_SECONDS = 2, 30
 _RETRY_SECONDS = 30
 # An owner's gaps are looked at again after this many new records.
 _NEW_RECORDS = 128
-# Above this many decisions a second in its process, and for a while after, it takes a hundredth of the time.
-_BUSY_RATE, _BUSY_SECONDS, _BUSY_REST = 500, 30, 100
-_RATE_SECONDS = 0.1
 
 
 class Indexer:
-    def __init__(self, database: Database, writer: DecisionWriter) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self._writer = writer
         self._task: asyncio.Task[None] | None = None
         # The id up to which records have been counted, and by tenant those since its gaps were last looked at.
         self._counted: int | None = None
         self._new: Counter[str] = Counter()
-        self._measured = (time.monotonic(), 0)
-        self._busy_until = 0.0
 
     def look_again(self, has_tenants: bool) -> None:
         """At every owner's gaps. The first call starts it."""
@@ -40,7 +39,6 @@ class Indexer:
 
     async def _keep_up(self, has_tenants: bool) -> None:
         while True:
-            self._note_rate()
             try:
                 await self._visit(has_tenants)
                 await asyncio.sleep(_SERVER_POLL_SECONDS if has_tenants else _USER_POLL_SECONDS)
@@ -73,27 +71,50 @@ class Indexer:
 
     async def fill_gaps(self, tables: Tables, last: int) -> None:
         """`last` is a settled id."""
-        for gap in await steps.run(layout(tables, 0, last), self._database):
-            while isinstance(gap, Gap) and gap.after < gap.last:
-                built = await steps.run(build(tables, gap, gap.last == last), self._database, self._rest)
-                if not built:
-                    break
-                await self._database.change_log(built[1])
-                gap = Gap(built[0], gap.last)
+        pieces = await steps.run(layout(tables, 0, last), self._database)
+        async with contextlib.aclosing(BuilderProcess()) as builder:
+            for after, end in (each for each in pieces if isinstance(each, Gap)):
+                while rows := await self._first_rows(tables, Gap(after, end), may_grow=end == last):
+                    for new in await builder.segments_of(rows):
+                        await self._database.change_log(_storing(tables, after, new))
+                        after = new.last_id
 
-    def _note_rate(self) -> None:
-        (then, before), now = self._measured, time.monotonic()
-        if now > then + _RATE_SECONDS:
-            if self._writer.added - before > _BUSY_RATE * (now - then):
-                self._busy_until = now + _BUSY_SECONDS
-            self._measured = (now, self._writer.added)
-
-    def _rest(self) -> float:
-        self._note_rate()
-        return _BUSY_REST * (time.monotonic() < self._busy_until)
+    async def _first_rows(self, tables: Tables, gap: Gap, may_grow: bool) -> Rows:
+        """As many as a segment takes. None of a gap that `may_grow`, until it has that many."""
+        everything = Filter(Query(), tables)
+        where, values = everything.where(*gap)
+        first = (
+            f"SELECT id, {tables.record_size} AS size FROM decisions WHERE {where} ORDER BY id LIMIT {SEGMENT_RECORDS}"
+        )
+        totals = f"SELECT id, size, sum(size) OVER (ORDER BY id) AS total FROM ({first}) AS first_rows"
+        ((count, size, last),) = await self._database.scan(
+            f"SELECT count(*), max(total), max(id) FROM ({totals}) AS totals WHERE total - size < {_SEGMENT_BYTES}",
+            *values,
+        )
+        if not count or (may_grow and count < SEGMENT_RECORDS and size < _SEGMENT_BYTES):
+            return []
+        where, values = everything.where(gap.after, last)
+        return await self._database.scan(f"SELECT id, record FROM decisions WHERE {where} ORDER BY id", *values)
 
     async def close(self) -> None:
         if task := self._task:
             self._task = None
             task.cancel()
             await asyncio.wait([task])
+
+
+def _storing(tables: Tables, after: int, new: NewSegment) -> list[Write]:
+    """These store nothing if meanwhile another replica has indexed the records, or some have expired."""
+    where, values = Filter(Query(), tables).where(after, new.last_id)
+    marks = [f"${len(values) + each}" for each in range(1, 8)]
+    _, owner, after_id, last_id, count, _, _ = marks
+    insert = (
+        f"INSERT INTO log_segments SELECT {', '.join(marks)}"
+        f" WHERE (SELECT count(*) FROM decisions WHERE {where}) = {count} AND NOT EXISTS ("
+        f"SELECT 1 FROM log_segments WHERE tenant = {owner} AND last_id > {after_id} AND after_id < {last_id})"
+        f" AND NOT EXISTS (SELECT 1 FROM remasking WHERE done < {ALL_MASKED})"
+    )
+    number = secrets.randbits(62)
+    row = (*values, number, tables.owner, after, new.last_id, new.records, new.earliest, new.latest)
+    insert_part = "INSERT INTO log_parts SELECT $1, $2, $3 WHERE EXISTS (SELECT 1 FROM log_segments WHERE id = $1)"
+    return [(insert, [row]), (insert_part, [(number, *part) for part in new.parts.items()])]

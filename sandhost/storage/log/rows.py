@@ -12,6 +12,8 @@ from sandhost.storage.log.segment import Gap, listed
 from sandhost.storage.log.steps import Steps
 from sandhost.storage.records import Record
 
+DAMAGED = "a record of the log is damaged; `sandhost repair` mends it"
+
 MOST_ROWS = 512
 # Larger records are read a few at a time, as one can have megabytes.
 _LARGE_BYTES, _LARGE_AT_ONCE = 16_384, 4
@@ -75,7 +77,7 @@ def _offer(wanted: Filter, rows: Rows, take: Take) -> Steps[bool]:
         try:
             record = _decode(text)
         except msgspec.DecodeError:
-            raise StoreError("a record of the log is damaged; `sandhost repair` mends it") from None
+            raise StoreError(DAMAGED) from None
         record.id = number
         if wanted.matches(record) and not take(Row(number, text, record)):
             return True

@@ -20,19 +20,15 @@ def run_now(steps: Steps[Result], read: Callable[[str, Values], Rows]) -> Result
         return result
 
 
-async def run(steps: Steps[Result], database: Database, rest: Callable[[], float] = lambda: 0) -> Result:
-    """After each step it sleeps `rest()` times as long as the step computed."""
+async def run(steps: Steps[Result], database: Database) -> Result:
     import asyncio
-    from time import thread_time
 
     async with database.reader() as read:
         rows: Rows | None = None
         while True:
-            started = thread_time()
             try:
                 wanted = next(steps) if rows is None else steps.send(rows)
             except StopIteration as end:
                 result: Result = end.value
                 return result
-            await asyncio.sleep(rest() * (thread_time() - started))
-            rows = await read(*wanted) if wanted else []
+            rows = await (read(*wanted) if wanted else asyncio.sleep(0, []))
