@@ -86,12 +86,11 @@ def _change_output(
         _set_output(decision, changed)
         decision.redacted = names
     elif changed is not None:
-        decision.messages.append(not_replaced(f'policy "{names[0] if names else rewriter}"', event))
-
-
-def not_replaced(who: str, event: Event) -> Message:
-    text = f"{who} would have changed a tool's output, but {event.agent} cannot replace this one, so the model reads it"
-    return Message(HOST, "notify", "warn", text)
+        text = (
+            f'policy "{names[0] if names else rewriter}" would have changed a tool\'s output, but {event.agent} cannot'
+            " replace this one, so the model reads it"
+        )
+        decision.messages.append(Message(HOST, "notify", "warn", text))
 
 
 def _set_output(decision: Decision, call: Json) -> None:

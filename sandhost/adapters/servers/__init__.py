@@ -1,6 +1,6 @@
 """The client of `sandhost serve`: a developer's events go there as well as to their own policies.
 
-`reviews` merges the two verdicts. It asks a `connection`, which sends the event over the `link`, or while the server is
+`reviews` merges the two verdicts. It asks a `remote`, which sends the event over the `link`, or while the server is
 out of reach has it judged `offline`, by what the `cache` holds. Such decisions wait in `undelivered`.
 """
 

@@ -46,7 +46,7 @@ class Contact:
     def profile(self) -> Profile | None:
         return self.cache.known.profile
 
-    async def exchange(self, method: str, path: str, body: bytes = b"", etag: str | None = None) -> Reply:
+    def open(self) -> "ClientSession":
         """Only silence is limited here, so that a large profile gets through a slow network."""
         import aiohttp
 
@@ -57,8 +57,11 @@ class Contact:
                 connector=aiohttp.TCPConnector(limit=0),
                 cookie_jar=aiohttp.DummyCookieJar(),
             )
+        return self._client
+
+    async def exchange(self, method: str, path: str, body: bytes = b"", etag: str | None = None) -> Reply:
         try:
-            return await self.link.exchange(self._client, method, path, body, etag)
+            return await self.link.exchange(self.open(), method, path, body, etag)
         except Refusal as refusal:
             if refusal.is_own and refusal.status == 401:
                 self.cache.note_token(is_revoked=True)
@@ -92,11 +95,6 @@ class Contact:
                 self.cache.keep(msgspec.convert(answer, Profile))
         except msgspec.ValidationError as error:
             raise Unreachable(f"{self.link.url} gave no profile: {error}") from None
-        except RequestFailed as error:
-            # A server that is older than this route has no profile. A proxy's 404 must not pass for that.
-            if error.status != 404 or "ready" not in jsonio.as_object((await self.exchange("GET", "/healthz")).answer):
-                raise
-            self.cache.forget_profile()
 
     def note(self, problem: SandhostError | None, started: float) -> None:
         self.problem = problem

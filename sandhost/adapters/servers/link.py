@@ -97,6 +97,8 @@ class ServerLink(msgspec.Struct, frozen=True):
         problem = one_line(jsonio.as_text(fields.get("error")) or response.reason or "", 500)
         message = f"{self.url} answered {status}: {'not in JSON' if status == 200 else problem}"
         is_own = fields.get("status") == status and "error" in fields
+        if status == 404 and not is_own:
+            message += " (no sandhost is at that address, or an older one that has to be upgraded)"
         # A proxy with no server behind it may say 404. Its other refusals, like the server's, can be provoked.
         is_refusal = 400 <= status < 500 and (is_own or status != 404)
         raise (Refusal if is_refusal else Unreachable)(message, status, is_own)

@@ -14,15 +14,14 @@ async def link_agent(home: Home, agent: str, url: str, token: str) -> list[str]:
     replaced = Contact(home, old) if (old := read_servers(home).get(agent)) else None
     try:
         status = await look_up(home, link, [agent], SECONDS)
-        if status.problem:
-            raise SandhostError(status.problem)
+        if status.problem or status.profile is None:
+            raise SandhostError(status.problem or f"{link.url} gave no profile")
         remember_server(home, agent, link)
         if replaced and old != link:
             _hand_over(replaced, Contact(home, link))
     finally:
         forget_unlinked(home)
-    named = f", as {who(status.profile)}" if status.profile else ""
-    return [f"Its events also go to {link.url}{named}.", f"{what_works_offline(status.profile)}."]
+    return [f"Its events also go to {link.url}, as {who(status.profile)}.", f"{what_works_offline(status.profile)}."]
 
 
 def _hand_over(old: Contact, new: Contact) -> None:

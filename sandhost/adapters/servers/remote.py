@@ -21,7 +21,7 @@ from sandhost.adapters.servers.protocol import (
 )
 from sandhost.adapters.servers.status import install_command
 from sandhost.engine.answers import fitted_reason
-from sandhost.engine.merge import not_replaced, unjudged
+from sandhost.engine.merge import unjudged
 from sandhost.errors import SandhostError
 from sandhost.home import Home
 from sandhost.model.catalogue import TOOL_POST, Hook
@@ -101,7 +101,7 @@ class Remote:
         contact, started = self.contact, monotonic()
         try:
             answer, headers = await self._send(event, outcome)
-            decision = self._read(hook, event, answer)
+            decision = self._read(hook, answer)
         except Unreachable as error:
             # An agent can make its own call fail, by its size or by what it costs. It has no say in a poll.
             is_polled = await contact.poll(max(0, started + SECONDS - monotonic()))
@@ -118,32 +118,20 @@ class Remote:
     async def _send(self, event: Event, outcome: LocalOutcome) -> Reply:
         line = {name: getattr(event, name) for name in ("hook", "session", "cwd", "home", "agent")}
         laptop = Laptop(outcome, *(getattr(event, flag) for flag in EVENT_FLAGS))
-        newer = {"laptop": laptop} | ({"project": Project(event.project, event.branch)} if event.project else {})
+        line |= {"laptop": laptop} | ({"project": Project(event.project, event.branch)} if event.project else {})
         # The payload comes last: of a line that is too deep, the server reads what comes before it.
-        payload = {"event": event.event}
+        body = jsonio.encode(line | {"event": event.event})
         try:
             async with asyncio.timeout(SECONDS):
-                try:
-                    return await self.contact.exchange("POST", "/v1/events", jsonio.encode(line | newer | payload))
-                except Refusal as refusal:
-                    # A server may be upgraded later than its developers, and must not block all their calls meanwhile.
-                    if event.past_limit or not any(f'400: unknown key "{key}"' in str(refusal) for key in newer):
-                        raise
-                return await self.contact.exchange("POST", "/v1/events", jsonio.encode(line | payload))
+                return await self.contact.exchange("POST", "/v1/events", body)
         except TimeoutError:
             raise Unreachable(f"{self.contact.link.url} does not answer: it timed out") from None
 
-    def _read(self, hook: Hook, event: Event, answer: object) -> Decision:
+    def _read(self, hook: Hook, answer: object) -> Decision:
         try:
             decision = msgspec.convert(answer, Decision)
         except msgspec.ValidationError as error:
             raise Unreachable(f"{self.contact.link.url} gave no decision: {error}") from None
-        # An older server is not told what this agent can honour.
-        if decision.output is not None and not event.can_redact:
-            decision.event, decision.output, decision.redacted = None, None, []
-            decision.messages.append(not_replaced("the server", event))
-        if event.hook == "turn:end" and not event.can_resume:
-            decision.verdict = "continue"
         decision.policy = decision.policy and one_line(decision.policy, 1000)
         decision.reason = decision.reason and fitted_reason(hook, decision.reason)
         return decision
@@ -170,7 +158,9 @@ class Remote:
             self._offline = self._offline or OfflineJudge(contact.folder)
             return await self._offline.decide(contact.profile, hook, event, str(error))
         problem = f"sandhost's server could not judge this: {error}. "
-        if isinstance(error, Refusal):
+        if "400: unknown key" in str(error):
+            problem += "It runs an older sandhost than this machine does; ask its operator to upgrade it"
+        elif isinstance(error, Refusal):
             problem += "Try again, and if this lasts, tell the server's admin"
         else:
             problem += "This machine has no copy of what its policies hook. Reconnect and try again"

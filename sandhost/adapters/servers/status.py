@@ -7,14 +7,10 @@ from typing import Literal, NamedTuple
 from sandhost.adapters.servers.contact import Contact
 from sandhost.adapters.servers.link import ServerLink, Unreachable, read_servers
 from sandhost.adapters.servers.protocol import Profile
-from sandhost.errors import SandhostError
 from sandhost.home import Home
-from sandhost.util import jsonio
 from sandhost.util.text import quoted
 
 State = Literal["reachable", "offline", "revoked", "refusing"]
-
-_IDLE = jsonio.encode({"hook": "session:idle", "session": "sandhost-install"})
 
 
 def who(profile: Profile) -> str:
@@ -64,18 +60,13 @@ def status_of(contact: Contact, agents: list[str]) -> ServerStatus:
 async def look_up(home: Home, link: ServerLink, agents: list[str], seconds: float) -> ServerStatus:
     """Asks the server now, and delivers what waits for it."""
     contact = Contact(home, link)
+    contact.open()  # which imports for so long that on a loaded machine the server would seem not to answer
     try:
         async with asyncio.timeout(seconds):
             await contact.poll()
-            if not (contact.profile or contact.problem):
-                # An older server has no profile, and only an event shows whether it takes the token.
-                await contact.exchange("POST", "/v1/events", _IDLE)
-                contact.cache.note_token(is_revoked=False)
         await contact.deliver()
     except TimeoutError:
         contact.problem = Unreachable(f"{link.url} does not answer: it timed out")
-    except SandhostError as error:
-        contact.problem = error
     finally:
         await contact.close()
     return status_of(contact, agents)

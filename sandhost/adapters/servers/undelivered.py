@@ -103,6 +103,8 @@ class Undelivered:
             with contextlib.suppress(BadInput):
                 data = read_text(file, _LARGEST_RECORD).encode()
                 batch[file], room = as_object(jsonio.decode(data)), room - len(data)
+            if not batch[file] and not file.exists():
+                del batch[file]  # another host has just delivered it
             if room <= 0:
                 break
         return batch
