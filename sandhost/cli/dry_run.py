@@ -12,7 +12,7 @@ from sandhost.authoring.dry_run import DryRun
 from sandhost.cli.admin import newest_first
 from sandhost.cli.author import print_skipped
 from sandhost.cli.common import run_async, say, verdict_text
-from sandhost.cli.log import what_was_judged
+from sandhost.cli.log import record_json, what_was_judged
 from sandhost.config.entry import Entry
 from sandhost.config.schema import settings_from
 from sandhost.server.releases import Library
@@ -25,16 +25,18 @@ _MOST_CALLS = 50_000
 _MOST_SHOWN = 100
 
 
-def show_effect(link: ServerLink, before: dict[str, Any], after: dict[str, Any], since: float) -> None:
+def show_effect(link: ServerLink, before: dict[str, Any], after: dict[str, Any], since: float) -> dict[str, Any]:
+    """Returns the same for `--json`, with every call that would change."""
     records = _logged_calls(link, since or time.time() - _DEFAULT_SECONDS)
     dry_run = DryRun(_enabled(before), _enabled(after))
     changed = run_async(_print_differences(dry_run, records))
     which = f"the newest {_MOST_CALLS:,} logged calls" if len(records) >= _MOST_CALLS else "the logged calls"
     period = "" if since else " of the last 7 days"
-    say(f"Of {which}{period}, {changed} of {dry_run.replayed} would get another verdict")
+    say(f"Of {which}{period}, {len(changed)} of {dry_run.replayed} would get another verdict")
     if dry_run.skipped:
         say(f"{dry_run.skipped.total()} more could not be reproduced")
     print_skipped(dry_run.skipped)
+    return {"replayed": dry_run.replayed, "skipped": dry_run.skipped, "changed": changed}
 
 
 def _enabled(fields: dict[str, Any]) -> list[Entry]:
@@ -49,14 +51,15 @@ def _logged_calls(link: ServerLink, since: float) -> list[Record]:
     return [msgspec.convert(fields, Record) for fields in islice(logged, _MOST_CALLS)][::-1]
 
 
-async def _print_differences(dry_run: DryRun, records: list[Record]) -> int:
-    changed = 0
+async def _print_differences(dry_run: DryRun, records: list[Record]) -> list[dict[str, Any]]:
+    changed = []
     async for record, before, after, reason in dry_run.differences(records):
-        if (changed := changed + 1) <= _MOST_SHOWN:
+        changed.append({"before": before, "after": after, "reason": reason, "record": record_json(record)})
+        if len(changed) <= _MOST_SHOWN:
             who = f"  ({one_line(record.user)})" if record.user else ""
             click.echo(f"{verdict_text(before)} -> {verdict_text(after)}  {what_was_judged(record)}{who}")
             if reason:
                 click.secho(f"{'':22}{one_line(reason)}", dim=True)
-    if changed > _MOST_SHOWN:
-        say(f"and {changed - _MOST_SHOWN} more")
+    if len(changed) > _MOST_SHOWN:
+        say(f"and {len(changed) - _MOST_SHOWN} more")
     return changed

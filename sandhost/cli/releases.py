@@ -1,6 +1,7 @@
 """`sandhost push`, `releases` and `rollback`."""
 
 import contextlib
+import sys
 import time
 from itertools import islice
 from pathlib import Path
@@ -32,15 +33,57 @@ _message_option = click.option("-m", "--message", help="Why, for the history.")
 @since_option
 @_message_option
 @server_options
+@json_option
 def push(
-    folder: Path, prune: bool, dry_run: bool, since: float, message: str | None, server: str, token: str | None
+    folder: Path,
+    prune: bool,
+    dry_run: bool,
+    since: float,
+    message: str | None,
+    server: str,
+    token: str | None,
+    as_json: bool,
 ) -> None:
     """Test a folder's policies, and release them with its lib/ and config.toml."""
-    from sandhost.sharing.release_folder import read_release
-
     if since and not dry_run:
         raise click.UsageError("--since is for --dry-run")
-    link, found = admin_link(server, token), read_release(folder)
+    with _text_aside(as_json):
+        link = admin_link(server, token)
+        release = _tested(folder) | {"prune": prune, "message": message}
+        if dry_run:
+            outcome = ask(link, "POST", "/v1/releases", release | {"dry_run": True})
+        else:
+            outcome = change(link, "POST", "/v1/releases", release, "releases")
+        _print_diffs(outcome["changes"])
+        if kept := outcome.get("kept"):
+            say(f"These are not in the folder, and stay unless you give --prune: {', '.join(kept)}")
+        if not dry_run:
+            _report(outcome)
+        elif outcome["changes"]:
+            from sandhost.cli.dry_run import show_effect
+
+            outcome["calls"] = show_effect(link, outcome["before"], outcome["after"], since)
+            say("This was a dry run; nothing was changed.")
+        else:
+            say(_unchanged(outcome))
+    if as_json:
+        _print_outcome(outcome)
+
+
+def _text_aside(as_json: bool) -> contextlib.AbstractContextManager[object]:
+    """With `--json`, what is meant for a person goes to stderr."""
+    return contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout)
+
+
+def _print_outcome(outcome: dict[str, Any]) -> None:
+    print_json({key: outcome[key] for key in ("release", "changes", "kept", "policies", "calls") if key in outcome})
+
+
+def _tested(folder: Path) -> dict[str, Any]:
+    """Its files and settings, once its tests have passed."""
+    from sandhost.sharing.release_folder import read_release
+
+    found = read_release(folder)
     if tests := tests_in(found.policies):
         expect_policies()
         if run_async(run_tests(tests)):
@@ -49,19 +92,7 @@ def push(
         say(f"A server has no use for these parts of config.toml: {', '.join(found.ignored)}", error=True)
     for stray in found.strays:
         say(str(stray), error=True)
-    release = {"files": found.files, "settings": found.settings, "prune": prune, "message": message}
-    plan = ask(link, "POST", "/v1/releases", release | {"dry_run": True})
-    _print_diffs(plan["changes"])
-    if left := sorted(plan["after"]["files"].keys() - found.files.keys()):
-        say(f"These are not in the folder, and stay unless you give --prune: {', '.join(left)}")
-    if dry_run and plan["changes"]:
-        from sandhost.cli.dry_run import show_effect
-
-        show_effect(link, plan["before"], plan["after"], since)
-    if dry_run:
-        say("This was a dry run; nothing was changed." if plan["changes"] else _unchanged(plan))
-    else:
-        _report(change(link, "POST", "/v1/releases", release | {"base": plan["release"]}, "releases"))
+    return {"files": found.files, "settings": found.settings}
 
 
 def _unchanged(outcome: dict[str, Any]) -> str:
@@ -92,14 +123,16 @@ def _report(outcome: dict[str, Any], note: str = "") -> None:
 @click.argument("number", type=click.IntRange(1), required=False)
 @_message_option
 @server_options
-def rollback(number: int | None, message: str | None, server: str, token: str | None) -> None:
+@json_option
+def rollback(number: int | None, message: str | None, server: str, token: str | None, as_json: bool) -> None:
     """Release again what release NUMBER held; by default, the one before the live one."""
-    link = admin_link(server, token)
-    outcome, note = change(link, "POST", "/v1/rollback", {"number": number, "message": message}, "releases"), ""
-    if outcome["changes"]:
+    with _text_aside(as_json):
+        link = admin_link(server, token)
+        outcome = change(link, "POST", "/v1/rollback", {"number": number, "message": message}, "releases")
         _print_diffs(outcome["changes"])
-        note = f", with what release {number or outcome['release'] - 2} held"
-    _report(outcome, note)
+        _report(outcome, f", with what release {number or outcome['release'] - 2} held")
+    if as_json:
+        _print_outcome(outcome)
 
 
 @click.command()

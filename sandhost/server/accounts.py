@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sandhost.errors import BadInput
 from sandhost.server.tokens import new_revision, starting_over
 from sandhost.storage.database import Database
-from sandhost.storage.storage import Backend
+from sandhost.storage.log.expiry import delete_decisions
 from sandhost.util.text import quoted, unknown
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
@@ -57,7 +57,7 @@ class Accounts:
             [(f"DELETE FROM {table} WHERE {column} = $1", (account.id,)) for table, column in tables.items()]
         )
         await self._database.scan("DELETE FROM state WHERE tenant = $1", account.id)
-        await Backend(self._database, is_required=True).delete_decisions("tenant = $1", account.id)
+        await delete_decisions(self._database, "tenant = $1", account.id)
 
     async def named(self, name: str) -> Account:
         accounts = {account.name: account for account in await self.all()}

@@ -6,13 +6,13 @@ from typing import TypeVar
 import msgspec
 
 from sandhost.adapters.servers.protocol import MOST_DELIVERED, MOST_DELIVERED_BYTES, Delivery
-from sandhost.errors import NO_DATABASE, BadInput
+from sandhost.errors import BadInput
 from sandhost.model.catalogue import HOOKS
 from sandhost.model.decisions import Audit, Fault
 from sandhost.server.exchange import Response, Route, body_as, reply
 from sandhost.server.laptops import short_lifts, short_name
 from sandhost.server.replica import Replica
-from sandhost.server.request import Refused, Request
+from sandhost.server.request import Request
 from sandhost.server.tenant import Caller
 from sandhost.storage.delivery import deliver
 from sandhost.storage.records import HIDDEN_AGENT, Record
@@ -58,8 +58,6 @@ def _record(key: str, fields: Json, caller: Caller) -> Record | None:
 
 async def post_decisions(replica: Replica, request: Request, caller: Caller) -> Response:
     tenant = caller.tenant
-    if not tenant.is_current:
-        raise Refused(503, NO_DATABASE)  # the token may have been revoked
     with tenant.admission.request() as take:
         await tenant.catch_up()
         given = body_as(await request.read(MOST_DELIVERED_BYTES, take), Delivery).decisions

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sandhost.config.toml import toml_key, toml_value
-from sandhost.detection import MASK, has_secrets
+from sandhost.detection import MASK, has_secrets, mask_secrets
 from sandhost.server.releases import Change, Library
 
 # The settings are shown as this file.
@@ -65,7 +65,7 @@ def _diff(file: str, old: str, new: str) -> Iterator[str]:
 def without_secrets(value: Any, key: str = "") -> Any:
     """Settings may hold the key for a service that a policy calls. A value is judged beside its name."""
     if isinstance(value, dict):
-        return {name: without_secrets(item, name) for name, item in value.items()}
+        return {mask_secrets(name): without_secrets(item, name) for name, item in value.items()}
     if isinstance(value, list):
         return [without_secrets(item, key) for item in value]
     return MASK if isinstance(value, str) and has_secrets(f"{toml_key(key)} = {toml_value(value)}") else value

@@ -85,6 +85,7 @@ async def listing(replica: Replica, caller: Caller) -> list[Json]:
     for entry in tenant.rules.entries(tenant.account.name, tenant.library) + tenant.rules.policies:
         policy, is_own = running.get(entry.name), not entry.name.endswith(OPERATOR)
         described: Json = {"name": entry.name, "file": entry.path.name, "enabled": entry.enabled}
+        described |= {"mode": entry.settings.mode, "offline": entry.settings.offline}
         if is_own:
             described["settings"] = settings.get(entry.name, {})
         if isinstance(policy, LoadedPolicy):
@@ -100,7 +101,9 @@ async def listing(replica: Replica, caller: Caller) -> list[Json]:
                 grants = {"holds": sorted(policy.permissions.held), "lacks": policy.permissions.missing}
                 described |= grants if caller.role == "admin" else without_secrets(grants)
         elif policy:
-            described["problem"] = policy.problem
+            described["problem"] = (
+                policy.problem if is_own and caller.role == "admin" else mask_secrets(policy.problem or "")
+            )
         listed.append(described)
     return listed
 
@@ -120,12 +123,9 @@ async def policies(replica: Replica, request: Request, caller: Caller) -> Respon
 
 
 async def get(replica: Replica, request: Request, caller: Caller) -> Response:
-    file, number, releases = (
-        request.parameters["file"],
-        jsonio.convert_query(request.query, Version).release,
-        caller.tenant.releases,
-    )
-    with caller.tenant.admin_admission.request():
+    file, releases = request.parameters["file"], caller.tenant.releases
+    number = jsonio.convert_query(request.query, Version).release
+    with caller.tenant.reader_admission.request():
         library = await releases.library(number) if number else (await releases.live())[1]
     only_this = Library({file: library.files[file]} if file in library.files else {}, library.settings)
     text, bundled = texts_of(as_seen_by(caller, only_this)).get(file), BUNDLED.get(name_of(file))

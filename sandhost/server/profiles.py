@@ -7,7 +7,6 @@ from weakref import WeakKeyDictionary
 import msgspec
 
 from sandhost.adapters.servers.protocol import PROFILE_DIGEST, Code, Profile, ServerPolicy
-from sandhost.errors import NO_DATABASE
 from sandhost.model.catalogue import HOOKS
 from sandhost.model.languages import LANGUAGES
 from sandhost.policies.policy import LoadedPolicy, Policy
@@ -15,7 +14,7 @@ from sandhost.policies.policy_set import has_hook
 from sandhost.policies.sources import module_file
 from sandhost.server.exchange import JSON, Response, Route
 from sandhost.server.replica import Replica
-from sandhost.server.request import Refused, Request
+from sandhost.server.request import Request
 from sandhost.server.tenant import Caller, Tenant
 from sandhost.util import jsonio
 
@@ -77,8 +76,6 @@ def digest_header(tenant: Tenant) -> bytes:
 async def get_profile(replica: Replica, request: Request, caller: Caller) -> Response:
     """Outside the quotas: a laptop tells an outage by this, and its polls must not use up what its calls need."""
     tenant = caller.tenant
-    if not tenant.is_current:
-        raise Refused(503, NO_DATABASE)  # the token may have been revoked
     await tenant.catch_up()
     _, release, policies, digest = _current(tenant)
     headers = JSON + f'etag: "{digest}"\r\ncache-control: no-store\r\n'.encode()

@@ -65,6 +65,8 @@ class Outcome(msgspec.Struct, omit_defaults=True):
     policies: list[Json] = []
     # How many seconds other replicas may still take to run it.
     everywhere_in: float = 0
+    # The server's files that a push left as they are, as it did not have them.
+    kept: list[str] = []
     # For a dry run: what is live, and what would be.
     before: Library | None = None
     after: Library | None = None
@@ -92,12 +94,22 @@ def _checked(push: Push, caller: Caller) -> Push:
     return push
 
 
-async def _outcome(replica: Replica, caller: Caller, release: Release | None) -> Response:
+async def _release(
+    replica: Replica,
+    caller: Caller,
+    live: int,
+    before: Library,
+    after: Library,
+    message: str | None,
+    restores: int | None = None,
+) -> Outcome:
+    """Puts `after` in the place of `before`, unless that is no longer live."""
+    release = await publish(replica, caller, lambda _: after, live, message and one_line(message), restores)
     policies = await managing.listing(replica, caller)
     if release is None:
-        return reply(Outcome(caller.tenant.release, [], policies))
+        return Outcome(live, [], policies)
     delay = STALE_SECONDS * replica.shared.backend.database.has_replicas
-    return reply(Outcome(release.number, release.changes, policies, delay))
+    return Outcome(release.number, await asyncio.to_thread(changes, before, after, True), policies, delay)
 
 
 async def push(replica: Replica, request: Request, caller: Caller) -> Response:
@@ -107,31 +119,30 @@ async def push(replica: Replica, request: Request, caller: Caller) -> Response:
         asked = _checked(body_as(await request.read(2 * MOST_LIBRARY_BYTES, take), Push), caller)
         live, before = await tenant.releases.live()
         check_base(asked.base, live)
+        after = asked.applied_to(before)
         if asked.dry_run:
-            await check(tenant, before, after := asked.applied_to(before))
-            differences = await asyncio.to_thread(changes, before, after, True)
-            return reply(Outcome(live, differences, before=before, after=after))
-        release = await publish(replica, caller, asked.applied_to, live, asked.message and one_line(asked.message))
-    return await _outcome(replica, caller, release)
+            await check(tenant, before, after)
+            outcome = Outcome(live, await asyncio.to_thread(changes, before, after, True), before=before, after=after)
+        else:
+            outcome = await _release(replica, caller, live, before, after, asked.message)
+    outcome.kept = sorted(after.files.keys() - asked.files.keys())
+    return reply(outcome)
 
 
 async def rollback(replica: Replica, request: Request, caller: Caller) -> Response:
     releases = caller.tenant.releases
     with caller.tenant.admin_admission.request() as take:
         asked = body_as(await request.read(managing.SETTINGS_BYTES, take), Rollback)
-        live, _ = await releases.live()
+        live, before = await releases.live()
         if asked.number is None and live < 2:
             raise Refused(404, "there is no earlier release to go back to")
-        library = await releases.library(number := live - 1 if asked.number is None else asked.number)
-        release = await publish(
-            replica, caller, lambda _: library, live, asked.message and one_line(asked.message), number
-        )
-    return await _outcome(replica, caller, release)
+        after = await releases.library(number := live - 1 if asked.number is None else asked.number)
+        return reply(await _release(replica, caller, live, before, after, asked.message, number))
 
 
 async def history(replica: Replica, request: Request, caller: Caller) -> Response:
     page = convert_query(request.query, HistoryPage)
-    with caller.tenant.admin_admission.request():
+    with caller.tenant.reader_admission.request():
         found = await caller.tenant.releases.newest(page.before, page.limit + 1)
     return reply(History(found[: page.limit], found[page.limit - 1].number if len(found) > page.limit else None))
 
@@ -140,7 +151,7 @@ async def one(replica: Replica, request: Request, caller: Caller) -> Response:
     text, releases = request.parameters["number"], caller.tenant.releases
     if not (text.isascii() and text.isdecimal() and len(text) < 18):
         raise Refused(404, f"there is no release {quoted(text)}")
-    with caller.tenant.admin_admission.request():
+    with caller.tenant.reader_admission.request():
         after = await releases.library(number := int(text))
         before = await releases.library(number - 1) if number > 1 else Library()
         (release,) = await releases.newest(number + 1, 1)

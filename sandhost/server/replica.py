@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 import msgspec
 
@@ -26,6 +27,7 @@ from sandhost.storage.storage import EXPIRY_SECONDS, Backend
 from sandhost.util.logs import log
 
 _Found = Callable[[Tenant | SandhostError], None]
+_Chore = Callable[[], Awaitable[None]]
 
 _POLL_SECONDS = 0.25
 # No request is served from older knowledge of the tenants than this.
@@ -33,6 +35,7 @@ STALE_SECONDS = 0.75
 # An unknown token may be a new one, but must not let strangers keep the database busy.
 _NEW_TOKEN_SECONDS = 0.02
 _IDLE_SECONDS = 900
+_RETRY_SECONDS = 10
 # Of an `Authorization` header that is remembered. One token can be spelt in many ways.
 _LONGEST_HEADER = 128
 _MOST_HEADERS = 50_000
@@ -47,6 +50,20 @@ def bearer(authorization: bytes) -> str:
 def _is_counted_in_memory(quotas: Quotas) -> bool:
     counted = quotas.cpu_cores or quotas.memory_mib or quotas.sessions or quotas.requests_per_second
     return bool(counted) or quotas.queue < Quotas().queue
+
+
+async def _repeat(chore: _Chore, seconds: float) -> None:
+    """No failure ends it. One that runs seldom is tried again soon, as the log's index waits for the first expiry."""
+    while True:
+        pause = min(seconds, _RETRY_SECONDS)
+        try:
+            await chore()
+            pause = seconds
+        except StoreError:
+            pass  # the poll tells of a database that fails
+        except Exception:
+            log.exception("internal error")
+        await asyncio.sleep(pause)
 
 
 class Replica:
@@ -82,13 +99,14 @@ class Replica:
 
     async def start(self) -> None:
         """Raises `BadInput` or `StoreError`. Only the first process reads the operator's files."""
-        chores = [self._keep_up, self._keep_tidy]
+        chores: dict[_Chore, float] = {self.sync: _POLL_SECONDS, self._tidy: 1}
         if self.peers.number == FIRST:
             await self.adopt(await Rules.read(self._home, Services(self.shared.supervisor)))
             await self.shared.accounts.stamp()
             self.shared.backend.database.claim()
-            chores += [self._watch_files, self._expire]
-        self._chores = [asyncio.create_task(chore()) for chore in chores]
+            expire = partial(self.shared.backend.expire, has_tenants=True)
+            chores |= {self._follow_files: _POLL_SECONDS, expire: EXPIRY_SECONDS}
+        self._chores = [asyncio.create_task(_repeat(*each)) for each in chores.items()]
 
     def recognize(self, authorization: bytes) -> Caller | None:
         """The quick form of `authenticate` for an agent's token. None means only that this cannot tell."""
@@ -214,35 +232,20 @@ class Replica:
         self.shared.backend.state.keep_days = rules.config.log.keep_days
         self._tell(*self.tenants.values())
 
-    async def _watch_files(self) -> None:
-        while True:
-            if snapshot(InstalledFinder(self._home)) != self._files:
-                await self._reload()
-            await asyncio.sleep(_POLL_SECONDS)
+    async def _follow_files(self) -> None:
+        if snapshot(InstalledFinder(self._home)) != self._files:
+            await self._reload()
 
-    async def _keep_up(self) -> None:
-        while True:
-            await self.sync()
-            await asyncio.sleep(_POLL_SECONDS)
-
-    async def _keep_tidy(self) -> None:
-        while True:
-            await asyncio.sleep(1)
-            for tenant in list(self.tenants.values()):
-                is_idle = time.monotonic() - tenant.last_used > _IDLE_SECONDS
-                if (is_idle or tenant.account.id not in self._by_id) and not tenant.admission.requests:
-                    self._by_header.clear()
-                    self.forwarded.pop(tenant, None)
-                    await self.tenants.pop(tenant.account.id).close()
-                elif self.is_up:
-                    with contextlib.suppress(StoreError):
-                        await tenant.usage.tidy(tenant.admission.quotas)
-
-    async def _expire(self) -> None:
-        while True:
-            with contextlib.suppress(StoreError):
-                await self.shared.backend.expire(has_tenants=True)
-            await asyncio.sleep(EXPIRY_SECONDS)
+    async def _tidy(self) -> None:
+        for tenant in list(self.tenants.values()):
+            is_idle = time.monotonic() - tenant.last_used > _IDLE_SECONDS
+            if (is_idle or tenant.account.id not in self._by_id) and not tenant.admission.requests:
+                self._by_header.clear()
+                self.forwarded.pop(tenant, None)
+                await self.tenants.pop(tenant.account.id).close()
+            elif self.is_up:
+                with contextlib.suppress(StoreError):
+                    await tenant.usage.tidy(tenant.admission.quotas)
 
     async def close(self) -> None:
         for chore in self._chores:

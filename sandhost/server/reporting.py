@@ -25,7 +25,7 @@ class Decisions(msgspec.Struct):
 
 @contextlib.asynccontextmanager
 async def _log_of(replica: Replica, tenant: Tenant) -> AsyncIterator[Storage]:
-    with tenant.admin_admission.request():
+    with tenant.reader_admission.request():
         # One at a time, so that a tenant cannot fill the queue for the connection that all share.
         async with tenant.reading:
             await cluster.flush_log(replica)

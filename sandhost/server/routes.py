@@ -40,12 +40,12 @@ class Problem(msgspec.Struct):
     retry_after: int | None = None
 
 
+# While the database is down these answer with a verdict, and all others with an error.
+_JUDGING = (*deciding.ROUTES, *laptops.ROUTES, *stream.ROUTES)
 ROUTES = (
-    *deciding.ROUTES,
-    *laptops.ROUTES,
+    *_JUDGING,
     *profiles.ROUTES,
     *deliveries.ROUTES,
-    *stream.ROUTES,
     *managing.ROUTES,
     *releasing.ROUTES,
     *people.ROUTES,
@@ -61,7 +61,7 @@ async def _guarded(route: Route, replica: Replica, request: Request) -> Response
             return await route.turn_away(request, describe(error, replica, None))
         raise
     try:
-        if caller.role != "agent" and not caller.tenant.is_current:
+        if not caller.tenant.is_current and route not in _JUDGING:
             raise Refused(503, NO_DATABASE)  # the token may have been revoked
         return await route.handle(replica, request, caller)
     except Exception as error:

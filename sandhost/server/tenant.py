@@ -33,7 +33,7 @@ from sandhost.storage.tables import TenantTables
 from sandhost.storage.versions import LastGood
 from sandhost.util.logs import labelled
 
-_MOST_ADMIN_REQUESTS = 16
+_MOST_READER_REQUESTS, _MOST_ADMIN_REQUESTS = 32, 16
 _RETRY_SECONDS = 5
 _CLOSING_SECONDS = 10
 
@@ -64,7 +64,8 @@ class Tenant:
         self.usage = StorageUsage(self.storage)
         self._cpu_usage = CpuUsage()
         self.admission = Admission(self._cpu_usage, rules.quotas(account.name))
-        # Apart, so that its agents cannot lock the admin out.
+        # Apart, so that neither agents nor slow searches can keep an admin from a rollback or a revocation.
+        self.reader_admission = Admission(self._cpu_usage, Quotas(queue=_MOST_READER_REQUESTS))
         self.admin_admission = Admission(self._cpu_usage, Quotas(queue=_MOST_ADMIN_REQUESTS))
         log = labelled(account.name)
         self._services = Services(shared.supervisor, cpu_usage=self._cpu_usage, log=log)

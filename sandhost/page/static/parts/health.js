@@ -31,7 +31,7 @@ export async function loadHealth(api, hours) {
   const byName = new Map(Object.entries(stats.policies));
   const judged = policies.map((policy) => {
     const figures = byName.get(policy.name) ?? {};
-    return { ...policy, figures, mode: policy.mode ?? policy.settings?.mode, ...healthOf(policy, figures) };
+    return { ...policy, figures, ...healthOf(policy, figures) };
   });
   judged.sort((one, other) => TONES.indexOf(one.tone) - TONES.indexOf(other.tone));
   return { ...listing, policies: judged, stats, host: byName.get(HOST) };
@@ -43,7 +43,7 @@ export const modeTag = ({ mode }) => Object.hasOwn(MODES, mode) && [" ", tag(`${
 
 export const modeTags = (policy) => [
   modeTag(policy),
-  policy.settings?.offline && [" ", tag("runs offline", "Laptops run it while the server cannot be reached")],
+  policy.offline && [" ", tag("runs offline", "Laptops run it while the server cannot be reached")],
 ];
 
 function unguarded({ policies, servers = [] }, me) {

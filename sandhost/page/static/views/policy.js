@@ -86,7 +86,7 @@ function setUp(policy) {
       File: h("code", path ?? file),
       Origin: origin,
       Version: sha256 && h("code", { title: sha256 }, shortDigest(sha256)),
-      Mode: mode ?? "enforce",
+      Mode: mode,
       Hooks: codeList(hooks),
       Grants: codeList(holds),
       Settings: settingLines(policy),
