@@ -19,28 +19,31 @@ def call(*command, **options):
     subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL, **options)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-async def test_an_installed_copy_guards_a_hydra_session(source, tmp_path, home, standin):  # noqa: F811
+def shipped(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.glob("sandhost/**/*") if path.is_file()}
+
+
+async def test_an_installed_copy_guards_a_hydra_session(tmp_path, home, standin):  # noqa: F811
     copy, venv = tmp_path / "copy", tmp_path / "venv"
     shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__"))
-    if source == "wheel":
-        call(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", copy)
-        (requirement,) = (tmp_path / "dist").glob("*.whl")
-    else:
-        identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
-        for arguments in (("init", "-q"), ("add", "."), (*identity, "commit", "-qm", "copy")):
-            call("git", *arguments, cwd=copy)
-        requirement = f"git+{copy.as_uri()}"
+    identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    for arguments in (("init", "-q"), ("add", "."), (*identity, "commit", "-qm", "copy")):
+        call("git", *arguments, cwd=copy)
+    call(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", copy)
+    (wheel,) = (tmp_path / "dist").glob("*.whl")
 
     # The new environment borrows this one's libraries, so the test needs no network.
     call(sys.executable, "-m", "venv", "--without-pip", venv)
     (packages,) = venv.glob("lib/*/site-packages")
     (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
-    offline = ("--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed")
-    call(venv / "bin/python", "-m", "pip", "install", *offline, requirement, cwd=tmp_path)
+    offline = ("--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed", "--no-compile")
+    call(venv / "bin/python", "-m", "pip", "install", *offline, f"git+{copy.as_uri()}", cwd=tmp_path)
     shutil.rmtree(copy)
     assert (packages / "sandhost/stdlib_lua/boot.lua").exists()
     assert (packages / "sandhost/page/static/views/decisions.js").exists()
+    # A wheel that was built from the source archive has the same files as an install from git.
+    shutil.unpack_archive(wheel, tmp_path / "wheel", "zip")
+    assert shipped(tmp_path / "wheel") == shipped(packages)
 
     home.configure(policies={"shell-guard": {"enabled": True}})
     call(venv / "bin/sandhost", "new", "mine", cwd=tmp_path)

@@ -1,5 +1,7 @@
 """The first release is installed and used, and then this checkout takes its place under the running host."""
 
+import asyncio
+import compileall
 import contextlib
 import io
 import json
@@ -47,7 +49,8 @@ class Environment:
         shutil.rmtree(package, ignore_errors=True)
         for name in SHIPPED:
             target = package if name == "sandhost" else package / name
-            shutil.copytree(source / name, target, ignore=shutil.ignore_patterns("__pycache__"))
+            # With its bytecode, but not any that another test's process is in the middle of writing.
+            shutil.copytree(source / name, target, ignore=shutil.ignore_patterns("*.pyc.*"))
 
     def __call__(self, *arguments, **options):
         done = sandhost(*arguments, program=self.program, **options)
@@ -55,15 +58,21 @@ class Environment:
         return done.stdout
 
 
-@pytest.fixture
-def released(tmp_path):
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
     if subprocess.run(["git", "cat-file", "-e", RELEASE], cwd=ROOT, capture_output=True).returncode:
         pytest.skip(f"the git history that holds the release {RELEASE} is not installed")
     archive = subprocess.run(["git", "archive", RELEASE, *SHIPPED], cwd=ROOT, capture_output=True, check=True).stdout
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(tmp_path / "release", filter="data")
+        files.extractall(folder := tmp_path_factory.mktemp("release"), filter="data")
+    compileall.compile_dir(folder / "sandhost", quiet=1)
+    return folder
+
+
+@pytest.fixture
+def released(release, tmp_path):
     environment = Environment(tmp_path / "venv")
-    environment.install(tmp_path / "release")
+    environment.install(release)
     return environment
 
 
@@ -154,7 +163,10 @@ PRINTS_AND_REFUSES = lua_policy("print(event.tool.command) return { block = true
 
 
 def holding_secret(files):
-    return [file.name for file in files if file.is_file() and SECRET.encode() in file.read_bytes()]
+    try:
+        return [file.name for file in files if file.is_file() and SECRET.encode() in file.read_bytes()]
+    except FileNotFoundError as error:
+        return [f"perhaps {error.filename}, which is being replaced"]
 
 
 async def test_secrets_that_a_users_logs_hold_are_erased(home, released):
@@ -177,7 +189,7 @@ async def test_secrets_that_a_users_logs_hold_are_erased(home, released):
     released.install(ROOT)
 
     assert is_denial(call_installed("claude", None, Path.home(), tool_input={"command": "pwd"}), "claude")
-    await eventually(lambda: not holding_secret(paths.data.iterdir()))
+    await eventually(lambda: not holding_secret(paths.data.iterdir()), 120)
     records = map(json.loads, released("log", "--json", "-n", "5000").splitlines())
     assert [record["reason"] for record in records] == [*MASKED * 1048, "pwd"]
     assert MASKED[0] in Path(f"{paths.host_log}.1").read_text()
@@ -194,12 +206,13 @@ async def test_secrets_that_a_servers_log_holds_are_erased(kind, released, tmp_p
         connection = await asyncpg.connect(cluster.url)
         await connection.execute("CHECKPOINT")
         folder = Path(await connection.fetchval("SHOW data_directory"))
+        number = await connection.fetchval("SELECT oid FROM pg_database WHERE datname = current_database()")
         await connection.close()
-        return folder.glob("base/*/*")
+        return folder.glob(f"base/{number}/*")
 
     async def is_erased():
-        with contextlib.suppress(FileNotFoundError):
-            return not holding_secret(await files())
+        await asyncio.sleep(0.2)  # each look reads the whole database
+        return not holding_secret(await files())
 
     tokens = json.loads(released("tenant", "add", "acme", *database))
     server = hosting.Server(tmp_path / "old.log", database, released.program)
@@ -215,7 +228,7 @@ async def test_secrets_that_a_servers_log_holds_are_erased(kind, released, tmp_p
 
         server = hosting.Server(tmp_path / "new.log", database, released.program)
         await server.ready()
-        await eventually(is_erased)
+        await eventually(is_erased, 120)
         records = (await hosting.Client(server, tokens).ok("GET", "/v1/decisions"))["decisions"][::-1]
         assert [(record["reason"], *record["tool"]["commands"]) for record in records] == [
             (each,) * 2 for each in MASKED

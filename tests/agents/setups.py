@@ -3,6 +3,7 @@
 test_doctor.py holds `doctor` to this table, and clients/test_switches.py holds the real clients to it.
 """
 
+import contextlib
 import hashlib
 import json
 from pathlib import Path
@@ -11,6 +12,8 @@ from typing import NamedTuple
 import pytest
 import tomlkit
 
+from sandhost.doctor.hooks import check_hooks
+from sandhost.home import Home
 from sandhost.install.hook_files import installations
 from tests.agents.calls import SHELL_CALLS, recorded, send
 from tests.support.home import sandhost
@@ -227,6 +230,16 @@ def failures(report):
     lines = [line for line in report.stdout.splitlines() if line.startswith("FAIL")]
     assert report.returncode == bool(lines), report.stdout + report.stderr
     return lines
+
+
+def hook_report(agent, folder):
+    """The lines of `doctor` on one agent's hooks. Its other checks take ten times as long."""
+    with contextlib.chdir(folder):
+        return [f"{each.level:4}  {each.text}" for each in check_hooks(Home.locate(), agent)]
+
+
+def hook_failures(agent, folder):
+    return [line for line in hook_report(agent, folder) if line.startswith("FAIL")]
 
 
 def call_installed(agent, project, user, event=None, **changes):

@@ -7,7 +7,22 @@ import subprocess
 import pytest
 
 from sandhost.config.schema import DEFAULT_GUARDS
-from tests.agents.setups import HOOKS, OFF, PI_IGNORES, Scene, arrange, each_setup, failures, put, retyped
+from sandhost.home import Home
+from sandhost.relay import control
+from tests.agents.calls import relay_command, send
+from tests.agents.setups import (
+    HOOKS,
+    OFF,
+    PI_IGNORES,
+    Scene,
+    arrange,
+    each_setup,
+    failures,
+    hook_failures,
+    hook_report,
+    put,
+    retyped,
+)
 from tests.support.home import SANDHOST, sandhost
 
 
@@ -26,13 +41,21 @@ def follow_advice(line, folder):
     subprocess.run(["sh", "-c", script], cwd=folder, check=True)
 
 
+@pytest.fixture(scope="module")
+def shared_root(tmp_path_factory):
+    """A sandhost home whose resident host serves many tests, each of which has its own HOME."""
+    yield (root := tmp_path_factory.mktemp("sandhost"))
+    control.stop(Home.locate(root))
+
+
 @pytest.mark.parametrize("setup", each_setup())
-def test_doctor_fails_where_hooks_are_off_and_its_advice_mends(home, project, setup):
+def test_doctor_fails_where_hooks_are_off_and_its_advice_mends(home, project, shared_root, monkeypatch, setup):
+    monkeypatch.setenv("SANDHOST_HOME", str(shared_root))
     assert sandhost("install", setup.agent).returncode == 0
     scene = arrange(setup, home.user, project)
-    report = sandhost("doctor", cwd=scene.start)
-    lines = failures(report)
-    assert (f"ok    {setup.agent}:" in report.stdout) == (setup.words is None)
+    report = hook_report(setup.agent, scene.start)
+    lines = [line for line in report if line.startswith("FAIL")]
+    assert any(line.startswith(f"ok    {setup.agent}:") for line in report) == (setup.words is None)
     if setup.words is None:
         assert lines == []
         return
@@ -42,7 +65,7 @@ def test_doctor_fails_where_hooks_are_off_and_its_advice_mends(home, project, se
         assert shlex.split(cure_of(line))[-1] == str(scene.path(HOOKS.get(setup.agent, PI_IGNORES)))
     else:
         follow_advice(line, scene.start)
-        assert failures(sandhost("doctor", cwd=scene.start)) == []
+        assert hook_failures(setup.agent, scene.start) == []
 
 
 def test_a_switch_in_the_root_is_found_from_a_subfolder_and_only_it_is_removed(home, project):
@@ -51,7 +74,7 @@ def test_a_switch_in_the_root_is_found_from_a_subfolder_and_only_it_is_removed(h
     settings.write_text('{ // ours\n  "hooksConfig": {"disabled": ["lint", "sandhost"]}\n}\n')
     below = scene.path("src/x").parent
     assert "do not run yet, because of hooksConfig.disabled" in sandhost("install", "gemini", cwd=project).stdout
-    (line,) = failures(sandhost("doctor", cwd=below))
+    (line,) = hook_failures("gemini", below)
     assert f"for a session that is started in {project}" in line
     follow_advice(line, below)
     assert settings.read_text() == '{ // ours\n  "hooksConfig": {"disabled": ["lint"]}\n}\n'
@@ -62,7 +85,7 @@ def test_an_administrators_switch_is_left_to_the_administrator(home, project, mo
     system.write_text(text := '{"hooksConfig": {"enabled": false}}')
     monkeypatch.setenv("GEMINI_CLI_SYSTEM_SETTINGS_PATH", str(system))
     sandhost("install", "gemini", "--force", cwd=project)
-    assert [cure_of(line) for line in failures(sandhost("doctor", cwd=project))] == [f"sudoedit {system}"]
+    assert [cure_of(line) for line in hook_failures("gemini", project)] == [f"sudoedit {system}"]
     assert system.read_text() == text
 
 
@@ -74,41 +97,44 @@ def test_the_environment_and_a_distrusted_folder_switch_hooks_off(home, project)
     )
     claude, gemini = failures(sandhost("doctor", cwd=project, env=os.environ | {"CLAUDE_CODE_SIMPLE": "1"}))
     assert (cure_of(claude), "not to trust" in gemini) == ("unset CLAUDE_CODE_SIMPLE", True)
-    assert failures(sandhost("doctor", cwd=home.user)) == []
+    assert hook_failures("claude", home.user) == hook_failures("gemini", home.user) == []
 
 
 def test_hooks_that_codex_has_not_been_told_to_trust(home, project):
     sandhost("install", "codex")
     assert re.search("warn  codex: .* until you trust them", sandhost("doctor", cwd=project).stdout)
     (home.user / ".codex/sessions").mkdir()
-    assert ["/hooks" in line for line in failures(sandhost("doctor", cwd=project))] == [True]
+    assert ["/hooks" in line for line in hook_failures("codex", project)] == [True]
 
 
-@pytest.mark.parametrize("agent", ["claude", "cline", "hydra"])
-def test_hooks_that_use_another_home(home, project, agent):
-    sandhost("install", agent, env=os.environ | {"SANDHOST_HOME": str(home.user / "other")})
+def test_hooks_that_use_another_home(home, project):
+    agents = ["hydra", "cline", "claude"]
+    for agent in agents:
+        sandhost("install", agent, env=os.environ | {"SANDHOST_HOME": str(home.user / "other")})
     home.policy("p", "")
-    (line,) = failures(sandhost("doctor", cwd=project))
-    assert str(home.user / "other") in line
-    follow_advice(line, project)
+    lines = failures(sandhost("doctor", cwd=project))
+    assert [line.split()[1].rstrip(":") for line in lines if str(home.user / "other") in line] == agents
+    for line in lines:
+        follow_advice(line, project)
     assert failures(sandhost("doctor", cwd=project)) == []
 
 
-@pytest.mark.parametrize("change", [{"transformers": {"sandhost": {"enabled": False}}}, {"defaultTransformers": ["x"]}])
-def test_hydra_must_have_sandhost_enabled_and_among_its_defaults(home, project, change):
+def test_hydra_must_have_sandhost_enabled_and_among_its_defaults(home, project):
     sandhost("install", "hydra")
+    change = {"transformers": {"sandhost": {"enabled": False}}, "defaultTransformers": ["x"]}
     put("~/.hydra-acp/config.json", change)(Scene("hydra", home.user, project))
-    (line,) = failures(sandhost("doctor", cwd=project))
-    follow_advice(line, project)
+    disabled, left_out = failures(sandhost("doctor", cwd=project))
+    assert ("is disabled" in disabled, "not among" in left_out, cure_of(disabled)) == (True, True, cure_of(left_out))
+    follow_advice(disabled, project)
     assert failures(sandhost("doctor", cwd=project)) == []
 
 
 def test_hooks_that_vanish_are_missed_but_not_after_an_uninstall(home, project):
     sandhost("install", "claude")
     (home.user / ".claude/settings.json").write_text("{}")
-    assert ["gone from" in line for line in failures(sandhost("doctor", cwd=project))] == [True]
+    assert ["gone from" in line for line in hook_failures("claude", project)] == [True]
     sandhost("uninstall", "claude")
-    assert failures(sandhost("doctor", cwd=project)) == []
+    assert hook_report("claude", project) == []
 
 
 def test_a_setup_that_guards_nothing_fails(home, project):
@@ -154,8 +180,7 @@ def test_doctor_says_what_a_policy_cannot_do_under_an_agent(home, project):
 def config_change(home, file):
     """What the hook that `install` wrote answers, once the settings in `file` have changed."""
     payload = {"hook_event_name": "ConfigChange", "session_id": "s", "source": "user_settings", "file_path": str(file)}
-    answer = sandhost("hook", "--agent", "claude", stdin=json.dumps(payload | {"cwd": str(home.user)})).stdout
-    return json.loads(answer).get("decision")
+    return send(relay_command(home, "claude"), payload | {"cwd": str(home.user)}).get("decision")
 
 
 def test_only_a_change_that_costs_the_hooks_is_vetoed(home, project):

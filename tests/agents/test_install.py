@@ -6,7 +6,7 @@ import pytest
 from sandhost.install.hook_files import installations
 from sandhost.relay import main as relay
 from tests.agents.calls import is_denial, send
-from tests.agents.setups import call_installed
+from tests.agents.setups import call_installed, hook_failures
 from tests.support.home import lua_policy, sandhost
 
 PLACES = {
@@ -25,8 +25,7 @@ def files(folder):
 
 
 @pytest.mark.parametrize("scope", ["user", "project"])
-@pytest.mark.parametrize("agent", PLACES)
-def test_install_guards_and_uninstall_leaves_nothing(home, tmp_path, monkeypatch, agent, scope):
+def test_install_guards_and_uninstall_leaves_nothing(home, tmp_path, monkeypatch, scope):
     home.root = tmp_path / f'it\'s a "long" $(name) {"x" * 120}'
     (home.root / "policies").mkdir(parents=True)
     (home.root / "policies/p.lua").write_text(lua_policy('return { block = true, reason = "no way" }'))
@@ -37,19 +36,22 @@ def test_install_guards_and_uninstall_leaves_nothing(home, tmp_path, monkeypatch
     monkeypatch.chdir(project)
     folder = project if flags else home.user
 
-    assert sandhost("install", agent, *flags).returncode == 0
+    for agent in PLACES:
+        assert sandhost("install", agent, *flags).returncode == 0
+        assert installations(agent, project if flags else None)[0].path == folder / PLACES[agent][len(flags)]
+        answer = call_installed(agent, project if flags else None, home.user)
+        assert (is_denial(answer, agent), "no way" in str(answer)) == (True, True), agent
     installed = files(folder)
-    assert "Already installed" in sandhost("install", agent, *flags).stdout
+    for agent in PLACES:
+        assert "Already installed" in sandhost("install", agent, *flags).stdout
     assert files(folder) == installed
-    place = installations(agent, project if flags else None)[0]
-    assert place.path == folder / PLACES[agent][len(flags)]
-
-    answer = call_installed(agent, project if flags else None, home.user)
-    assert (is_denial(answer, agent), "no way" in str(answer)) == (True, True)
     doctor = sandhost("doctor")
-    assert (doctor.returncode, f"hooks in {place.path} answer" in doctor.stdout) == (0, True)
+    assert doctor.returncode == 0
+    for places in PLACES.values():
+        assert f"hooks in {folder / places[len(flags)]} answer" in doctor.stdout
 
-    assert sandhost("uninstall", agent, *flags).returncode == 0
+    for agent in PLACES:
+        assert sandhost("uninstall", agent, *flags).returncode == 0
     assert files(folder) == files(home.user) == {}
 
 
@@ -70,8 +72,7 @@ def test_other_settings_and_hooks_stay_as_they_were(home):
     assert [hooks[event][-1]["hooks"][0].get("onFailure") for event in ("PreToolUse", "Stop")] == ["block", None]
 
     path.write_text(path.read_text().replace(relay.__file__, "/moved/sandhost/relay/main.py"))
-    broken = sandhost("doctor")
-    assert (broken.returncode, "claude: the PreToolUse hook gives no answer" in broken.stdout) == (1, True)
+    assert "claude: the PreToolUse hook gives no answer" in "".join(hook_failures("claude", home.user))
     sandhost("install", "claude")
     assert json.loads(path.read_text())["hooks"] == hooks
 

@@ -3,12 +3,9 @@ import sys
 
 import pytest
 
+from sandhost.config.schema import read_config
 from sandhost.model.catalogue import HOOKS
 from tests.support.home import lua_policy, sandhost
-
-
-def listed():
-    return {policy["name"]: policy for policy in json.loads(sandhost("list", "--json").stdout)}
 
 
 @pytest.mark.parametrize(
@@ -21,22 +18,24 @@ def listed():
         "\ufeff# mine\r\n[policies.p]\r\ngrants = [\r\n]\r\n",
     ],
 )
-def test_grant_revoke_enable_and_disable_keep_the_rest_of_the_file(home, config):
-    home.write("p", lua_policy("", ["approve", "fetch:https://a.test/api/"]))
+def test_grant_revoke_and_disable_keep_the_rest_of_the_file(home, config):
+    home.write("p", lua_policy("", ["approve"]))
     path = home.root / "config.toml"
     path.write_bytes(config.encode())
-    for command in (
-        "grant p approve emit approve",
-        "grant p fetch:https://a.test/",
-        "revoke p approve",
-        "enable log-edits",
-        "disable p",
-    ):
+    for command in ("grant p approve emit approve", "revoke p approve", "disable p log-edits"):
         assert sandhost(*command.split()).returncode == 0
-    policies = listed()
-    assert (policies["p"]["holds"], policies["p"]["lacks"]) == (["explain", "fetch:https://a.test/api/"], ["approve"])
-    assert (policies["p"]["enabled"], policies["log-edits"]["enabled"]) == (False, True)
+    policies = read_config(path).policies
+    assert (policies["p"].grants, policies["p"].enabled, policies["log-edits"].enabled) == (("emit",), False, False)
     assert "# mine" in path.read_text()
+
+
+def test_a_policy_holds_what_it_asks_for_and_is_granted(home):
+    home.write("p", lua_policy("", ["approve", "fetch:https://a.test/api/"]))
+    for command in ("grant p emit", "grant p fetch:https://a.test/", "enable log-edits"):
+        assert sandhost(*command.split()).returncode == 0
+    policies = {policy["name"]: policy for policy in json.loads(sandhost("list", "--json").stdout)}
+    assert (policies["p"]["holds"], policies["p"]["lacks"]) == (["explain", "fetch:https://a.test/api/"], ["approve"])
+    assert (policies["log-edits"]["enabled"], policies["budget"]["enabled"]) == (True, False)
 
 
 def test_list_says_what_is_wrong(home):

@@ -15,7 +15,7 @@ from tests.agents.setups import failures
 from tests.support.home import ROOT, sandhost
 
 REQUIRED = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-PACKAGES = [re.match(r"[\w-]+", line)[0] for line in REQUIRED if sys.platform == "linux" or "linux" not in line]
+PACKAGES = {re.match(r"[\w-]+", line)[0] for line in REQUIRED if sys.platform == "linux" or "linux" not in line}
 MODULES = {
     name.lower().replace("_", "-"): module
     for module, names in packages_distributions().items()
@@ -24,19 +24,31 @@ MODULES = {
 }
 
 
-def without(package, folder, source=None):
-    """An environment in which the package is missing, or has `source` for its code."""
+def without(packages, folder, source=None):
+    """An environment in which the packages are missing, or have `source` for their code."""
     folder.mkdir()
+    modules = [MODULES[package] for package in packages]
     if source is None:
-        (folder / "sitecustomize.py").write_text(f"import sys; sys.modules[{MODULES[package]!r}] = None")
-    else:
-        (folder / f"{MODULES[package]}.py").write_text(source)
+        (folder / "sitecustomize.py").write_text(f"import sys; sys.modules.update(dict.fromkeys({modules}))")
+    for module in modules if source is not None else ():
+        (folder / f"{module}.py").write_text(source)
     return {name: value for name, value in os.environ.items() if name != "SANDHOST_HOME"} | {"PYTHONPATH": str(folder)}
 
 
-@pytest.mark.parametrize(("package", "source"), [*dict.fromkeys(PACKAGES).items(), ("click", ""), ("msgspec", "def (")])
-def test_doctor_names_the_package_and_uninstall_works(home, tmp_path, package, source):
-    broken = without(package, tmp_path / "shadow", source)
+@pytest.mark.parametrize(
+    ("packages", "source"),
+    [
+        (PACKAGES, None),
+        # Commands get further with click, and further again once they can find the home.
+        (PACKAGES - {"click"}, None),
+        (PACKAGES - {"click", "platformdirs"}, None),
+        ({"pygit2"}, None),
+        ({"click"}, ""),
+        ({"msgspec"}, "def ("),
+    ],
+)
+def test_doctor_names_each_package_and_uninstall_works(home, tmp_path, packages, source):
+    broken = without(packages, tmp_path / "shadow", source)
     settings = home.user / ".gemini/settings.json"
     settings.parent.mkdir()
     settings.write_text(text := '{\n  "theme": "dark" // mine\n}\n')
@@ -44,7 +56,10 @@ def test_doctor_names_the_package_and_uninstall_works(home, tmp_path, package, s
     servers = platformdirs.user_config_path("sandhost") / "servers.json"
     servers.write_text('{"gemini": {"url": "https://example.invalid", "token": "t"}}')
 
-    assert any(line.endswith(f"reinstall {package}`") for line in failures(sandhost("doctor", env=broken)))
+    lines = {line.split()[-1].rstrip("`"): line for line in failures(sandhost("doctor", env=broken))}
+    assert lines.keys() == packages
+    for package in packages if source is None else ():
+        assert MODULES[package] in lines[package].partition("Error: ")[2].partition("; run")[0]
     assert sandhost("uninstall", "gemini", env=broken).returncode == 0
     assert (settings.read_text(), json.loads(servers.read_text())) == (text, {})
 
@@ -52,12 +67,12 @@ def test_doctor_names_the_package_and_uninstall_works(home, tmp_path, package, s
 @pytest.mark.parametrize("package", ["click", "msgspec", "cbor2", "lupa", "tree-sitter"])
 @pytest.mark.parametrize("command", ["list", "test secrets"])
 def test_other_commands_give_one_line(tmp_path, package, command):
-    done = sandhost(*command.split(), env=without(package, tmp_path / "shadow"))
+    done = sandhost(*command.split(), env=without([package], tmp_path / "shadow"))
     assert (done.returncode, done.stderr.count("\n"), f"reinstall {package}`" in done.stderr) == (1, 1, True)
 
 
 def test_the_hook_command_still_refuses(tmp_path):
-    assert sandhost("hook", "--agent", "claude", env=without("click", tmp_path / "shadow")).returncode == 2
+    assert sandhost("hook", "--agent", "claude", env=without(["click"], tmp_path / "shadow")).returncode == 2
 
 
 def test_a_refusal_recommends_the_uninstall_that_removes_its_hook(home):

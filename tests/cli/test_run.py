@@ -1,10 +1,14 @@
 import asyncio
 import json
 import os
+import pkgutil
+import re
 import subprocess
+from importlib import import_module
 
 import pytest
 
+from sandhost import cli
 from tests.support.events import shell
 from tests.support.home import SANDHOST, lua_policy, sandhost
 
@@ -160,4 +164,10 @@ def test_validate_names_the_line(guard, source, message):
 def test_validate_version_and_help(guard):
     assert sandhost("--validate", guard).stdout == f"{guard}: ok; hooks tool:permission\n"
     assert sandhost("--version").stdout.startswith("sandhost 0.")
-    assert "--validate" in sandhost("--help").stdout
+    shown = sandhost("--help").stdout
+    assert "--validate" in shown
+    assert sorted(re.findall(r"^  (\w+)  ", shown, re.MULTILINE)) == sorted(
+        command.name
+        for module in pkgutil.iter_modules(cli.__path__)
+        for command in getattr(import_module(f"sandhost.cli.{module.name}"), "COMMANDS", ())
+    )

@@ -10,7 +10,7 @@ import pytest
 
 from sandhost.config.schema import DEFAULT_GUARDS
 from sandhost.resources import BUNDLED_POLICIES
-from tests.agents.setups import HOOKS, Scene, failures, put
+from tests.agents.setups import HOOKS, Scene, failures, hook_failures, put
 from tests.support.home import sandhost
 
 
@@ -66,17 +66,17 @@ def test_every_line_is_tried_as_the_agent_would_run_it(home):
         hooks["Stop"][0]["hooks"][0]["command"] += "\0"
 
     Scene("claude", home.user, home.user).edit(HOOKS["claude"], spoil)
-    events = {line.split()[3] for line in failures(doctor(home))}
+    events = {line.split()[3] for line in hook_failures("claude", home.user)}
     assert events == {"PreToolUse", "UserPromptSubmit", "PostToolUse", "Stop"}
     sandhost("install", "claude")
-    assert failures(doctor(home)) == []
+    assert hook_failures("claude", home.user) == []
 
 
 def test_a_line_that_was_copied_from_another_agent(home):
     sandhost("install", "qwen")
     settings = home.user / ".qwen/settings.json"
     settings.write_text(settings.read_text().replace(" qwen PreToolUse ", " claude PreToolUse "))
-    assert ["another agent" in line for line in failures(doctor(home))] == [True]
+    assert ["another agent" in line for line in hook_failures("qwen", home.user)] == [True]
 
 
 def test_policies_that_never_stop_a_call_are_no_guards(home):

@@ -1,8 +1,12 @@
 import json
+import os
 import subprocess
+import time
 
 import pytest
 
+from sandhost.home import Home
+from sandhost.policies.here import Here
 from tests.support.home import sandhost
 
 
@@ -22,7 +26,13 @@ class Repository:
         for name, text in files.items():
             path = self.folder / name
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.unlink() if text is None else path.write_bytes(text.encode())
+            if text is None:
+                path.unlink()
+                continue
+            # By rename, so that no host waits for the rest of it.
+            (draft := path.with_name(".draft")).write_bytes(text.encode())
+            os.utime(draft, ns=(time.time_ns(),) * 2)
+            draft.replace(path)
 
     def commit(self, files):
         self.write(files)
@@ -38,6 +48,12 @@ def repository(tmp_path):
 
 def check(command="ls", **options):
     return json.loads(sandhost("check", "--json", command, **options).stdout)
+
+
+def installed(folder=None):
+    """The names that `listed` would give. It is much quicker, as it loads no policy."""
+    entries = Here(Home.locate(), folder=folder).listed()
+    return [name for name, entry in entries.items() if entry.origin != "bundled"]
 
 
 def listed(**options):

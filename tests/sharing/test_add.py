@@ -2,15 +2,18 @@ import asyncio
 import hashlib
 import json
 import os
+import re
 import shutil
 import sys
 import tomllib
+from operator import itemgetter
 
 import pytest
 from aiohttp import web as server
 
+from sandhost import Event
 from tests.agents.calls import hook
-from tests.sharing.conftest import check, listed
+from tests.sharing.conftest import check, installed, listed
 from tests.support.home import lua_policy, sandhost
 
 
@@ -37,18 +40,23 @@ def pins(home):
     return tomllib.loads((home.root / "sandhost.lock").read_text())["sources"]
 
 
-@pytest.mark.parametrize("kind", ["git", "folder", "file"])
-def test_what_is_added_is_active_at_once(home, repository, kind):
+def test_what_is_added_is_active_at_once(home, repository):
     commit = repository.commit(PACK)
-    source = {"git": repository.url, "folder": repository.folder, "file": repository.folder / "rules.lua"}[kind]
-    assert check()["verdict"] == "continue"
-    shown = add(source, "--yes")
-    assert "hooks tool:permission" in shown
-    assert "1 passed" in shown
+    sources = [repository.folder / "rules.lua", repository.folder, repository.url]
+    for source in sources:
+        assert check()["verdict"] == "continue"
+        shown = add(source, "--yes")
+        assert "hooks tool:permission" in shown
+        assert "1 passed" in shown
+        away = repository.folder.rename(home.user / "away")
+        assert check() == {"verdict": "block", "policy": "rules", "reason": "first"}
+        away.rename(repository.folder)
+        (pin,) = pins(home)
+        assert (pin["source"], pin.get("commit")) == (str(source), commit if source == repository.url else None)
+        if source != sources[-1]:
+            sandhost("remove", "rules")
     shutil.rmtree(repository.folder)
-    assert check() == {"verdict": "block", "policy": "rules", "reason": "first"}
-    assert pins(home)[0].get("commit") == (commit if kind == "git" else None)
-    assert [listed()["rules"][key] for key in ("origin", "source", "holds")] == ["added", str(source), []]
+    assert itemgetter("origin", "source", "holds")(listed()["rules"]) == ("added", repository.url, [])
     assert sandhost("test", "rules").stdout == "1 passed, 0 failed\n"
     event = json.dumps({"hook": "tool:permission", "event": {}})
     assert json.loads(sandhost("run", "rules", stdin=event).stdout)["reason"] == "first"
@@ -97,31 +105,33 @@ def test_a_lock_file_refuses_other_content(home, repository, tmp_path):
     sandhost("remove", "rules")
     repository.write({"lib/words.lua": "return {}"})
     assert "differs from the pin" in sandhost("add", tmp_path / "team.lock", "--yes").stderr
-    assert not listed()
+    assert not installed()
 
 
-@pytest.mark.parametrize("file", ["rules.lua", "lib/words.lua"])
-def test_content_that_differs_from_its_pin_does_not_run(home, repository, file):
+def test_content_that_differs_from_its_pin_does_not_run(home, repository):
     repository.commit(PACK)
     add(repository.url, "--yes")
     assert check()["verdict"] == "block"
-    (path,) = home.root.glob(f"added/*/{file}")
-    path.write_text(path.read_text() + "\n-- changed")
-    decision = check()
-    assert (decision["verdict"], decision["faults"][0]["kind"]) == ("ask", "load")
-    assert "differs from its pin" in decision["reason"]
-    add("--yes")
-    assert check()["reason"] == "first"
+    for file in ("rules.lua", "lib/words.lua"):
+        (path,) = home.root.glob(f"added/*/{file}")
+        home.save(path, path.read_bytes() + b"\n-- changed")
+        decision = check()
+        assert (decision["verdict"], decision["faults"][0]["kind"]) == ("ask", "load")
+        assert "differs from its pin" in decision["reason"]
+        add("--yes")
+        assert check()["reason"] == "first"
 
 
 def test_the_prompt_explains_and_grants_only_what_is_answered_yes(home, repository):
     repository.write({"helper.lua": APPROVER})
-    for answers in ("n\n", ""):
-        assert sandhost("add", repository.folder, stdin=answers).returncode == 1
-    assert not listed()
+    for answers, problem in (("n\n", "nothing was installed"), ("", "add --yes")):
+        done = sandhost("add", repository.folder, stdin=answers)
+        assert (done.returncode, problem in done.stderr) == (1, True)
+    assert not installed()
     shown = add(repository.folder, stdin="y\ny\n\n")
     assert "asks for approve: it could let any command or edit run without asking you" in shown
-    assert (listed()["helper"]["holds"], check()["verdict"]) == (["approve"], "approve")
+    assert shown.endswith("helper is installed, and granted: approve\n")
+    assert check()["verdict"] == "approve"
 
 
 def test_grants_never_pass_to_changed_code(home, repository):
@@ -140,7 +150,7 @@ def test_grants_never_pass_to_changed_code(home, repository):
     assert sandhost("update", "helper", "--yes").returncode == 0
     assert {name: policy["holds"] for name, policy in listed().items()} == {"helper": [], "same": ["context"]}
     # As when the lock file alone is replaced by a colleague's.
-    (home.root / "config.toml").write_text(config)
+    home.save(home.root / "config.toml", config.encode())
     assert check()["verdict"] == "continue"
     sandhost("grant", "helper", "transform")
     assert listed()["helper"]["holds"] == ["transform"]
@@ -159,7 +169,7 @@ def test_remove_drops_grants_and_state_and_update_does_not_bring_it_back(home, r
     assert "counter" not in (home.root / "config.toml").read_text()
     repository.commit({"other.lua": None, "third.lua": lua_policy("")})
     sandhost("update", "--yes")
-    assert list(listed()) == ["third"]
+    assert installed() == ["third"]
     add(repository.url, "--yes")
     assert listed()["counter"]["holds"] == []
     assert "call 1" in hook(home, "claude-code/PreToolUse-Bash")["systemMessage"]
@@ -168,15 +178,21 @@ def test_remove_drops_grants_and_state_and_update_does_not_bring_it_back(home, r
     assert not list(home.root.glob("added/*"))
 
 
-@pytest.mark.parametrize("name", ["mine", "MINE", "shell-guard", "deleted", "earlier", "sandhost"])
-def test_a_name_in_use_is_refused(home, repository, tmp_path, name):
+def test_a_name_in_use_is_refused(home, tmp_path):
     home.policy("mine", "")
     home.configure(policies={"deleted": {"grants": ["approve"], "config": {"key": "secret"}}})
     (tmp_path / "earlier.lua").write_text(lua_policy(""))
     add(tmp_path / "earlier.lua", "--yes")
-    repository.write({f"{name}.lua": APPROVER})
-    assert sandhost("add", repository.folder, "--yes").returncode == 1
-    assert (list(listed()), check()["verdict"]) == (["earlier", "mine"], "continue")
+    for name in ("mine", "MINE", "shell-guard", "deleted", "earlier", "sandhost"):
+        (path := home.user / f"{name}.lua").write_text(APPROVER)
+        assert re.search("is taken|cannot have this name", sandhost("add", path, "--yes").stderr)
+    assert (installed(), check()["verdict"]) == (["earlier", "mine"], "continue")
+    for arguments, advice in (
+        (["mine"], "sandhost disable mine"),
+        (["secrets"], "comes with sandhost"),
+        (["earlier", "--project"], "leave out --project"),
+    ):
+        assert advice in sandhost("remove", *arguments, cwd=tmp_path).stderr
 
 
 def test_an_added_policy_keeps_a_name_that_is_bundled_later(home, repository):
@@ -206,7 +222,7 @@ def test_a_bad_pack_is_refused(home, repository, files, problem):
     repository.commit(files)
     for source in (repository.url, repository.folder):
         assert problem in sandhost("add", source, "--yes").stderr
-    assert not listed()
+    assert not installed()
 
 
 @pytest.mark.parametrize("link", ["lib", "lib/words.lua", "rules.test.lua"])
@@ -277,7 +293,7 @@ main()
 
 
 @pytest.mark.parametrize("how", ["SIGKILL", "SIGINT", "full"])
-def test_an_interrupted_update_leaves_one_whole_set(home, repository, tmp_path, how):
+async def test_an_interrupted_update_leaves_one_whole_set(home, repository, tmp_path, open_host, how):
     def version(number):
         return {f"{name}.lua": lua_policy(f"ctx.notify('info', 'v{number}')", ["approve"]) for name in "ab"}
 
@@ -291,8 +307,10 @@ def test_an_interrupted_update_leaves_one_whole_set(home, repository, tmp_path, 
         shutil.copytree(tmp_path / "before", home.root)
         program = [sys.executable, "-c", INTERRUPTED, how, str(step)]
         assert sandhost("update", "--yes", "--allow", "approve", program=program).returncode != 0
-        seen.append(([message["text"] for message in check()["messages"]], listed()["a"]["holds"]))
-        sandhost("stop")
+        host = await open_host()
+        decision = await host.decide(Event.shell("ls"))
+        seen.append(([message.text for message in decision.messages], sorted(host.policies[0].permissions.held)))
+        await host.close()
     old, new = (["v1", "v1"], ["approve"]), (["v2", "v2"], ["approve"])
     # The last two steps are the lock file and the config, between which only SIGKILL can come.
     assert seen == [old, old, *{"SIGKILL": [old, (new[0], [])], "SIGINT": [new, new], "full": [old, old]}[how]]
@@ -308,8 +326,8 @@ def test_a_rule_is_rolled_out_in_audit_mode(home, repository):
     repository.commit({"first.lua": no, "config.toml": shipped})
     assert 'first comes in "audit" mode' in sandhost("add", "--yes", repository.url).stdout
     assert (outcome(), listed()["first"]["holds"]) == (("continue", ["first"]), [])
-    with (home.root / "config.toml").open("a") as config:
-        config.write('\n[policies.second]\nmode = "audit"\n')
+    config = home.root / "config.toml"
+    home.save(config, config.read_bytes() + b'\n[policies.second]\nmode = "audit"\n')
     repository.commit({"second.lua": no})
     assert sandhost("update", "--yes").returncode == 0
     assert outcome() == ("continue", ["first", "second"])

@@ -20,12 +20,14 @@ def at(folder, session="s1"):
     return Event.shell("ls", session, str(folder))
 
 
-@pytest.mark.parametrize("agent", SHELL_CALLS)
-def test_runs_under_each_agent(home, repository, agent):
+def test_runs_under_each_agent(home, repository):
     repository.write({f"{FOLDER}/rules.lua": NO, "src/deep/file": ""})
-    hook(home, SHELL_CALLS[agent], cwd=str(repository.folder / "src/deep"))
-    record = json.loads(sandhost("log", "--json").stdout)
-    assert (record["verdict"], record["policy"]) == ("block", f"rules@{repository.folder}")
+    for call in SHELL_CALLS.values():
+        hook(home, call, cwd=str(repository.folder / "src/deep"))
+    records = map(json.loads, sandhost("log", "--json").stdout.splitlines())
+    assert [(each["agent"], each["verdict"], each["policy"]) for each in records] == [
+        (agent, "block", f"rules@{repository.folder}") for agent in SHELL_CALLS
+    ]
 
 
 async def test_runs_behind_the_proxy(repository, tmp_path, start_editor):  # noqa: F811
@@ -121,14 +123,14 @@ def test_a_grant_is_bound_to_the_project_and_the_content(home, repository, tmp_p
     assert check(cwd=repository.folder)["verdict"] == "continue"
 
 
-@pytest.mark.parametrize("name", ["rules", "*"])
-def test_the_user_can_switch_it_off(home, repository, name):
+async def test_the_user_can_switch_it_off(open_host, repository):
     repository.write({f"{FOLDER}/rules.lua": NO})
-    verdicts = []
-    for command in ("disable", "enable"):
-        assert sandhost(command, f"{name}@{repository.folder}").returncode == 0
-        verdicts.append(check(cwd=repository.folder)["verdict"])
-    assert verdicts == ["continue", "block"]
+    host = await open_host()
+    for name in ("rules", "*"):
+        for command, verdict in (("disable", "continue"), ("enable", "block")):
+            assert sandhost(command, f"{name}@{repository.folder}").returncode == 0
+            await host.refresh()
+            assert (await host.decide(at(repository.folder))).verdict == verdict
 
 
 async def test_edits_apply_live_and_a_broken_one_keeps_the_last_good(open_host, repository):
@@ -162,7 +164,8 @@ async def test_their_number_is_capped_for_a_session_and_for_the_host(open_host, 
     assert (await host.decide(at(projects[2].folder, projects[1].url))).verdict == "ask"
 
 
-async def test_their_memory_is_capped_and_enough_for_the_library(open_host, repository):
+async def test_their_memory_is_capped_and_enough_for_the_library(home, open_host, repository):
+    home.configure(limits={"cpu_ms": 10_000})
     greedy = 'policy = {"hooks": {"prompt:pre": lambda event, ctx: print(len(event["text"] * (20 << 20)))}}'
     reader = (ROOT / "README.md").read_text().partition("```starlark\n")[2].partition("```")[0]
     repository.write({f"{FOLDER}/greedy.star": greedy, f"{FOLDER}/reader.star": reader})

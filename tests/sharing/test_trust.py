@@ -9,7 +9,7 @@ import pytest
 
 from sandhost import Event
 from tests.agents.calls import SHELL_CALLS, hook
-from tests.sharing.conftest import Repository, check, listed
+from tests.sharing.conftest import Repository, check, installed, listed
 from tests.support.events import eventually
 from tests.support.home import lua_policy, sandhost
 
@@ -312,7 +312,7 @@ def test_a_teammate_gets_it_all_with_one_command(home, repository, tmp_path, mon
     pinned = pack.commit({"yes.lua": lua_policy("return { approve = true }", ["approve"])})
     here = {"cwd": repository.folder}
     assert sandhost("add", "--project", "--yes", "--allow", "approve", pack.url, **here).returncode == 0
-    assert (check(**here)["verdict"], listed(cwd=tmp_path)) == ("approve", {})
+    assert (check(**here)["verdict"], installed(tmp_path)) == ("approve", [])
     repository.commit({})
     pack.commit({"yes.lua": lua_policy("return { ask = true }", ["approve"])})
     sandhost("stop")
@@ -334,8 +334,9 @@ def test_a_teammate_gets_it_all_with_one_command(home, repository, tmp_path, mon
         assert check(**there)["verdict"] == "continue"
         assert "+return { ask = true }" in trust(teammate.folder, "--yes").stdout
         assert check(**there)["verdict"] == "ask"
-        assert sandhost("remove", "--project", "yes", **there).returncode == 0
-        assert (check(**there)["verdict"], listed(**there)) == ("continue", {})
+        assert "add --project" in sandhost("remove", "yes", **there).stderr
+        assert "in the repository's .sandhost/" in sandhost("remove", "--project", "yes", **there).stdout
+        assert (check(**there)["verdict"], installed(teammate.folder)) == ("continue", [])
     finally:
         sandhost("stop")
 
@@ -351,7 +352,7 @@ def test_a_pack_that_differs_from_its_pin_is_not_trusted(home, repository, tmp_p
     assert "differs from the pin" in trust(second.folder, "--yes").stderr
     assert json.loads(trust(tmp_path, "--list", "--json").stdout) == []
     assert trust(first.folder, "--yes").returncode == 0
-    assert list(listed(cwd=first.folder)) == [f"rule@{first.folder}"]
+    assert installed(first.folder) == [f"rule@{first.folder}"]
 
 
 async def test_a_damaged_record_trusts_nothing(home, open_host, repository):

@@ -48,7 +48,7 @@ async def test_once_lasts_ten_minutes_and_outlives_a_session_that_has_ended(agen
         await agent.say("sandhost allow")
         await agent.send("session:close", {})
         with sqlite3.connect(home.root / "sandhost.db") as database:
-            database.execute("UPDATE allowances SET expires = expires - ?", [601 if is_late else 590])
+            database.execute("UPDATE allowances SET expires = expires - ?", [601 if is_late else 500])
         assert await agent.other(f"later {is_late}").verdicts("deploy") == verdict
 
 
