@@ -16,12 +16,16 @@ async def linked(agent):
     async def route(request):
         return answers[-1](await request.json())
 
+    async def profile(_):
+        return web.json_response({"tenant": "acme", "user": "laptop-17", "release": 1, "digest": "1", "policies": []})
+
     async def send(answer, event):
         answers.append(answer)
         return await agent.host.decide(event, servers.review_for("acp"))
 
     application = web.Application()
     application.router.add_post("/v1/events", route)
+    application.router.add_get("/v1/offline", profile)
     async with TestServer(application) as server:
         remember_server(agent.host.home, "acp", ServerLink(f"http://127.0.0.1:{server.port}", "token"))
         yield send
@@ -35,7 +39,7 @@ async def test_a_servers_rewrite_of_a_prompt_allows_nothing(agent, linked):
     assert await agent.verdicts("deploy") == "block"
 
 
-async def test_the_server_is_told_the_project_unless_it_cannot_take_that(agent, linked):
+async def test_the_server_is_told_the_project(agent, linked):
     for folder in (".git", "src"):
         (agent.root / folder).mkdir()
     (agent.root / ".git/HEAD").write_text("ref: refs/heads/topic\n")
@@ -43,9 +47,7 @@ async def test_the_server_is_told_the_project_unless_it_cannot_take_that(agent, 
 
     def answer(line):
         projects.append(line.get("project"))
-        if "project" in line:
-            return web.json_response({"error": 'unknown key "project"'}, status=400)
         return web.json_response({"verdict": "continue"})
 
     assert (await linked(answer, Event.shell("ls", cwd=agent.root / "src"))).verdict == "continue"
-    assert projects == [{"root": str(agent.root), "branch": "topic"}, None]
+    assert projects == [{"root": str(agent.root), "branch": "topic"}]
