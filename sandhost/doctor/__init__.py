@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from sandhost.doctor.finding import Finding, fail, note
 from sandhost.home import Home
+from sandhost.jail.launch import launch_ahead
 from sandhost.packages import BrokenPackage, broken_packages
 
 
@@ -17,6 +18,7 @@ def examine(home: Home) -> Iterator[Finding]:
     if broken := list(broken_packages()):
         yield from package_findings(broken)
         return
+    launch_ahead()
     # Imported here, as they need those packages.
     from sandhost.doctor.agents import check_agents
     from sandhost.doctor.policies import check_policies

@@ -1,5 +1,6 @@
 """Checks sandhost's entry in hydra's config."""
 
+import os
 import shlex
 import subprocess
 from collections.abc import Generator, Iterator
@@ -35,6 +36,8 @@ def check_hydra(home: Home, policies: list[Policy]) -> Generator[Finding, None, 
     yield from problems or [ok(f"hydra: registered in {path}, and the command starts")]
     if NAME in (defaults := as_list(config.get("defaultTransformers"))) and defaults[0] != NAME:
         yield warn(f"hydra: {defaults[0]} comes before sandhost in defaultTransformers, and can approve a call unseen")
+    if os.environ.get("SANDHOST_HOME") and not dig(config, "transformers", NAME, "env", "SANDHOST_HOME"):
+        yield warn(f"hydra: its config does not name your SANDHOST_HOME, {home.settings}; run `sandhost install hydra`")
     yield note("hydra: lets everything through while its transformer is down")
     for policy in policies:
         for hook in filter(policy.hooks.__contains__, NEVER_DELIVERED):

@@ -88,7 +88,11 @@ class Relay(NamedTuple):
 
     @classmethod
     def of(cls, home: Home) -> "Relay":
-        return cls(sys.executable, os.path.abspath(main.__file__), home)
+        relay = cls(sys.executable, os.path.abspath(main.__file__), home)
+        for path in (relay.python, relay.script, *map(str, home)):
+            if re.search("[\ud800-\udfff]", path):
+                raise BadInput(f"{path}: an agent's settings cannot name a path that is not UTF-8")
+        return relay
 
     @classmethod
     def named_in(cls, text: str) -> "Relay | None":

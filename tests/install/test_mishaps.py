@@ -46,6 +46,12 @@ def test_a_projects_hooks_can_be_read_by_whoever_shares_the_folder(home, tmp_pat
     assert {stat.S_IMODE(path.stat().st_mode) for path in project.rglob("*")} == {0o644, 0o755}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux allows such a name")
+def test_a_path_that_json_cannot_hold_is_named(home):
+    done = sandhost("install", "claude", env=os.environ | {"SANDHOST_HOME": f"{home.root}/caf\udce9"})
+    assert (done.returncode, "not UTF-8" in done.stderr, list(home.user.iterdir())) == (1, True, [])
+
+
 def test_an_uninstall_that_fails_leaves_the_hooks_watched(home):
     sandhost("install", "claude")
     receipts = (home.root / "installed.json").read_text()
@@ -96,10 +102,14 @@ def test_a_guard_is_not_replaced_by_accident(home):
 
 def test_hydra_has_lost_sandhost_or_starts_something_else(home):
     sandhost("install", "hydra")
-    change = {"transformers": {"sandhost": {"command": ["true"]}}, "defaultTransformers": ["other", "sandhost"]}
+    change = {
+        "transformers": {"sandhost": {"command": ["true"], "env": None}},
+        "defaultTransformers": ["other", "sandhost"],
+    }
     put("~/.hydra-acp/config.json", change)(Scene("hydra", home.user, home.user))
     report = doctor(home)
     assert ["is not sandhost" in line for line in failures(report)] == [True]
     assert "other comes before sandhost" in report.stdout
+    assert "does not name your SANDHOST_HOME" in report.stdout
     (home.user / ".hydra-acp/config.json").write_text("{}")
     assert ["gone from" in line for line in failures(doctor(home))] == [True]
