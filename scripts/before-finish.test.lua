@@ -30,7 +30,7 @@ return {
     },
   },
   {
-    name = "at most three times running",
+    name = "at most three times in a row",
     run = FAILS,
     steps = { edit, blocked, blocked, blocked, finish({ expect = "continue", message = "1 failed" }) },
   },

@@ -42,7 +42,7 @@ class Limits(msgspec.Struct, frozen=True):
     fetch_body_kib: _Amount = 1024
     host_calls: Annotated[int, msgspec.Meta(ge=0, le=10_000)] = 16
     log_kib: _Amount = 64
-    # How many times running a policy may send the agent back to work.
+    # How many times in a row a policy may send the agent back to work.
     resumes: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 3
 
     @property

@@ -44,7 +44,7 @@ def grant(evaluation: "Evaluation", call: "PolicyCall", answer: Answer) -> bool:
 
 
 def cap_notice(resumes: int, policy: str, reason: str | None) -> Message:
-    return _notice(f"the agent has been sent back to work {resumes} times running, which is the limit", policy, reason)
+    return _notice(f"the agent has been sent back to work {resumes} times in a row, which is the limit", policy, reason)
 
 
 def _notice(why: str, policy: str, reason: str | None) -> Message:

@@ -1,15 +1,18 @@
 """What runs for one project: the policies that it brings, and the person's where its settings change them."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from sandhost.config.entry import PolicyFinder
+from sandhost.config.repository import own_text
+from sandhost.errors import BadInput
 from sandhost.home import Home
 from sandhost.model.decisions import HOST
-from sandhost.policies.changes import snapshot
+from sandhost.policies.changes import saved_text, snapshot
 from sandhost.policies.loader import Loaded
 from sandhost.policies.policy import Policy
 from sandhost.policies.project import ProjectFinder
@@ -98,7 +101,11 @@ class RunningProject:
     async def _read(self, finder: ProjectFinder) -> None:
         path, last_good = finder.config_path, self._context.last_good
         stored = last_good.get(path)
-        await finder.wait_for_config(stored.source if stored else None)
+        finder.last_good_text = stored.source if stored else None
+        with contextlib.suppress(BadInput):  # the finder meets the error again, and reports it
+            # Half of the file may be valid, and lack a rule.
+            saved = await saved_text(path, own_text, finder.last_good_text)
+            finder.read_config = lambda _: saved
         if (text := finder.trust.files.text) is not None:
             last_good.save(path, Version(text, {}, {}))
         elif stored and not finder.trust.files.problems:

@@ -111,7 +111,7 @@ class Permissions:
             asked = PLACEHOLDERS.get(permission, permission)
         step = "run: " + shlex.join(["sandhost", "grant", self._policy, asked or permission])
         if any(covers(each, permission) or covers(permission, each) for each in self._untrusted):
-            step = "trust the repository, which grants it: sandhost trust"
+            step = "trust the repository: sandhost trust"
         if self.is_hosted:
             step = f'name it in "grants" with PUT /v1/policies/{self._policy}/settings'
         if asked:

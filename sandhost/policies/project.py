@@ -3,7 +3,6 @@
 import os
 import shlex
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,6 @@ from sandhost.config.schema import Config, Layer, PolicySettings
 from sandhost.config.trust import FREE_KEYS, TrustStore
 from sandhost.errors import BadInput
 from sandhost.home import Home, hydra_policy_file
-from sandhost.policies.changes import saved_text
 from sandhost.policies.project_trust import ProjectTrust
 from sandhost.util.repository import project_root
 
@@ -44,8 +42,8 @@ class ProjectFinder(PolicyFinder):
     def __init__(self, home: Home, root: str, config: Config) -> None:
         self.root = root
         # Stands in for a damaged `.sandhost/config.toml`.
-        self._last_good_text: str | None = None
-        self._read_config: Callable[[Path], str | None] = own_text
+        self.last_good_text: str | None = None
+        self.read_config: Callable[[Path], str | None] = own_text
         self._home = home
         self._config = config
         self._store = TrustStore(home)
@@ -64,13 +62,6 @@ class ProjectFinder(PolicyFinder):
             self._listing_problem = None if self._folder.parent.is_file() else str(error)
         if self._files != before:
             self.__dict__.pop("trust", None)
-
-    async def wait_for_config(self, last_good: str | None) -> None:
-        """Reads it once it has been saved, as half of it may be valid and lack a rule. Call it before `trust`."""
-        self._last_good_text = last_good
-        with suppress(BadInput):  # `trust` meets the error again, and reports it
-            text = await saved_text(self.config_path, own_text, last_good)
-            self._read_config = lambda _: text
 
     def files(self) -> list[Path]:
         settings = [self.config_path, Path(self.root, PROJECT_LOCK), self._store.folder]
@@ -100,7 +91,7 @@ class ProjectFinder(PolicyFinder):
 
     @cached_property
     def trust(self) -> ProjectTrust:
-        files = read_repository_files(self.root, self._last_good_text, self._read_config)
+        files = read_repository_files(self.root, self.last_good_text, self.read_config)
         own: dict[str, Entry] = {}
         for path in filter(is_own_regular_file, self._files):
             twin = own.get(path.stem)

@@ -20,7 +20,7 @@ async def test_the_cap_can_be_set_and_the_person_is_told_of_it(home, open_host):
     decisions = [await host.decide(turn_end()) for _ in range(4)]
     assert [each.policy for each in decisions] == ["p", "q", None, "p"]
     assert decisions[0].reason == "can resume: true"
-    assert ["2 times running" in message.text for message in decisions[2].messages] == [True, True]
+    assert ["2 times in a row" in message.text for message in decisions[2].messages] == [True, True]
 
 
 async def test_nothing_resumes_after_a_cancel_or_where_the_agent_cannot(home, open_host):

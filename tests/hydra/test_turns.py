@@ -18,7 +18,7 @@ async def test_a_turn_is_resumed_up_to_the_cap(home, hydra, rewrites):
     await chat.watched()
     edit = update("tool_call", toolCallId="e1", title="Edit", kind="edit", locations=[{"path": "/p/a"}])
     await chat.play(edit, run("make"), chunk("done"))
-    await eventually(lambda: "3 times running" in chat.shown)
+    await eventually(lambda: "3 times in a row" in chat.shown)
     assert (await chat.say("next"))["prompts"] == 5
     assert (chat.shown.count("sends the agent back"), hydra.log.count("<prompt>")) == (3, 2)
     assert "needs your permission for Run it" in chat.shown and "lint /p/a" in hydra.daemon.history(chat.id)

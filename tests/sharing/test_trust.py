@@ -104,7 +104,7 @@ async def test_a_hostile_clone_gets_nothing_before_trust_nor_after_a_change(home
     assert "settings, grants, tasks and packs of policies" in told(await decide(host, folder))
     assert [(await decide(host, folder, each)).verdict for each in ("pack", "cat plans.txt")] == ["continue"] * 2
     (fault,) = (await decide(host, folder, "run")).faults
-    assert "which grants it: sandhost trust" in fault.message and "sandhost grant" not in fault.message
+    assert "trust the repository: sandhost trust" in fault.message and "sandhost grant" not in fault.message
     refused = trust(folder, stdin="n\n")
     assert (refused.returncode, await powers(host, folder)) == (1, set())
     for line in (

@@ -42,5 +42,6 @@ def other_copy(tmp_path):
     """The command of a second copy of sandhost, and its folder."""
     folder = tmp_path / "copy"
     for name in ("sandhost", "stdlib_lua", "scripts"):
-        shutil.copytree(ROOT / name, folder / name)
+        # Another process may be writing bytecode, under a name that then goes.
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("*.pyc.*"))
     return ["env", f"PYTHONPATH={folder}", *SANDHOST], folder

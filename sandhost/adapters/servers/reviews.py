@@ -40,7 +40,7 @@ class Servers:
         self.remotes: dict[str, Remote] = {}
         self._problem: str | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
-        # By agent and session: how many times running it has been sent back to work, and its last update under way.
+        # By agent and session: how many times in a row it has been sent back to work, and its last update under way.
         self._resumes: dict[tuple[str, str], int] = {}
         self._updates: dict[tuple[str, str], asyncio.Task[Any] | None] = {}
 
