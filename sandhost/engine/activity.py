@@ -5,7 +5,7 @@ import sys
 import time
 
 from sandhost.model.events import Event
-from sandhost.util.jsonio import as_object
+from sandhost.util.jsonio import Json, as_object
 
 # Linux stamps files by CLOCK_REALTIME_COARSE, which is up to a few milliseconds behind, or anywhere between that and
 # the true time. So a span starts by this clock, and a turn ends by the true one.
@@ -19,38 +19,75 @@ _LONGEST_LOST_SECONDS = 3600
 _MOST_SPANS = 512
 _MOST_CALLS = 1024
 
+_READING_KINDS = ("read", "search", "fetch", "switch_mode")
+# These wait, often for minutes: for the person, or for a subagent whose calls are reported one by one.
+_WAITING_TOOLS = (
+    "AskUserQuestion ExitPlanMode ask_user ask_question ask_user_question ask_followup_question question exit_plan_mode"
+    " plan_exit request_user_input Agent task invoke_agent spawn_agent wait_agent"
+).split()
+
 _ENDS_NOW = ("turn:end", "session:cancel")
 _ENDS_ALL = (*_ENDS_NOW, "prompt:pre", "session:close")
 HOOKS = frozenset(("tool:permission", "tool:start", "tool:post", *_ENDS_ALL))
 
 
 class Activity:
-    __slots__ = ("_abandoned", "_last_seen", "_running", "_turn_began", "spans")
+    __slots__ = ("_abandoned", "_alone_since", "_harmless", "_last_seen", "_running", "_turn_began", "spans")
 
     def __init__(self) -> None:
         # In order, each a start and an end. The last has no end while a call runs.
         self.spans: list[list[float]] = []
         self._running: set[str] = set()
+        # When the call that runs was asked about, unless another has run beside it.
+        self._alone_since: float | None = None
+        # The calls under way that write nothing. An end need not say what its call was.
+        self._harmless: set[str] = set()
         # The calls that had not ended when their turn did.
         self._abandoned: set[str] = set()
         self._turn_began = self._last_seen = time.clock_gettime(FILE_CLOCK)
 
-    def note(self, hook: str, event: Event) -> bool:
-        """Takes an event that was not blocked. True if the spans should now be stored."""
+    def note(self, hook: str, event: Event, judging_seconds: float) -> bool:
+        """Takes an event that has been judged and not blocked. True if the spans should now be stored."""
         now = time.clock_gettime(FILE_CLOCK)
         if hook in _ENDS_ALL:
             # A call that the person refuses ends the turn with no event, and the next prompt may be hours later.
             self._end_turn(min(time.time(), math.inf if hook in _ENDS_NOW else self._last_seen + _AFTERMATH_SECONDS))
             self._turn_began = now
+            self._harmless.clear()
             return bool(self.spans)
-        self._last_seen = now
-        call = str(as_object(event.event.get("toolCall", event.event)).get("toolCallId"))
-        if hook == "tool:post":
-            self._end_call(call, now)
+        fields = as_object(event.event.get("toolCall", event.event))
+        call = str(fields.get("toolCallId"))
+        if self._is_harmless(hook, call, fields):
             return False
+        self._last_seen = now
+        if hook == "tool:post":
+            ran = event.ran_seconds
+            has_waited = ran is not None and self._leave_out_the_wait(call, now - judging_seconds - ran)
+            self._end_call(call, now)
+            return has_waited
+        self._alone_since = None if self._running else now
         if len(self._running) < _MOST_CALLS:
             self._running.add(call)
         return self._open(max(now - _HEAD_START_SECONDS, self._turn_began) if hook == "tool:start" else now)
+
+    def _is_harmless(self, hook: str, call: str, fields: Json) -> bool:
+        was_harmless = call in self._harmless and not fields.get("kind")
+        is_harmless = was_harmless or fields.get("kind") in _READING_KINDS or fields.get("name") in _WAITING_TOOLS
+        self._harmless.discard(call)
+        if is_harmless and hook != "tool:post" and len(self._harmless) < _MOST_CALLS:
+            self._harmless.add(call)
+        # A call may be announced before its kind is known, and must then still end.
+        return is_harmless and not (hook == "tool:post" and fields.get("toolCallId") and call in self._running)
+
+    def _leave_out_the_wait(self, call: str, began: float) -> bool:
+        """A call does not run while the agent asks the person about it. True if that has split its span."""
+        if self._alone_since is None or self._running != {call}:
+            return False
+        asked, began = self._alone_since + _AFTERMATH_SECONDS, began - _AFTERMATH_SECONDS
+        if began <= asked:
+            return False
+        self.spans[-1][1] = asked
+        return self._open(began)
 
     def _end_turn(self, end: float) -> None:
         if self._running:

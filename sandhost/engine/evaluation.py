@@ -337,7 +337,7 @@ class Evaluation(Turn):
         workspace, hook = self.session.workspace, self.hook
         never_runs = hook is TOOL_PERMISSION and isinstance(result, Decision) and result.verdict == "block"
         if workspace.on_disk and hook.name in activity.HOOKS and not (never_runs or self.event.dry_run):
-            has_changed = workspace.activity.note(hook.name, self.event)
+            has_changed = workspace.activity.note(hook.name, self.event, perf_counter() - self.arrived)
             if has_changed and is_stored:
                 workspace.store_activity(self.evaluator.storage, self.session.key)
 

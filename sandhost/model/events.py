@@ -69,6 +69,8 @@ class Event(msgspec.Struct):
     environment: Mapping[str, str] | None = None
     # How long its tasks may take, if the agent gives up on the answer sooner than they could end.
     task_seconds: float | None = None
+    # On `tool:post`: how long the call took, without the wait for the person's consent, if the agent says.
+    ran_seconds: float | None = None
     # False for a prompt that a model wrote, such as a subagent's.
     is_from_person: bool = True
     # For a call that is judged a second time as it is carried out: what was lifted the first time.

@@ -12,6 +12,8 @@ from sandhost.util.jsonio import Json, as_text
 from sandhost.views.tool import Tool
 from sandhost.views.tool_reader import CHANGING_KINDS
 
+_LONGEST_MILLISECONDS = 10**9
+
 
 class HookCall(NamedTuple):
     # The agent that the hook was installed for, which may not be the one calling.
@@ -50,6 +52,8 @@ def event_of(dialect: Dialect, payload: Payload, call: HookCall, hook: str, body
     event.roots, event.started_in = payload.roots, _started_in(dialect, payload, call)
     event.is_from_person = payload.is_from_person
     event.environment, event.task_seconds, event.user = call.environment, call.task_seconds, call.user
+    if dialect.agent == "claude" and type(milliseconds := payload.fields.get("duration_ms")) is int:
+        event.ran_seconds = min(max(milliseconds, 0), _LONGEST_MILLISECONDS) / 1000
     return event
 
 
