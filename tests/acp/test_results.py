@@ -43,6 +43,6 @@ async def test_a_resume_takes_the_turns_context_along_and_a_cancel_stops_it(home
     turn = asyncio.create_task(editor.play(session, run("make")))
     await eventually(lambda: web.requests)
     await editor.agent.cancel(session_id=session)
-    assert (await turn)["outcomes"]
+    assert (await turn)["outcomes"] and turn.result()["stopReason"] == "cancelled"
     web.release.set()
     assert (await editor.say(session, "next"))["stopReason"] == "end_turn"

@@ -251,7 +251,7 @@ class Proxy:
     async def _end_turn(self, handlers: _Handlers, response: Message) -> None:
         session = handlers.session
         stop_reason = as_object(response.frame.get("result")).get("stopReason", "error")
-        prompt = None
+        prompt, cancelled = None, session.cancelled
         try:
             if stop_reason == "cancelled":
                 session.observe("turn:end", {"stopReason": stop_reason})
@@ -265,4 +265,7 @@ class Proxy:
                 self._agent.send(id=response.frame.get("id"), method="session/prompt", params=params)
             else:
                 session.set_busy(False)
+                if cancelled.done() and (result := as_object(response.frame.get("result"))):
+                    # The turn's checks were cut short, so the editor must not show it as finished.
+                    response = Message.of(response.frame | {"result": result | {"stopReason": "cancelled"}})
                 handlers.updates.forward(response)
