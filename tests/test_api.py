@@ -129,3 +129,18 @@ async def test_python_hooks_beside_scripts(open_host, web):
     assert (await host.decide(Event.prompt("fine"))).context == "seen"
     release.set()
     assert (await slow).messages[0].text == "other w"
+
+
+async def test_a_hook_may_name_a_file_by_its_path_and_a_plain_one_cannot_call_the_host(open_host, tmp_path):
+    async def reads(event, ctx):
+        found = await ctx.inspect([tmp_path / "notes.txt"])
+        return {"block": found["paths"][0]["exists"], "reason": (await ctx.read(tmp_path / "notes.txt"))["text"]}
+
+    def counts(event, ctx):
+        ctx.shared.add("calls", 1)
+
+    (tmp_path / "notes.txt").write_text("hello")
+    host = await open_host([define_transformer({"tool:permission": reads, "prompt:pre": counts})])
+    assert (await host.decide(Event.shell("ls", cwd=tmp_path))).reason == "hello"
+    (fault,) = (await host.decide(Event.prompt("hi"))).faults
+    assert "test_api.py" in fault.message and "must be an `async def`" in fault.message

@@ -4,9 +4,10 @@ import asyncio
 import copy
 import inspect
 import os
+import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, Literal
@@ -25,6 +26,7 @@ from sandhost.policies.effects import Effects
 from sandhost.policies.filters import read_filters
 from sandhost.policies.manifest import Manifest
 from sandhost.policies.policy import LoadedPolicy, Services
+from sandhost.resources import PACKAGE
 from sandhost.storage.versions import Version
 from sandhost.util.jsonio import Json
 
@@ -68,7 +70,7 @@ class Context:
         self._policy = policy
         self._call = call
         self._run = run
-        self._loop = asyncio.get_running_loop()
+        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
 
     @property
     def aborted(self) -> bool:
@@ -105,7 +107,9 @@ class Context:
             raise AttributeError(f"'Context' object has no attribute {name!r}")
         return SimpleNamespace(**{each: partial(self._call_host, f"{name}.{each}") for each in members[name]})
 
-    async def _call_host(self, name: str, /, *positional: Any, **keywords: Any) -> Any:
+    def _call_host(self, name: str, /, *positional: Any, **keywords: Any) -> Coroutine[Any, Any, Any]:
+        if threading.get_ident() != self._thread:
+            raise TypeError(f"ctx.{name} must be awaited, so its hook must be an `async def`")
         parameters = HOST_CALLS[name].parameters
         if len(positional) > len(parameters):
             raise TypeError(f"ctx.{name} takes at most {len(parameters)} arguments")
@@ -115,7 +119,13 @@ class Context:
             raise TypeError(f"ctx.{name} has no parameter {min(keywords)!r}")
         if keywords:
             arguments[parameters[-1].name] = dict(arguments.get(parameters[-1].name) or {}, **keywords)
-        return await self._run.effects.call_host(name, arguments)
+        return self._run.effects.call_host(name, {key: _with_plain_paths(each) for key, each in arguments.items()})
+
+
+def _with_plain_paths(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [os.fspath(item) if isinstance(item, os.PathLike) else item for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 class TrustedPolicy(LoadedPolicy):
@@ -213,7 +223,8 @@ class _TaskRun:
         except PolicyFault:
             raise
         except (Exception, SystemExit) as error:
-            place = traceback.extract_tb(error.__traceback__)[-1]
+            frames = traceback.extract_tb(error.__traceback__)
+            place = next((each for each in reversed(frames) if not each.filename.startswith(f"{PACKAGE}/")), frames[-1])
             raise PolicyFault("error", f"{os.path.basename(place.filename)}:{place.lineno}: {error!r}") from None
         finally:
             await asyncio.sleep(0)  # lets what the hook said be heard
