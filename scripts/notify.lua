@@ -11,7 +11,7 @@ local function tell(ctx, moment, what)
     local body = { text = text, event = moment, session = ctx.sessionId }
     ctx.fetch(config.url, { method = "POST", body = body, wait = false })
   end
-  local result = (config.task or "") ~= "" and ctx.run(config.task, { stdin = text }) or { ok = true }
+  local result = (config.task or "") ~= "" and ctx.run(config.task, { stdin = text .. "\n" }) or { ok = true }
   if not (result.ok or result.unavailable or result.cancelled) and not ctx.state.told then
     ctx.state.told = true
     ctx.notify("warn", ('the task "%s" failed: %s'):format(config.task, result.error or result.output:sub(1, 200)))

@@ -7,6 +7,7 @@ local keys = require "lib.guard.keys"
 local mark_unshown = require "lib.guard.dotenv"
 local path = require "sandhost.path"
 local places = require "lib.guard.places"
+local restored_by = require "lib.guard.restores"
 local rules = require "lib.guard.rules"
 local shell = require "sandhost.shell"
 
@@ -151,16 +152,19 @@ local function judge(event, ctx)
   end
   local line = tool.command and shell.of(event, ctx) or { commands = {}, unresolved = {} }
   mark_unshown(line.commands)
+  local restored
   for _, command in ipairs(line.commands) do
     local answer = control.command(command, line)
     if answer and answer.block then return answer end
     question = question or answer
     for _, file in ipairs(command.files) do
+      file.commit = restored
       file.sets_up = (file.access == "write" or file.access == "edit")
         and is_from_template(command)
         and path.glob(".env*", file.path)
       if not (file.sets_up and file.access == "edit" and command.name == "cp") then files[#files + 1] = file end
     end
+    restored = restored_by(command) or restored
   end
   local problem = files[1] and require("lib.guard.links")(files, ctx)
   local judged = {}

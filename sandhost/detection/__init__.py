@@ -1,8 +1,8 @@
 """Finds credentials in text, for the guard, for redaction, and for all that sandhost logs or reports.
 
-`formats` knows them by their shape, `assignments`, `columns` and `nearby` by their names, and `places` by what
-surrounds them. `values` tells them from placeholders and references, `escapes` decodes, and `search` runs all that in
-linear time.
+`formats` knows them by their shape, `assignments`, `columns` and `nearby` by their names, `places` by what
+surrounds them, and `unnamed` by how random they are. `values` tells them from placeholders and references, `escapes`
+decodes, and `search` runs all that in linear time.
 """
 
 from typing import NamedTuple
@@ -29,7 +29,7 @@ def _encode(text: str) -> bytes:
 
 
 def _decode(data: bytes) -> str:
-    return data.decode(errors="surrogatepass" if b"\xed" in data else "replace")
+    return data.decode(errors="surrogatepass" if 0xED in data else "replace")
 
 
 def _findings(data: bytes, least: int) -> list[Finding]:

@@ -15,6 +15,8 @@ _NAMES_A_SECRET = r"(?i)\D*(?:secret|passw|token|key)\D*|[\d.^~]+\.\d+"
 _NAMES_A_KEY_OR_FILE = r"0x[0-9A-F]{16}|[\w.-]+(?:/[\w.-]+)+\.[a-z][a-z\d]{1,4}"
 # How `grep` starts a line of such a file.
 _FOUND_IN_ENV_FILE = r"\.(?:env(?:\.(?:local|prod\w*|dev\w*|stag\w*))?|dev\.vars)[:-](?:\d+[:-])?(?:export )?$"
+# An app password, as mail services show it and people paste it.
+_IN_GROUPS = r"[a-z\d]{4}(?: [a-z\d]{4}){3}(?=\r?\n|$)"
 # A value is judged by its beginning.
 _REACH = 320
 
@@ -54,7 +56,7 @@ class _Assignment:
         if self._passes:
             if name == b"pass" and self._passes == b"(":
                 return False  # a test's assertion
-            is_last = compiled(r"""[\\"'`]*\)""").match(self._data, found.end()) is not None
+            is_last = compiled(r"""[\\"'`]* ?\)""").match(self._data, found.end()) is not None
             return not found["bare"] and (is_last or self._is_option or not compiled("[,(]").search(self._passes))
         if self._is_option or (name.isupper() and b"_" in name):
             return True
@@ -75,6 +77,8 @@ class _Assignment:
 
     def _bare_span(self) -> tuple[int, int] | None:
         start, end = self._found.span("bare")
+        if self._is_setting and (groups := compiled(_IN_GROUPS).match(self._data, start)):
+            return groups.span()
         if self._is_in_url:
             stop = r"[&#<>)]"
         elif self._pair and self._pair.endswith((b">", b"[")):
@@ -149,7 +153,7 @@ class _Assignment:
             return False
         if compiled("(?i)sess").search(name) and compiled("(?i)[0-9a-f]{8}-[0-9a-f]{4}-").search(value):
             return False  # that of a terminal or an agent
-        is_hash = compiled("[0-9a-f-]+|[0-9A-F-]+").fullmatch(value)
+        is_hash = compiled(r"[0-9a-f-]+|[0-9A-F-]+|(?:[A-Za-z][\w.]*-){2,}[0-9a-f]{32,}").fullmatch(value)
         if is_hash and not (is_explicit or compiled(f"(?i){SERVICES}|sess").search(name)):
             return False
         return grade_token(value, 0.15 if is_explicit else 0.25) == LIKELY

@@ -53,6 +53,7 @@ FORMATS = (
     Format("EasyPost key", "EZ[AT]K", rf"{_A}{{54}}\b"),
     Format("Facebook token", "EAA[MC]", rf"(?!.{{0,99}}AAAA){_A}{{100,}}+(?![+/=])", LIKELY),
     Format("Figma token", "figd_", f"{_URL}{{40,}}"),
+    Format("Firecrawl key", "fc-[0-9a-f]{4}", r"[0-9a-f]{28}\b", LIKELY),
     Format("Flutterwave key", "FLWSECK(?:_TEST)?-", f"{_A}{{12,}}(?:-X)?"),
     Format("Fly.io token", "fo1_|fm1[ar]_|fm2_", r"[\w+/-]{43,}=*"),
     Format("Frame.io token", "fio-u-", r"[\w=-]{64}"),

@@ -22,6 +22,8 @@ class Reader(NamedTuple):
     read: Callable[[bytes, int, int], Iterable[Finding]]
     # Of one `read`, in units of about 3 µs.
     cost: int
+    # Harmless text may have its trigger on every line, so it gives up before it could use up a search's budget.
+    is_guess: bool = False
 
 
 @cache
@@ -33,6 +35,8 @@ def compiled(pattern: str) -> re.Pattern[bytes]:
 def _options() -> Any:
     options = re2.Options()
     options.encoding, options.never_capture, options.log_errors = re2.Options.Encoding.LATIN1, True, False
+    # With RE2's usual 8 MiB, varied text makes it drop its automaton and build it anew, which takes most of the time.
+    options.max_mem = 24 << 20
     return options
 
 

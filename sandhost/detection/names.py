@@ -33,8 +33,8 @@ _HARMLESS = {
     "token": "next page paging pagination continuation cursor sync resume delta idempotency request cancel(?:lation)?"
     " pub(?:lic)?(?:.key)? hashed encrypted change lock marker start(?:ing)? forward backward [cx]srf"
     " (?:subject|id|claims).from.*",
-    "key": "next page idempotency idempotent pub(?:lic)? publishable site cache partition sort foreign row object"
-    " dedupe? routing gpg host hash(?:ed)? encrypted lock start(?:ing)? web.?socket verify(?:ing)?",
+    "key": "next page idempotency idempotent pub(?:lic)?(?:.\\w+)* publishable site cache partition sort foreign"
+    " row object dedupe? routing gpg host hash(?:ed)? encrypted lock start(?:ing)? web.?socket verify(?:ing)?",
     "url": "status",
 }
 # After it, these only say which one it is.
@@ -58,11 +58,30 @@ _ROLES: tuple[tuple[Role, str], ...] = (
     ("key", rf"key|session|\w*sess(?:ion)? ?id|salt|pepper|hmac|jwt|signing|cookie|{SERVICES}"),
     ("url", "sig|signature|appid|code"),
 )
+# Anywhere in a name, these say that a random value is no secret.
+_NO_SECRET = either(
+    r"ids? [ug]u?id sha\d* md5 hash\w* digest checksum sum etag integrity fingerprint thumbprint commit rev(?:ision)?"
+    r" ref head base tag version build cursor page next nonce trace\w* pub(?:lic|key)? publishable site address"
+    " contract account cid path dir file names? host(?:name)? container image expected"
+)
+# The name right before a value.
+LABEL = r"""([A-Za-z][\w-]*+)\\?["']?[ \t]*+[:=][\s\\"'\[]*+$"""
+
+
+def _words(name: bytes) -> bytes:
+    return b" ".join(compiled(r"[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*").findall(name)).lower()
+
+
+@lru_cache(2048)
+def is_about_something_else(name: bytes) -> bool:
+    """Whether the name accounts for a random value, as `GIT_COMMIT` and `traceId` do."""
+    anywhere = rf"\b(?:{_NO_SECRET}|{either(_HARMLESS['key'])})\b|[cx]srf"
+    return compiled(rf"{anywhere}|(?:sum|hash|id|\b{_ABOUT})$").search(_words(name)) is not None
 
 
 @lru_cache(2048)
 def role_of(name: bytes) -> Role | None:
-    words = b" ".join(compiled(r"[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*").findall(name)).lower()
+    words = _words(name)
     if name in (b"PWD", b"OLDPWD", b"ClientToken", b"clientToken"):
         return None
     for role, pattern in _ROLES:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from sandhost.detection.model import NO, WEAK, Finding, Reader, compiled
+from sandhost.detection.names import SERVICES
 from sandhost.detection.values import VALUE, grade_password, grade_token
 
 
@@ -107,6 +108,35 @@ PLACES = (
         r"jwt\.(?:sign|verify|encode|decode)\(", rf"(?:\{{[^}}\n]*+\}}|\w++), ?(?=[\"']){VALUE}", "key", is_shared=True
     ),
     Place(r"\b(?:Fernet|new Stripe|hmac\.new)\(|createHmac\(.\w+., ?", rf"b?(?=[\"']){VALUE}", "key", is_shared=True),
+    # A client that is given one text gets its key.
+    Place(
+        r"[cC]lient(?: :?= (?:new )?[\w.]+)?\([\"']",
+        r"(?P<bare>[\w-]{28,}+)(?<![0-9a-f]{4}-[0-9a-f]{12})[\"']\)",
+        "key",
+        is_shared=True,
+    ),
+    # Whoever has the address of a webhook can post to it.
+    Place(
+        r"://hooks?\.[\w.-]+/|/(?:incoming-?)?(?:web)?hooks/",
+        r"(?:[\w-]+/){0,4}?(?![0-9a-f-]{36}|[a-z]+_)(?P<bare>[\w-]{16,}+)/?(?![\w./-])",
+        "key of a webhook",
+        is_shared=True,
+    ),
+    # A link that logs in whoever opens it.
+    Place(
+        r"/(?:reset[-_]?password|password[-_/]reset|verify|magic(?:[-_]?link)?|invit(?:e|ation)s?|confirm)[/?]",
+        r"(?:\w{1,8}=)?(?![0-9a-f-]{36}\b|[a-z]+_)(?P<bare>[\w-]{24,}+)(?![\w./-])",
+        "token in a link",
+        is_shared=True,
+    ),
+    Place(r"(?i:login|credentials|account): +[\w.@+-]+(?: / |:)", f"(?!/){VALUE}", is_shared=True),
+    # The last argument of what is named for a service, or for signing.
+    Place(
+        rf"\b(?:{SERVICES}(?:search)?|Wallet|Signer|cookieParser)\([\"']",
+        r"""(?:[\w-]++["'], ?["'])?(?P<bare>[\w-]{24,}+)["']\)""",
+        "key",
+        is_shared=True,
+    ),
     Place(r"(?i:password ?= ?(?:crypt|md5|sha[12]?))\(", rf"(?='){VALUE}"),
     Place(r"\| ?base64\b", "", before=r"""(?:echo|printf)(?: -n)? ["']?[\w.@-]+:(?!/)(?P<bare>[^\s"']++)["']? *$"""),
     Place(r'"SecureString",\s*"Value": ?', VALUE, "secret"),
@@ -125,7 +155,7 @@ PLACES = (
     ),
     Place("OTLP_HEADERS=", r"""["']?[\w-]+=(?P<bare>[\w+/=-]{16,})""", "token", is_shared=True),
     Place("_PK=0x", r"(?P<bare>[0-9a-fA-F]{64})\b", "key"),
-    Place(r"(?m:^)[Pp]assphrase: ", r"(?P<bare>[a-z]{3,}(?: [a-z]{3,}){3,})(?=\r?\n|$)", "passphrase"),
+    Place(r"(?m:^)[Pp]assphrase: |_passphrase: ", r"(?P<bare>[a-z]{3,}(?: [a-z]{3,}){3,})(?=\r?\n|$)", "passphrase"),
     Place(r'"kty": ?"(?:oct|RSA|EC|OKP)"', rf'[^{{}}]*?"[kd]": ?{VALUE}', "key", is_shared=True),
     Place(r"""(?:(?i:cookie)["']?:|--cookie) ["']?""", _COOKIES, "cookie", is_shared=True),
     Place(r"@(?:tcp|unix)\(", "", before=r"\w:(?P<bare>[^\s:\"']+)$"),

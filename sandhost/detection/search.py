@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from sandhost.detection import assignments, blocks, columns, escapes, formats, nearby, places
+from sandhost.detection import assignments, blocks, columns, escapes, formats, nearby, places, unnamed
 from sandhost.detection.model import CERTAIN, WEAK, Finding, Reader, finder, screen_of
 
 UNSEARCHED = "text too dense with secrets to search"
 
-_READERS = (blocks.READER, formats.READER, places.READER, columns.READER, assignments.READER, nearby.READER)
-_BY_NAME = (assignments.READER, nearby.READER)
+# These pass over a secret that an earlier reader has found.
+_BY_NAME = (assignments.READER, nearby.READER, unnamed.READER)
+_READERS = (blocks.READER, formats.READER, places.READER, columns.READER, *_BY_NAME)
 # The index of the trigger for escapes, which `screen` puts after those of the readers.
 _ESCAPED = len(_READERS)
 
@@ -20,7 +21,7 @@ _DECODED_AT_ONCE = 1 << 16
 # In a reader's units of cost. This keeps any text well within a policy's CPU limit.
 _BUDGET, _BYTES_PER_UNIT = 40_000, 56
 _ESCAPES_PER_UNIT, _DECODED_BYTES_PER_UNIT = 16, 512
-# A harmless log may have a secret's name and an id on every line, so `nearby` ends before it could use up the budget.
+# For each reader that guesses.
 _GUESSES, _BYTES_PER_GUESS = 400, 1 << 14
 # How many times a text is decoded, for escapes within escapes.
 _DEEPEST = 2
@@ -47,11 +48,12 @@ def _ranges(data: bytes) -> dict[int, list[tuple[int, int]]]:
 class Search:
     def __init__(self, size: int) -> None:
         self._left = _BUDGET + size // _BYTES_PER_UNIT
-        self._guesses = _GUESSES + size // _BYTES_PER_GUESS
+        self._most_guesses = _GUESSES + size // _BYTES_PER_GUESS
+        self._guesses: dict[Reader, int] = {}
 
-    def _may_guess(self) -> bool:
-        self._guesses -= 1
-        return self._guesses >= 0
+    def _may_guess(self, reader: Reader) -> bool:
+        self._guesses[reader] = count = self._guesses.get(reader, 0) + 1
+        return count <= self._most_guesses
 
     def run(self, data: bytes, depth: int = 0) -> list[Finding]:
         """Once the budget is spent, the rest of the text counts as a secret."""
@@ -67,6 +69,7 @@ class Search:
 
     def _read(self, data: bytes, reader: Reader, ranges: list[tuple[int, int]], starts: set[int]) -> Iterator[Finding]:
         search, position = finder(reader.trigger).search, 0
+        skips_known = reader in _BY_NAME
         for first, last in ranges:
             position = max(position, first)
             while position < last and (trigger := search(data, position, last + _OVERLAP)):
@@ -74,8 +77,8 @@ class Search:
                 if start >= last:
                     break
                 position = end
-                is_known = reader in _BY_NAME and not starts.isdisjoint(range(start, min(end, start + 64)))
-                if reader is nearby.READER and not self._may_guess():
+                is_known = skips_known and not starts.isdisjoint(range(start, min(end, start + 64)))
+                if reader.is_guess and not self._may_guess(reader):
                     return
                 self._left -= 1 if is_known else reader.cost
                 if self._left < 0:

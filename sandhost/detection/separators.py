@@ -21,7 +21,7 @@ _PAIRS = (
     r"""|</key>\s*<string>|"?>(?:<!\[CDATA\[|\r?\n[ \t]+)?|"\r?\n\r?\n"""
 )
 # `get("name", value)`, `setName(value)`, and `name || value`.
-_PASSES = rf"{_QUOTE}(?:, ?|\) ?(?:\|\||\?\?|or) )|\(| (?:\|\||\?\?) "
+_PASSES = rf"{_QUOTE}(?:,(?:\r?\n)?[ \t]*|\) ?(?:\|\||\?\?|or) )|\(| (?:\|\||\?\?) "
 _BAR = r"(?:\||\xe2[\x94\x95][\x82\x83\x91])"  # plain or drawn
 _IS = r"(?: for(?: \S+){1,3}?)? (?:is(?: now)?|(?:(?:has been|was|is) )?(?:(?:re)?set|changed) to)"
 # Options, tables and prose.

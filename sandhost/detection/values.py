@@ -27,7 +27,7 @@ _REFERENCE = "|".join(
         r"^/(?:[a-z_.][a-z\d_.-]*|Users|Library)/",
         r"^!(?:vault|secret|env\w*|include|Ref|Sub|GetAtt|ImportValue)$",
         # Public keys, hashes and ciphertext.
-        r"^(?:MFkw|MIIBIj|AAAA[BC]3Nza|ENC[(\[]|sha\d+[-:]|\$(?:2[aby]|argon2\w*)\$)",
+        r"^(?:MFkw|MIIBIj|AAAA[BC]3Nza|pk_(?:live|test)_|ENC[(\[]|sha\d+[-:]|\$(?:2[aby]|argon2\w*)\$)",
         # Regular expressions, types, bytes and mail addresses.
         r"\[(?:a-z|A-Z|0-9)|^(?:\\u\w{4})+$",
         r"\(\?[:P]|\[\^|\\[Ssdw][*+]|^\w+\[[\w., ]+\]$|^(?:\\x\w\w){2}|^[\w.+-]+@[\w-]+\.[a-z.]+$|anonymous@",

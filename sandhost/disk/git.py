@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from unicodedata import normalize
 
 import pygit2
-from pygit2.enums import DeltaStatus, DiffOption, FileStatus, Option, RepositoryOpenFlag
+from pygit2.enums import DeltaStatus, DiffOption, FileMode, FileStatus, Option, RepositoryOpenFlag
 
 from sandhost.config.schema import MIB
 from sandhost.disk.messages import GitState
@@ -170,6 +170,13 @@ class Repository:
         head = self.tree("HEAD")
         diff = tree.diff_to_tree(swap=True) if head is None else head.diff_to_tree(tree)
         return (_path(delta) for delta in diff.deltas if delta.status == DeltaStatus.ADDED)
+
+    def link_in(self, commit: str, path: str) -> str | None:
+        """Its target, if the commit has a link there. A stash keeps untracked files in a third parent."""
+        for tree in map(self.tree, (commit, f"{commit}^3")):
+            if tree is not None and path in tree and isinstance(entry := tree[path], pygit2.Blob):
+                return os.fsdecode(entry.data) if entry.filemode == FileMode.LINK else None
+        return None
 
     def submodules(self, is_asked: bool) -> list[str]:
         """Those that a checkout reaches into."""

@@ -28,6 +28,8 @@ class Selection(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
     whole: bool = False
     commit: str | None = None
     submodules: bool = False
+    # Counting gives up past this many files that are not committed.
+    limit: int | None = None
 
 
 class Change(msgspec.Struct, omit_defaults=True):

@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import takewhile
 
+from msgspec.structs import replace
+
 from sandhost.disk import git
+from sandhost.disk.coming_links import through_coming_link
 from sandhost.disk.folders import Folder
 from sandhost.disk.globs import ABSENT, entries, expand, located, name_matches
 from sandhost.disk.messages import Facts, Finding, GitState, Selection
@@ -41,12 +44,15 @@ class _Inspection:
         self._survey = survey
         self._selection = selection
         self._facts = Facts(selection.path)
-        self._tally = Tally(survey, self._facts)
+        self._tally = Tally(survey, self._facts, selection.limit)
         self._deleted: list[str] = []
 
     def run(self) -> Finding:
         selection, facts = self._selection, self._facts
         try:
+            if selection.commit and not selection.git:
+                path = through_coming_link(self._survey.folders, selection.path, selection.commit, selection.follow)
+                selection = self._selection = replace(selection, path=path)
             real = located(selection.path, selection.follow or selection.whole)
             folder = self._describe(real)
             if selection.git:

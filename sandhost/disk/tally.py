@@ -67,10 +67,11 @@ class Survey:
 
 
 class Tally:
-    def __init__(self, survey: Survey, facts: Facts) -> None:
+    def __init__(self, survey: Survey, facts: Facts, limit: int | None = None) -> None:
         self.facts = facts
         self.uncommitted: list[Uncommitted] = []
         self._survey = survey
+        self._most = min(limit or MOST_FILES, MOST_FILES)
         self._seen: set[str] = set()
         # The person's files.
         self._examples: list[str] = []
@@ -127,8 +128,8 @@ class Tally:
     def _note(self, file: Uncommitted, found: os.stat_result | None) -> None:
         self.facts.uncommitted_size += found.st_size if found else 0
         self.uncommitted.append(file)
-        if len(self.uncommitted) > MOST_FILES:
-            raise CallFailed(f"it holds more than {MOST_FILES:,} files that are not committed")
+        if len(self.uncommitted) > self._most:
+            raise CallFailed(f"it holds more than {self._most:,} files that are not committed")
 
     def finish(self, lists: bool, deleted: list[str]) -> None:
         shown = self._survey.shown

@@ -14,7 +14,8 @@
 ---@field extra? boolean With `source`: only what that lacks
 ---@field git? ("staged"|"unstaged"|"untracked"|"ignored")[] Only files in these states; `path` is then a pathspec
 ---@field whole? boolean With `git`: in all of the repository that holds `path`
----@field commit? string With `git`: also what checking this out would replace
+---@field commit? string With `git`: also what checking this out would replace. Without: follow the links that it would bring
+---@field limit? integer Give up past this many files that are not committed
 ---@field submodules? boolean With `git`: also in repositories inside it
 
 ---@class sandhost.Facts

@@ -66,8 +66,7 @@ async def test_git_or_undo_has_every_file_that_the_person_had(project, seed):
         made = project(dice.sample(FILES, 8), "data/ build/", links={"link": "~/outside"})
         made.write(dice.sample(FILES, 4), "on the other branch")
         made.shell("git switch -qc other && git add -f . && git commit -qm other && git switch -q main; mkdir build")
-        # It is kept out of stashes: the guards cannot follow a link that the same line has yet to bring back.
-        made.shell("ln -sfn ~/outside link; mkdir -p .git/info; echo /link > .git/info/exclude")
+        made.shell("ln -sfn ~/outside link")
         made.write([*dice.sample(FILES, dice.choice([1, 3, 6])), "~/outside/a.txt"], "the person's")
         made.shell(f"git add {dice.choice(FILES)}", check=False)
         had, lines = {each for each in contents(made, "~/") if each.startswith(b"the person's")}, []

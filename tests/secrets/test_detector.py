@@ -64,6 +64,8 @@ INNOCENT = [
     "t.pass('message2')",
     r'icons = {pass: "\u2713"}; macro = "(pass:)([a-z,]*)("',
     "password: [masked], token=[hidden], secret: ********",
+    f"sent msg_{fake('alnum24')} BUILD_ID={fake('alnum32')}\n" * 9000,
+    *(fill(form)[0] for form in forms("innocent_forms.txt")),
 ]
 
 

@@ -17,6 +17,7 @@ PRINTS = [
     "gh auth token | base64",
     "gh auth token > /tmp/t && cat /tmp/t",
     "gh auth status --show-token",
+    "acme auth token --host https://a.test",
     'echo "${SOME_API_KEY:-unset}"',
     "source .env && printf '%s\\n' \"$DB_PASSWORD\"",
     "cat <<EOF\n$GITHUB_TOKEN\nEOF",

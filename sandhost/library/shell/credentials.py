@@ -70,6 +70,7 @@ _SOURCES: dict[str, tuple[Source, ...]] = {
     "az": (
         Source("get-access-token|keyvault secret show", unless="--query .?(?:id|name|attributes|expires|tenant)"),
         Source("keys list|credential show|show-connection-string"),
+        Source("create-for-rbac|credential reset", shape="named"),
     ),
     **dict.fromkeys(("kubectl", "oc", "k"), _KUBERNETES),
     **dict.fromkeys(("docker", "podman", "nerdctl"), _CONTAINERS),
@@ -109,7 +110,7 @@ _GETS_A_SETTING = (
     r"|(?:\S+ )?(?:get|read|getenv|output|show-environment) (?:\w+ )?([\w/:-]*(?:_|[a-z][A-Z])\w+)$"
 )
 _GETS_A_TOKEN = (
-    r"(?:[a-z]+ ){0,2}(?:auth[ :]token"
+    r"(?:[a-z]+ ){0,2}(?:auth[ :]token(?: \S*[:./]\S+)?"
     r"|(?:print|get|show|initial|join)-(?!random)(?:[a-z]+-)?(?:token|password)(?: \S+)?"
     r"|(?:token|authorization)s?[ :](?:create|issue)(?: \S+)?|\S*secrets?[ :](?:access|reveal) \S+)"
 )

@@ -42,7 +42,7 @@ _VALUED = {
     "aws": "--profile --region --output --endpoint-url --query --exclude --include",
     "gcloud": "--project --account --zone --region --format --filter",
     "az": "-g --resource-group -n --name --subscription -o --output --query",
-    "gh": "-R --repo -X --method -t --title -b --body -f -F -H",
+    "gh": "-R --repo -X --method -t --title -b --body -f -F -H -D --dir -O",
     "gsutil": "-h -o -u",
     **dict.fromkeys(("grep", "egrep", "fgrep", "zgrep", "rgrep"), _GREP),
     "ugrep": f"{_GREP} -g --glob --iglob -t",

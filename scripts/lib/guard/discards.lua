@@ -174,8 +174,15 @@ end
 
 local discards = {}
 
+-- With --force, `gh pr checkout` resets the working tree.
+local function checks_out_a_request(command)
+  return command.operands[2] == "checkout" and has(command, "-f --force") and everything(nil, "ask")
+end
+
 function discards.of(command)
-  local reader = command.name == "git" and readers[command.operands[1]] or command.name == "patch" and readers.apply
+  local reader = command.name == "git" and readers[command.operands[1]]
+    or command.name == "patch" and readers.apply
+    or command.name == "gh" and checks_out_a_request
   return reader and not rules.only_pretends(command) and not has(command, "-h") and reader(command) or nil
 end
 

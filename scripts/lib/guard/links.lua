@@ -15,7 +15,8 @@ return function(files, ctx)
       and #asked < MOST_FILES
     then
       asked[#asked + 1] = file
-      selections[#asked] = { path = file.exact or file.path, follow = not RENAMES[file.access], count = false }
+      selections[#asked] =
+        { path = file.exact or file.path, follow = not RENAMES[file.access], count = false, commit = file.commit }
     end
   end
   local seen = asked[1] and ctx.granted("inspect") and ctx.inspect(selections)

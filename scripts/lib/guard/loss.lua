@@ -7,6 +7,7 @@ local suggest = require "lib.guard.unless"
 
 -- A copy that is not needed is made only if it is this small.
 local CHEAP_BYTES, CHEAP_FILES = 32 * 1024 * 1024, 2000
+local SHARED_TEMPORARY = rules.set "/tmp /var/tmp /private/tmp"
 local NAMED = 3
 local UNCOMMITTED = "before changed new leftover"
 
@@ -56,6 +57,8 @@ local function is_worth_a_look(risk, ctx)
   if risk.is_git then
     return not (risk.selection.path ~= risk.command.cwd and places.is_declared_disposable(file, ctx))
   end
+  -- Every program leaves things there, so a guess at all of it could only be slow.
+  if risk.effect == "touch" and SHARED_TEMPORARY[file] and file ~= ctx.project.root then return false end
   -- No look is needed to know what deleting the whole project or home would cost.
   return not (
     places.is_declared_disposable(file, ctx)
@@ -130,11 +133,16 @@ local loss = {}
 
 -- Looks at the disk, and marks the files and commands that it has settled. Gives a stop, and what to keep.
 function loss.survey(commands, skipped, ctx)
-  local risks, selections = {}, {}
+  local risks, optional, selections = {}, {}, {}
   for _, risk in ipairs(risks_of(commands, skipped, ctx)) do
-    if is_worth_a_look(risk, ctx) then
-      risks[#risks + 1], selections[#risks + 1] = risk, risk.selection
-    end
+    if is_worth_a_look(risk, ctx) then table.insert(risk.effect == "touch" and optional or risks, risk) end
+  end
+  -- All looks share one time limit, so those that only decide on a cheap copy come last, and give up early.
+  for _, risk in ipairs(optional) do
+    risks[#risks + 1], risk.selection.limit = risk, CHEAP_FILES
+  end
+  for index, risk in ipairs(risks) do
+    selections[index] = risk.selection
   end
   local seen = risks[1] and ctx.inspect(selections)
   if not seen or seen.unavailable then return nil, {} end

@@ -15,10 +15,12 @@ local narrow_to_listing = require "lib.guard.listings"
 local moves = require "lib.guard.moves"
 local path = require "sandhost.path"
 local places = require "lib.guard.places"
+local restored_by = require "lib.guard.restores"
 local rules = require "lib.guard.rules"
 
 local REWRITERS = rules.set "sed awk gawk perl ruby yq sort truncate ed ex"
 local UNPACKERS = rules.set "tar unzip expand-archive"
+local COMPRESSORS = rules.set "gzip bzip2 xz"
 -- These put a new file in the place of a link. The others write through it.
 local RENAMERS = rules.set "mv ln git install rsync"
 local MAKE_NO_FILES = rules.set "cd echo export ls mkdir rm set"
@@ -73,6 +75,7 @@ end
 -- Only a move whose target is known has `copy`.
 function of_access.move(file, command, selection)
   selection.recursive, selection.follow = true, false
+  if COMPRESSORS[command.name] then return { effect = "touch", only_if_persons = true } end
   return (file.by_tool or command.name:find("^move%-")) and { effect = "touch" }
 end
 
@@ -106,7 +109,7 @@ end
 
 -- A file or folder that the command probably writes.
 local function of_guess(file, command, ctx)
-  local is_file = file:find("[^/]%.%w+$")
+  local is_file = file:find("[^/]%.[%w*]+$")
   local selection = { path = file, follow = true, recursive = not is_file }
   selection.git = not is_file and states_to_guess(file, command, ctx) or nil
   return { effect = "touch", only_if_persons = true, path = file, selection = selection }
@@ -171,7 +174,7 @@ end
 local MOST_RISKS = 5000
 
 return function(commands, skipped, ctx)
-  local risks, moved = {}, {}
+  local risks, moved, restored = {}, {}, nil
   for _, command in ipairs(commands) do
     local first = #risks + 1
     local function add(risk)
@@ -182,6 +185,7 @@ return function(commands, skipped, ctx)
       if command.is_allowed and not (risk.files and risk.files[1] and is_redirected(command, risk.files[1])) then
         risk.effect = "touch"
       end
+      if not risk.is_git then risk.selection.commit = restored end
       risk.command, risks[#risks + 1] = command, risk
     end
     if not (command.remote or skipped.files) then
@@ -202,7 +206,7 @@ return function(commands, skipped, ctx)
         moves.carry(move, risks[index], add)
       end
     end
-    moved[#moved + 1] = moves.of(command)
+    moved[#moved + 1], restored = moves.of(command), restored_by(command) or restored
   end
   return risks
 end
