@@ -3,12 +3,13 @@
 import msgspec
 
 from sandhost.engine.answers import Answer
+from sandhost.errors import without_secrets
 from sandhost.model.catalogue import TOOL_POST, Hook
 from sandhost.model.decisions import HOST, STOPS, Decision, Fault, Message, Verdict
 from sandhost.model.events import Event
 from sandhost.model.results import REDACTED
 from sandhost.util.jsonio import Json
-from sandhost.views.output import Output, with_output
+from sandhost.views.output import Output, with_output, without
 from sandhost.views.subject import Part, Subject
 
 LONGEST_CONTEXT = 50_000
@@ -55,7 +56,9 @@ def merge(hook: Hook, event: Event, votes: list[Vote], final: Subject | None, re
         )
     if decision.verdict == "ask" and not event.can_ask:
         decision.verdict, decision.is_question = "block", True
+    context = join_contexts([vote.answer.context for vote in votes]) or None
     if hook is TOOL_POST:
+        context = context and _redacted_context(context, votes)
         _change_output(decision, event, votes, final, rewriter)
     elif final and rewriter and decision.verdict not in ("block", "handled"):
         if event.can_rewrite:
@@ -64,8 +67,15 @@ def merge(hook: Hook, event: Event, votes: list[Vote], final: Subject | None, re
             what = "tool call" if hook.view == "tool" else "prompt"
             reason = f'policy "{rewriter}" rewrote this {what}, and {event.agent} cannot apply a rewrite'
             decision = Decision("block", rewriter, reason)
-    decision.context = join_contexts([vote.answer.context for vote in votes]) or None
+    decision.context = context
     return decision
+
+
+def _redacted_context(context: str, votes: list[Vote]) -> str:
+    """A policy may quote the output, of which another has had a part taken out."""
+    if not any(vote.answer.redact or vote.answer.hides_output for vote in votes):
+        return context
+    return without_secrets(without(context, [text for vote in votes for text in vote.answer.redact]))
 
 
 def _change_output(

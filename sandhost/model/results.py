@@ -15,6 +15,8 @@ _TAG_KEYS = FORMAT_KEYS | {
     *("unanswered", "verdict"),
 }
 _TAG = re.compile(r"[a-z_/+.-]{1,24}|[A-Z]{1,12}|(?:not_)?utf\d+[a-z_]{0,16}")
+# Any other key is data, and may be a secret.
+_NAME = re.compile(r"[A-Za-z_-]*|[a-z0-9]{1,12}(?:_[a-z0-9]{1,12})*")
 
 
 def is_tag(key: str, value: object) -> bool:
@@ -25,7 +27,7 @@ def is_tag(key: str, value: object) -> bool:
 def hidden(value: Any) -> Any:
     """In the same shape, with the marker for each text. For a result that nothing has looked at."""
     if isinstance(value, dict):
-        return {key: item if is_tag(key, item) else hidden(item) for key, item in value.items()}
+        return {key: item if is_tag(key, item) else hidden(item) for key, item in value.items() if _NAME.fullmatch(key)}
     if isinstance(value, list):
         return [hidden(item) for item in value[:1]]
     return REDACTED if value and isinstance(value, str) else value

@@ -9,7 +9,7 @@ import msgspec
 
 from sandhost.model.results import FORMAT_KEYS, REDACTED, is_tag
 from sandhost.util import jsonio
-from sandhost.util.jsonio import Json, as_object
+from sandhost.util.jsonio import Json, as_object, as_text
 from sandhost.views.occurrences import Span, covered
 
 _MEMBERS = ("rawOutput", "content")
@@ -21,8 +21,11 @@ _UNREAD = {
     "isImage": ("persistedOutputPath",),
     "numLines": ("filePath",),
     "structuredPatch": ("filePath", "originalFile", "structuredPatch", "oldString"),
-    "success": ("query",),
 }
+# Cline's result for each command or file, in which `query` repeats the input.
+_CLINE_KEYS = frozenset(("query", "result", "success", "error"))
+_TEXT_TYPE = re.compile(r"^text/|json|xml$|yaml|toml|script|x-sh")
+_LONGEST_LABEL = 64
 # Any other key is data. An agent ignores a replacement in which the names of its fields have changed.
 _FIELD_NAME = re.compile(r"[A-Za-z_]*")
 _FENCED = re.compile(r"\A`{3,}\w*\n(.*?)\n?`{3,}\n?\Z", re.DOTALL)
@@ -33,21 +36,32 @@ _Role = Literal["text", "key", "value", "other", "unread"]
 _Visit = Callable[[str, _Role], str]
 
 
-def _walk(value: Any, role: _Role, visit: _Visit) -> Any:
-    """A copy of `value` with each text as `visit` returns it."""
+def _is_binary(holder: Json, key: str) -> bool:
+    """An image or the like, which is no text and must stay whole."""
+    media_type = as_text(holder.get("mimeType") or holder.get("media_type"))
+    is_media = media_type and (media_type.startswith("image/") or not _TEXT_TYPE.search(media_type))
+    is_encoded = key == "base64" or (media_type and key == "blob") or (is_media and key == "data")
+    return bool(is_encoded and isinstance(holder[key], str))
+
+
+def _walk(value: Any, role: _Role, visit: _Visit, label: str = "") -> Any:
+    """A copy of `value` with each text as `visit` returns it. `label` is the key that holds it, if that is data."""
     if isinstance(value, str):
+        if value and label:
+            visit(label, "key")
         return visit(value, role) if value else value
     if isinstance(value, list):
-        return [_walk(item, role, visit) for item in value]
+        return [_walk(item, role, visit, label) for item in value]
     if not isinstance(value, dict):
         return value
     unread = [key for mark in _UNREAD if mark in value for key in _UNREAD[mark]]
+    if "result" in value and "success" in value and _CLINE_KEYS.issuperset(value):
+        unread.append("query")
     # Beside a tool's text, numbers are about that text. Elsewhere they are the result.
     is_data = _TEXT_KEYS.isdisjoint(value) and not unread and role != "unread"
-    is_media = "mimeType" in value or "media_type" in value
     copy = {}
     for key, item in value.items():
-        if key == "base64" or (is_media and key in ("data", "blob")):
+        if key in ("base64", "blob", "data") and _is_binary(value, key):
             copy[key] = item
         elif is_tag(key, item):
             copy[key] = item
@@ -60,7 +74,9 @@ def _walk(value: Any, role: _Role, visit: _Visit) -> Any:
             copy[key] = _walk(item, "text", visit)
         elif isinstance(item, (list, dict)):
             name = key if _FIELD_NAME.fullmatch(key) else visit(key, "other")
-            copy[_free(copy, name)] = _walk(item, "value", visit)
+            copy[_free(copy, name)] = _walk(item, "value", visit, key if len(key) <= _LONGEST_LABEL else "")
+        elif key == "value" and label and isinstance(item, str):
+            copy[key] = _walk(item, "value", visit, label)
         elif (isinstance(item, str) and item) or (is_data and item is not None):
             name, text = visit(key, "key"), item if isinstance(item, str) else jsonio.encode(item).decode()
             changed = visit(text, "value" if text is item else "other")
@@ -192,3 +208,8 @@ def with_output(call: Json, text: str) -> Json:
     if jsonio.deeper_than([call.get(key) for key in _MEMBERS], 256):
         return {key: item for key, item in call.items() if key not in _MEMBERS} | {"rawOutput": text}
     return call | Output(call).replaced(text)
+
+
+def without(text: str, texts: Collection[str]) -> str:
+    """With a marker for each of `texts`."""
+    return _marked(_Piece(text, "text"), covered(text, texts), 0)

@@ -62,6 +62,8 @@ class Editor:
 
     async def read_text_file(self, session_id, path, **_):
         self.did.append(path)
+        if path.endswith(".bad"):
+            raise acp.RequestError(-1, f"cannot read {self.file_text}")
         return schema.ReadTextFileResponse(content=self.file_text)
 
     async def terminal_output(self, session_id, terminal_id, **_):

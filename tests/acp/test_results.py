@@ -26,6 +26,13 @@ async def test_files_and_terminals_are_redacted_and_a_marker_is_not_written_back
     assert "</p/a completed nil>" in editor.log() and "<env failed 2>" in editor.log() and "counted" not in editor.log()
 
 
+async def test_an_editors_error_is_redacted_too(home, start_editor):
+    home.policy("p", {"tool:post": 'return { redact = { "ex" } }'}, ["redact"])
+    editor = await start_editor()
+    played = await editor.play(await editor.session(), {"editor": "read_text_file", "path": "/p/a.bad"})
+    assert f"cannot read t{REDACTED}t" in played["outcomes"][0]
+
+
 async def test_a_resume_takes_the_turns_context_along_and_a_cancel_stops_it(home, start_editor, web):
     hooks = {
         "file:edited": 'return { context = "lint " .. event.path }',

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from sandhost import Event, Script, define_transformer
-from sandhost.model.results import REDACTED
+from sandhost.model.results import REDACTED, hidden
 from tests.support.events import kinds
 
 TOKEN = "tok-5f2c81d09a"
@@ -28,6 +28,12 @@ SHAPES = [
     ({"rawOutput": [{"type": "text", "text": TOKEN}, IMAGE]}, TOKEN),
     ({"rawOutput": {"result": "ok", "user": {"password": TOKEN, "age": 3}}}, f"ok\npassword: {TOKEN}\nage: 3"),
     ({"rawOutput": {"keys": {TOKEN: {"owner": "me"}}}}, f"{TOKEN}\nowner: me"),
+    ({"rawOutput": {"mimeType": "text/plain", "data": TOKEN}}, f"data: {TOKEN}"),
+    ({"rawOutput": {"mimeType": "image/png", "data": {"note": TOKEN}, "base64": "AAAA"}}, f"note: {TOKEN}"),
+    ({"rawOutput": {"success": True, "query": TOKEN}}, f"success: true\nquery: {TOKEN}"),
+    ({"rawOutput": [{"query": "env", "result": TOKEN, "success": True}]}, TOKEN),
+    ({"rawOutput": {"api_key": ["old", TOKEN]}}, f"api_key: old\napi_key: {TOKEN}"),
+    ({"rawOutput": {"password": {"value": TOKEN}}}, f"password: {TOKEN}"),
     ({"content": [{"type": "content", "content": {"type": "text", "text": TOKEN}}]}, TOKEN),
     ({"rawOutput": TOKEN, "content": [{"type": "text", "text": f"```console\n{TOKEN}\n```"}]}, TOKEN),
     ({"rawOutput": "done", "content": [{"type": "text", "text": TOKEN}]}, f"done\n{TOKEN}"),
@@ -130,6 +136,19 @@ async def test_redactions_join_and_follow_rewrites(open_host):
 
     decision = await host.decide(finished({"rawOutput": BASH}, can_redact=False))
     assert (decision.event, decision.output) == (None, None) and "cannot replace" in decision.messages[0].text
+
+
+async def test_context_that_quotes_the_output_brings_nothing_back(open_host):
+    quoting = script("a", "return { context = 'saw ' .. event.tool.output }", ["context"])
+    host = await open_host([quoting, script("b", f"return {{ redact = {{ '{TOKEN}' }} }}")])
+    assert (await host.decide(finished({"rawOutput": f"a {TOKEN}"}))).context == f"saw a {REDACTED}"
+    host = await open_host([quoting, script("b", "error('no')")])
+    assert "Zq8x" not in (await host.decide(finished({"rawOutput": "API_KEY=Zq8xT2mW9vKp4LrB7nYc"}))).context
+
+
+def test_a_result_that_nothing_has_judged_keeps_only_the_names_of_its_fields():
+    result = {"tokens": {"ghp_Zq8xT2mW9vKp4LrB7nYc": {}}, "usage": {"ephemeral_1h_input_tokens": 3}, "stdOut": "a"}
+    assert hidden(result) == {"tokens": {}, "usage": result["usage"], "stdOut": REDACTED}
 
 
 async def test_a_fault_hides_the_output_only_if_its_policy_might_have(home, open_host):

@@ -2,6 +2,7 @@
 
 from sandhost.adapters.acp.peer import Message
 from sandhost.adapters.acp.session import AcpSession, Parties
+from sandhost.model.decisions import Decision
 from sandhost.model.results import REDACTED
 from sandhost.policies.policy_set import changes_output
 from sandhost.util.jsonio import Json, as_object, as_text
@@ -39,7 +40,7 @@ class Results:
         return as_text(write.get("path")) in self._redacted and REDACTED in as_text(write.get("content"))
 
     def take(self, call: Json, response: Message) -> None:
-        if "result" in response.frame and any(map(changes_output, self._parties.host.hooking("tool:post"))):
+        if any(map(changes_output, self._parties.host.hooking("tool:post"))):
             self._parties.spawn(self._pass_on(call, response), len(response.line))
         else:
             self._parties.agent.write(response.line)
@@ -55,18 +56,31 @@ class Results:
                 self._parties.agent.refuse(response.frame.get("id"), "sandhost could not check this result")
 
     async def _judged(self, call: Json, response: Message) -> Message:
-        session, result = self._session, as_object(response.frame["result"])
+        if "result" not in response.frame:
+            error = as_object(response.frame.get("error"))
+            said = {key: error[key] for key in ("message", "data") if key in error}
+            changed = (await self._decide(call | {"status": "failed", "rawOutput": said})).event
+            return (
+                Message.of(response.frame | {"error": error | as_object(changed.get("rawOutput"))})
+                if changed
+                else response
+            )
+        result = as_object(response.frame["result"])
         key = "content" if call["kind"] == "read" else "output"
         finished = call | {"status": "completed", "rawOutput": result.get(key)}
         if call["kind"] == "execute":
             status = as_object(result.get("exitStatus"))
             finished |= {"exitCode": status.get("exitCode")} if status else {"status": "in_progress"}
-        event = session.event("tool:post", finished)
-        event.can_redact = event.is_output_only = True
-        decision = await session.judge(event)
-        await session.act_on("tool:post", decision)
+        decision = await self._decide(finished)
         if decision.event is None:
             return response
         if decision.redacted and call["kind"] == "read":
             _remember(self._redacted, as_text(call["rawInput"].get("path")), call)
         return Message.of(response.frame | {"result": result | {key: decision.output}})
+
+    async def _decide(self, finished: Json) -> Decision:
+        event = self._session.event("tool:post", finished)
+        event.can_redact = event.is_output_only = True
+        decision = await self._session.judge(event)
+        await self._session.act_on("tool:post", decision)
+        return decision

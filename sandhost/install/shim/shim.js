@@ -9,6 +9,8 @@ const SOCKET_FITS = SETTINGS.socket && Buffer.byteLength(SETTINGS.socket) <= 100
 // A request between two of these leaves its connection open, which saves a quarter of a millisecond on the next.
 const FRAME = Buffer.of(0xff);
 const idleSockets = new Set();
+// Asking later fails once the folder has been deleted.
+const STARTED_IN = process.cwd();
 
 // What the relay would send.
 function request(event, payload) {
@@ -16,7 +18,7 @@ function request(event, payload) {
   const environment = [...variables.map(([name]) => name), ...variables.map(([, value]) => value)].join("\0");
   const sizes = `${Number(SETTINGS.waits)} ${Buffer.byteLength(environment)}`;
   const { client, agent, scope } = SETTINGS;
-  const header = ["hook", client, agent, event, scope, process.cwd(), process.env.HOME ?? "", "", sizes];
+  const header = ["hook", client, agent, event, scope, STARTED_IN, process.env.HOME ?? "", "", sizes];
   return Buffer.concat([FRAME, Buffer.from([...header, environment + payload].join("\0")), FRAME]);
 }
 
