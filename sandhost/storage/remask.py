@@ -1,34 +1,19 @@
 """Masks again the records that an earlier sandhost stored, as its detector knew fewer secrets."""
 
 import asyncio
-import contextlib
 import time
-
-import msgspec
 
 from sandhost.errors import StoreError
 from sandhost.storage.database import Database
-from sandhost.storage.records import Record, is_plain, masked
-from sandhost.util import jsonio
+from sandhost.storage.log.rows import ALL_MASKED, masked_again
 from sandhost.util.logs import log
 
-# In place of the last id that was done: all are, and their old bytes have yet to be erased.
-ALL_MASKED = 1 << 62
-
 _READ_AT_ONCE = 1000
-# A log with more ids than this takes seconds to write anew, so that waits until nothing has been logged for a while.
-_FEW_IDS, _QUIET_SECONDS = 50_000, 60
+# A log with more ids than this takes seconds to write anew, so that waits for a quiet minute. What counts as quiet
+# starts at no records and doubles every so many minutes, so the busiest server gets there within a night.
+_FEW_IDS, _DOUBLING_MINUTES = 50_000, 30
 # The longest that this keeps the event loop from a hook.
 _TURN_SECONDS = 0.001
-
-
-def _masked_again(text: str) -> str | None:
-    """None if nothing changes."""
-    with contextlib.suppress(msgspec.MsgspecError):
-        record = msgspec.json.decode(text, type=Record)
-        if not is_plain(record) and (safe := masked(record)) != record:
-            return jsonio.encode(safe).decode()
-    return None
 
 
 async def remask(database: Database, has_tenants: bool) -> None:
@@ -40,7 +25,7 @@ async def remask(database: Database, has_tenants: bool) -> None:
     while progress := await database.run(f"SELECT done FROM remasking WHERE done < {ALL_MASKED}"):
         rows, changes, turn = await database.scan(select, progress[0][0]), [], time.monotonic()
         for number, text in rows:
-            if safe := _masked_again(text):
+            if safe := masked_again(text):
                 changes.append((safe, number, text))
             if time.monotonic() > turn + _TURN_SECONDS:
                 await asyncio.sleep(_TURN_SECONDS)
@@ -53,15 +38,17 @@ async def remask(database: Database, has_tenants: bool) -> None:
 
 async def erase_old_bytes(database: Database) -> None:
     """A database keeps the bytes of changed and deleted rows until it writes the table anew, which holds up writers."""
-    ends, seen = "SELECT (SELECT min(id) FROM decisions), (SELECT max(id) FROM decisions)", None
+    ends = "SELECT (SELECT min(id) FROM decisions), (SELECT max(id) FROM decisions)"
+    seen, minutes = None, 0
     try:
         while await database.scan(f"SELECT 1 FROM remasking WHERE done = {ALL_MASKED}"):
             ((first, last),) = await database.scan(ends)
-            if last is None or last == seen or last - first <= _FEW_IDS:
+            is_quiet = last and seen and last - seen < 2 ** (minutes // _DOUBLING_MINUTES)
+            if last is None or is_quiet or last - first <= _FEW_IDS:
                 await database.rewrite_log()
                 await database.run("DELETE FROM remasking")
             else:
-                seen = last
-                await asyncio.sleep(_QUIET_SECONDS)
+                seen, minutes = last, minutes + 1
+                await asyncio.sleep(60)
     except StoreError as error:
         log.warning("what an earlier sandhost logged is masked, but its old bytes are yet to be erased: %s", error)

@@ -196,7 +196,8 @@ async def test_expiry_in_the_middle_of_a_search_or_of_indexing_hides_nothing(sto
 
     assert await index(storage) == 290
     searching = search.search(storage.tables, Query(text="make"), 1000, newest_first=False)
-    statement, values = next(searching)
+    next(searching)
+    statement, values = searching.send([])
     listed = await database.scan(statement, *values)
     await expire_decisions(database, now - 980, is_server)
 
@@ -227,27 +228,27 @@ async def test_a_delivery_is_stored_once_and_a_removed_tenant_leaves_no_index(st
     assert len(await storage.backend.database.run("SELECT DISTINCT segment FROM log_parts")) == 1
 
 
-async def test_a_large_old_log_is_masked_and_indexed_but_rewritten_only_once_it_is_quiet(storage, monkeypatch):
+async def test_a_large_old_log_is_never_shown_unmasked_and_is_rewritten_late_though_never_quiet(storage, monkeypatch):
     database, rewrites, pauses = storage.backend.database, [], []
     await write(storage, [plain("echo placeholder")] * 200)
     await database.run("UPDATE decisions SET record = replace(record, 'placeholder', $1)", TOKEN)
     await database.run("INSERT INTO remasking VALUES (0)")
-    assert await index(storage) == 0
+    assert (await index(storage), await found(storage, {"text": "ghp_"})) == (0, [])
+    assert {each["tool"]["commands"][0] for each in await found(storage, {})} == {"echo [masked]"}
     await remask.remask(database, has_tenants=bool(storage.tables.scope))
     assert (await index(storage), await found(storage, {"text": "ghp_"})) == (150, [])
 
     async def pause(_):
-        """The first two have a decision."""
         pauses.append(None)
-        if len(pauses) < 3:
-            await write(storage, [plain("ls")])
+        await write(storage, [plain("ls")] * 5)
 
     async def rewrite(original=database.rewrite_log):
         rewrites.append(len(pauses))
         await original()
 
     monkeypatch.setattr(remask, "_FEW_IDS", 100)
+    monkeypatch.setattr(remask, "_DOUBLING_MINUTES", 2)
     monkeypatch.setattr(remask, "asyncio", SimpleNamespace(sleep=pause))
     monkeypatch.setattr(database, "rewrite_log", rewrite)
     await remask.erase_old_bytes(database)
-    assert (rewrites, await database.run("SELECT 1 FROM remasking")) == ([3], [])
+    assert (rewrites, await database.run("SELECT 1 FROM remasking")) == ([6], [])

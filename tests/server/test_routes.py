@@ -7,8 +7,9 @@ import aiohttp
 import pytest
 
 from sandhost.server.routes import ROUTES
+from sandhost.storage.connect import open_database
 from tests.agents.calls import SHELL_CALLS, is_denial, recorded
-from tests.server.conftest import COUNTER, METRICS_TOKEN, Client, blocking, count_in, line
+from tests.server.conftest import COUNTER, METRICS_TOKEN, Client, blocking, count_in, line, with_constants
 from tests.support.events import eventually
 from tests.support.home import lua_policy, sandhost
 
@@ -264,7 +265,13 @@ async def test_state_of_any_size_outlasts_a_killed_server_and_a_closed_session_u
     assert count_in(await acme.decide()) == 8
     await acme.server.stop()
     home.configure(log={"keep_days": 1e-6})
-    acme.server = await serve()
+    # The first expiry fails, and must not leave the next for an hour.
+    database = open_database(acme.server.database)
+    await database.run("ALTER TABLE state RENAME TO away")
+    acme.server = await serve(command=with_constants({"sandhost.server.replica": {"_RETRY_SECONDS": 0.1}}))
+    assert (await acme.ok("GET", "/v1/decisions"))["decisions"]
+    await database.run("ALTER TABLE away RENAME TO state")
+    await database.close()
 
     async def is_empty():
         return not (await acme.ok("GET", "/v1/decisions"))["decisions"]

@@ -14,8 +14,7 @@ from sandhost.storage.log import building
 from sandhost.storage.log.building import NewSegment
 from sandhost.storage.log.rows import DAMAGED
 
-# This gives it a tenth of another process's weight, so it gets on even when every core is taken.
-_NICENESS = 10
+_NICENESS = 19
 
 _decode = msgspec.msgpack.Decoder(list[NewSegment] | None).decode
 
@@ -46,7 +45,7 @@ class BuilderProcess:
             start_new_session=True,
         )
         with contextlib.suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, process.pid, os.nice(0) + _NICENESS)
+            os.setpriority(os.PRIO_PROCESS, process.pid, _NICENESS)
             # Linux may share the CPU among sessions first, and only then by each process's niceness.
             Path(f"/proc/{process.pid}/autogroup").write_text(str(_NICENESS))
         return process

@@ -154,6 +154,7 @@ class _Tally:
             return True
 
         if ids:
+            yield from rows.note_masking(self._wanted)
             yield from rows.pick(self._wanted, list(ids.values()), take)
 
 

@@ -65,6 +65,8 @@ class Filter:
             raise BadInput(f"the text to search for is longer than {_LONGEST_SEARCH} characters")
         self.query = query
         self.tables = tables
+        # Records past this id may hold secrets that an earlier sandhost did not know.
+        self.masked_until = NO_LAST_ID
         self._phrases = [phrase or word for phrase, word in _PHRASE_OR_WORD.findall(lowered(storable(query.text)))]
         # A record must have one term of each.
         self._choices = [set(map(storable, terms)) for terms in self._term_choices() if terms]

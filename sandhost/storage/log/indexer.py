@@ -11,8 +11,8 @@ from sandhost.storage.log import steps
 from sandhost.storage.log.builder_process import BuilderProcess
 from sandhost.storage.log.building import NewSegment
 from sandhost.storage.log.filter import Filter, Query
+from sandhost.storage.log.rows import ALL_MASKED
 from sandhost.storage.log.segment import Gap, layout
-from sandhost.storage.remask import ALL_MASKED
 from sandhost.storage.tables import Tables, TenantTables, UserTables
 from sandhost.util.logs import log
 

@@ -1,5 +1,6 @@
 """Reads the rows of the log that match a filter, a bounded amount at a time."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -10,9 +11,12 @@ from sandhost.storage.database import Rows
 from sandhost.storage.log.filter import NO_LAST_ID, Filter
 from sandhost.storage.log.segment import Gap, listed
 from sandhost.storage.log.steps import Steps
-from sandhost.storage.records import Record
+from sandhost.storage.records import Record, is_plain, masked
+from sandhost.util import jsonio
 
 DAMAGED = "a record of the log is damaged; `sandhost repair` mends it"
+# In the table `remasking`, in place of the last id that is done: all are, and their old bytes have yet to be erased.
+ALL_MASKED = 1 << 62
 
 MOST_ROWS = 512
 # Larger records are read a few at a time, as one can have megabytes.
@@ -34,6 +38,21 @@ class Row(NamedTuple):
 
 # Takes each matching row, and returns whether it wants more.
 Take = Callable[[Row], bool]
+
+
+def masked_again(text: str) -> str | None:
+    """None if nothing changes."""
+    with contextlib.suppress(msgspec.MsgspecError):
+        record = _decode(text)
+        if not is_plain(record) and (safe := masked(record)) != record:
+            return jsonio.encode(safe).decode()
+    return None
+
+
+def note_masking(wanted: Filter) -> Steps[None]:
+    """Comes before `scan` and `pick`, which then mask what `remask` has not reached."""
+    for (done,) in (yield "SELECT done FROM remasking", ()):
+        wanted.masked_until = min(done, wanted.masked_until)
 
 
 def _select(wanted: Filter, where: str, backwards: bool) -> str:
@@ -74,6 +93,8 @@ def _offer(wanted: Filter, rows: Rows, take: Take) -> Steps[bool]:
                 large = dict.fromkeys(ids) | dict((yield select, ()))
             if (text := large[number]) is None:
                 continue  # it has just expired
+        if number > wanted.masked_until:
+            text = masked_again(text) or text
         try:
             record = _decode(text)
         except msgspec.DecodeError:

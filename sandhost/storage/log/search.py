@@ -40,6 +40,7 @@ class _Search:
         self._bytes = 0
 
     def page(self) -> Steps[Page]:
+        yield from rows.note_masking(self._wanted)
         return Page(self._found, (yield from self._run()))
 
     def _take(self, row: Row) -> bool:
