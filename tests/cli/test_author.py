@@ -1,8 +1,6 @@
 import json
 import re
 
-import pytest
-
 from sandhost.authoring.cases import Case
 from sandhost.library.exports import MODULES
 from sandhost.model.catalogue import ALIASES, HOOKS
@@ -47,22 +45,22 @@ def test_requests_are_mocked_and_failures_are_readable(home, web):
     assert (done.returncode, lines[-1], web.requests) == (1, "1 passed, 2 failed", [])
 
 
-@pytest.mark.parametrize(
-    ("source", "cause"),
-    [
+def test_a_bad_test_file_fails(home):
+    cases = [
         ('return { { command = "a", expcet = "block" } }', 'case 1: unknown key "expcet"; did you mean "expect"?'),
         ('return { { command = "a" } }', "case 1: it expects nothing"),
         ('return { { hook = "nope", expect = "ask" } }', 'unknown hook "nope"'),
         ("return {}", "must give a list of cases"),
-        ('io.open("x")', "p.test.lua:1: attempt to index a nil value (global 'io')"),
+        ('io.open("x")', ".test.lua:1: attempt to index a nil value (global 'io')"),
         ("while true do end", "CPU time"),
-    ],
-)
-def test_a_bad_test_file_fails(home, source, cause):
-    home.write("p", lua_policy(""))
-    home.write("p.test", source)
-    done = sandhost("test", "p")
-    assert (done.returncode, cause in done.stdout) == (1, True)
+    ]
+    for number, (source, _) in enumerate(cases):
+        home.write(f"p{number}", lua_policy(""))
+        home.write(f"p{number}.test", source)
+    done = sandhost("test", home.policies)
+    *failures, summary = done.stdout.splitlines()
+    assert (done.returncode, summary) == (1, f"0 passed, {len(cases)} failed")
+    assert [line for line, (_, cause) in zip(failures, cases, strict=True) if cause not in line] == []
 
 
 def test_replay(home, tmp_path):

@@ -9,6 +9,9 @@ from importlib import import_module
 import pytest
 
 from sandhost import cli
+from sandhost.config.entry import Entry
+from sandhost.config.schema import PolicySettings
+from sandhost.policies.inspection import inspect
 from tests.support.events import shell
 from tests.support.home import SANDHOST, lua_policy, sandhost
 
@@ -131,34 +134,37 @@ def test_a_file_does_not_get_the_grants_of_its_namesake(guard, home):
     ]
 
 
-@pytest.mark.parametrize(
-    ("source", "message"),
-    [
-        ("return {\n  hooks = {\n}", "3: '}' expected"),
-        (
-            '-- not "tool:psot"\nreturn { hooks = {\n["tool:psot"] = print } }',
-            '3: unknown hook "tool:psot"; did you mean "tool:post"?',
-        ),
-        ("return {\n  hook = {} }", '2: unknown key "hook"; did you mean "hooks"?'),
-        ("\nreturn {}", '2: the policy has no "hooks" table'),
-        ("local x = 1", "1: the file must end with `return"),
-        ("\n\nos.exit()", "3: attempt to index a nil value (global 'os')"),
-        ('return { hooks = { ["turn:end"] = true } }', '1: the hook "turn:end" must be a function'),
-        ('return { hooks = { ["tool:permission"] = print, ["permission:pre"] = print } }', '1: "tool:permission" and'),
-        ('return { hooks = {},\npermissions = { "aprove" } }', '2: unknown permission "aprove"'),
-        ('return { hooks = {}, permissions = "approve" }', '1: "permissions" must be a table'),
-        (
-            'return { hooks = {}, permissions = { "rpc:hydra-acp/message/emit" } }',
-            '1: "hydra-acp/message/emit" belongs',
-        ),
-        ("\n-- caf\udce9", "2: not UTF-8"),
-    ],
-)
-def test_validate_names_the_line(guard, source, message):
-    guard.write_bytes(source.encode(errors="surrogateescape"))
-    done = sandhost("--validate", guard)
-    assert done.returncode == 1
-    assert done.stderr.startswith(f"{guard}:{message}")
+BROKEN = [
+    ("return {\n  hooks = {\n}", "3: '}' expected"),
+    (
+        '-- not "tool:psot"\nreturn { hooks = {\n["tool:psot"] = print } }',
+        '3: unknown hook "tool:psot"; did you mean "tool:post"?',
+    ),
+    ("return {\n  hook = {} }", '2: unknown key "hook"; did you mean "hooks"?'),
+    ("\nreturn {}", '2: the policy has no "hooks" table'),
+    ("local x = 1", "1: the file must end with `return"),
+    ("\n\nos.exit()", "3: attempt to index a nil value (global 'os')"),
+    ('return { hooks = { ["turn:end"] = true } }', '1: the hook "turn:end" must be a function'),
+    ('return { hooks = { ["tool:permission"] = print, ["permission:pre"] = print } }', '1: "tool:permission" and'),
+    ('return { hooks = {},\npermissions = { "aprove" } }', '2: unknown permission "aprove"'),
+    ('return { hooks = {}, permissions = "approve" }', '1: "permissions" must be a table'),
+    (
+        'return { hooks = {}, permissions = { "rpc:hydra-acp/message/emit" } }',
+        '1: "hydra-acp/message/emit" belongs',
+    ),
+    ("\n-- caf\udce9", "2: not UTF-8"),
+]
+
+
+async def test_validate_names_the_line(tmp_path):
+    paths = [tmp_path / f"p{number}.lua" for number in range(len(BROKEN))]
+    for path, (source, _) in zip(paths, BROKEN, strict=True):
+        path.write_bytes(source.encode(errors="surrogateescape"))
+    policies = await inspect(Entry(path.stem, path, "own", PolicySettings()) for path in paths)
+    for path, policy, (_, message) in zip(paths, policies, BROKEN, strict=True):
+        assert policy.problem.startswith(f"{path}:{message}")
+    done = sandhost("--validate", paths[0])
+    assert (done.returncode, done.stderr) == (1, f"{policies[0].problem}\n")
 
 
 def test_validate_version_and_help(guard):
