@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from sandhost.authoring.mocks import check_mocks
 from sandhost.errors import BadInput, FaultKind
 from sandhost.model.decisions import Verdict
 from sandhost.model.events import Event, Project
@@ -101,9 +102,11 @@ def _read(fields: object, kind: type[Case] | type[Step], place: str) -> Any:
         mocks = {name: fields[name] for name, call in HOST_CALLS.items() if call.is_mocked and name in fields}
         fields = {key: value for key, value in fields.items() if key not in mocks} | {"mocks": mocks}
     try:
-        return jsonio.convert(fields, kind)
+        step = jsonio.convert(fields, kind)
+        check_mocks(step.mocks)
     except BadInput as error:
         raise BadInput(f"{place}: {error}") from None
+    return step
 
 
 def read_cases(data: object, file: str) -> list[Case]:

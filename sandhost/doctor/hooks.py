@@ -83,7 +83,7 @@ def was_installed(home: Home, path: Path) -> bool:
 
 def _needs_launcher(place: Installation) -> bool:
     """So it is in a fresh clone of a project whose hooks were committed."""
-    return not why_unread(place) and bool(place.commands()) and not place.relays()
+    return bool(place.project and not why_unread(place) and place.commands() and not place.relays())
 
 
 def _unread(place: Installation, problem: str) -> Finding:
@@ -113,7 +113,9 @@ def _check_lines(home: Home, place: Installation) -> Iterator[Finding]:
         yield warn(f"{agent}: protect-files does not know that its settings have moved to {moved[0]}; run `{as_user}`")
     if place.site.entry and not any(map(waits, commands.values())):
         yield note(f"{agent}: the hooks in {place.path} leave tasks only a few seconds; for more, run `{again}`")
-    yield from check_plugin(place)
+    yield from (of_plugin := list(check_plugin(place)))
+    if any(finding.level == "FAIL" for finding in of_plugin):
+        return
     problems = dict(flaws(place))
     for event in place.events:
         if event in LATER_EVENTS and event not in commands:

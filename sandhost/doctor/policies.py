@@ -21,13 +21,13 @@ from sandhost.util.files import broken_link
 from sandhost.util.text import edit_command
 
 GATES = {TOOL_PERMISSION.name, PROMPT_PRE.name}
+# Bundled policies that have those hooks only to approve, or to add context.
+_NEVER_STOP = ("auto-approve", "prompt-context")
 
 
 def can_stop(policy: Policy) -> bool:
-    """Whether it may stop a tool call or a prompt. Some bundled policies only approve, or add context."""
-    if isinstance(policy, LoadedPolicy) and policy.entry.origin == "bundled" and "block" not in policy.version.source:
-        return False
-    return not GATES.isdisjoint(policy.hooks)
+    """Whether it may stop a tool call or a prompt."""
+    return not (GATES.isdisjoint(policy.hooks) or (policy.entry.origin == "bundled" and policy.name in _NEVER_STOP))
 
 
 def check_policies(home: Home) -> Generator[Finding, None, list[Policy]]:

@@ -13,7 +13,7 @@ from sandhost.install.hook_files import Installation
 from sandhost.install.hooklines import EACH_USERS_HOME, choose_home
 from sandhost.install.managed import managed_installations
 from sandhost.install.ownership import closed_to_others, programs, why_changeable
-from sandhost.install.wiring import report_switches
+from sandhost.install.wiring import remove_switches, why_not_running
 
 
 def as_root(python: str, verb: str, agent: str) -> str:
@@ -45,7 +45,10 @@ def install(home: Home, agent: str, force: bool) -> Iterator[str]:
     # Under sudo, HOME may still be another user's.
     if Path.home().exists() and Path.home().stat().st_uid == 0:
         choose_home(home)
-    yield from report_switches(place, force)
+    yield from remove_switches(place) if force else ()
+    # A failure, as this is often run by a script whose output nobody reads.
+    if problem := why_not_running(place):
+        raise BadInput(problem)
     if closed := closed_to_others(programs()):
         yield f"Warning: other users cannot read {closed}, so their hooks fail, and most agents then refuse all work."
     if closed := closed_to_others([place.path]):

@@ -14,6 +14,7 @@ from sandhost.install import plugins
 from sandhost.install.hooklines import (
     Launcher,
     Relay,
+    is_empty,
     is_ours,
     portable_command,
     portable_hook_file,
@@ -82,9 +83,8 @@ class Installation(NamedTuple):
 
     def relays(self) -> set[Relay]:
         """Those that its hooks lead to."""
-        return set(
-            filter(None, (Relay.named_in(each) or Launcher(self.agent).relay for _, each in self.every_command()))
-        )
+        found = (Relay.named_in(command) or Launcher(self.agent).relay for _, command in self.every_command())
+        return set(filter(None, found))
 
     def command_for(self, event: str, relay: Relay | None, may_wait: bool = True) -> str:
         """Without a relay, the command that names nothing of this machine."""
@@ -99,7 +99,7 @@ class Installation(NamedTuple):
         if self.adds_cline_plugin:
             plugins.check_free(plugins.cline_plugin())
         for file in self._hook_files() if self.site.entry is None else ():
-            if not read_script(file):
+            if not (read_script(file) or is_empty(file)):
                 raise BadInput(
                     f"{file} is another hook, and {self.agent} runs one file per event; nothing was changed."
                     " Move it away, or install sandhost in the other scope (with or without --project)"

@@ -63,6 +63,11 @@ def read_own_file(path: Path) -> str:
     return text if _WRITTEN_BY in text else ""
 
 
+def is_empty(path: Path) -> bool:
+    """As a crash or a full disk can leave a file. Whoever wrote it, nothing is lost by replacing it."""
+    return path.is_file() and path.stat().st_size == 0
+
+
 def read_script(path: Path) -> str:
     return text if is_ours(text := read_own_file(path)) else ""
 

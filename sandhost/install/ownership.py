@@ -54,13 +54,13 @@ def _within(folder: Path | str) -> Iterator[Weakness | None]:
     for entry in os.scandir(folder):
         # Another Python may be writing bytecode here, under a temporary name.
         with contextlib.suppress(FileNotFoundError):
-            yield why_changeable([Path(entry)]) if entry.is_symlink() else _weakness(entry.path, False)
+            yield why_changeable([Path(entry)]) if entry.is_symlink() else _weakness(entry.path)
         # Those that this Python uses are listed by themselves.
         if entry.is_dir(follow_symlinks=False) and entry.name != "site-packages":
             yield from _within(entry.path)
 
 
-def _weakness(path: Path | str, is_passed_through: bool) -> Weakness | None:
+def _weakness(path: Path | str, is_passed_through: bool = False) -> Weakness | None:
     found = os.lstat(path)
     if found.st_uid not in _roots():
         return Weakness(path, f"belongs to user {found.st_uid}")
@@ -109,5 +109,5 @@ def readable_by_all(path: Path) -> Iterator[None]:
 def check_no_sudo() -> None:
     """sudo may keep HOME. The person's settings would then become root's, and their agent could not read them."""
     owner = Path.home().stat().st_uid if Path.home().exists() else 0
-    if os.geteuid() == 0 != owner and os.environ.get("SUDO_UID") == str(owner):
+    if os.geteuid() == 0 and owner != 0 and os.environ.get("SUDO_UID") == str(owner):
         raise BadInput(f"run this without sudo, or the files in {Path.home()} would become root's; nothing was changed")

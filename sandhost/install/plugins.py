@@ -8,7 +8,7 @@ from sandhost.adapters.agents.dialect import refusal
 from sandhost.adapters.agents.dialects import DIALECTS
 from sandhost.errors import BadInput
 from sandhost.home import Home
-from sandhost.install.hooklines import EACH_USERS_HOME, Relay, read_own_file
+from sandhost.install.hooklines import EACH_USERS_HOME, Relay, is_empty, read_own_file
 from sandhost.library.agents import LAUNCHERS, LAYOUTS
 from sandhost.relay.client import DEADLINE_SECONDS, SOCKET
 from sandhost.util.files import replace_text
@@ -75,7 +75,7 @@ def is_intact(plugin: Path, agent: str, scope: str) -> bool:
 
 
 def check_free(path: Path) -> None:
-    if path.exists() and not read_own_file(path):
+    if path.exists() and not (read_own_file(path) or is_empty(path)):
         raise BadInput(f"{path} is a plugin that sandhost did not write; nothing was changed. Move it away")
 
 

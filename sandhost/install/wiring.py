@@ -77,7 +77,9 @@ def install(home: Home, agent: str, in_project: bool, force: bool) -> Iterator[s
             with readable_by_all(place.path) if in_project else contextlib.nullcontext():
                 changed = place.install(home)
             yield installed(place.path, place.scope, changed)
-            yield from report_switches(place, force)
+            yield from remove_switches(place) if force else ()
+            if problem := why_not_running(place):
+                yield problem
     if is_machine_managed():
         choose_home(home)
     # The host learns what to protect when it starts.
@@ -85,18 +87,23 @@ def install(home: Home, agent: str, in_project: bool, force: bool) -> Iterator[s
         control.stop(home)
 
 
-def report_switches(place: Installation, force: bool) -> Iterator[str]:
+def remove_switches(place: Installation) -> Iterator[str]:
+    from sandhost.install.switches import switch_on
+
+    return (f"Removed {switch}" for start in start_folders() for switch in switch_on(place, start))
+
+
+def why_not_running(place: Installation) -> str | None:
     from sandhost.install.flaws import why_unread
     from sandhost.install.layers import read_layers
-    from sandhost.install.switches import switch_on, switches
+    from sandhost.install.switches import switches
 
-    for start in start_folders() if force else ():
-        yield from (f"Removed {switch}" for switch in switch_on(place, start))
     if problem := why_unread(place):
-        yield f"The hooks do not run yet, because of {problem}."
-    elif found := switches(place, read_layers(place.agent, Path.cwd())):
-        way = "Only an administrator can change that." if found[0].layer.owner == "admin" else "--force removes that."
-        yield f"The hooks do not run yet, because of {found[0]}. {way}"
+        return f"The hooks do not run yet, because of {problem}."
+    for switch in switches(place, read_layers(place.agent, Path.cwd())):
+        way = "An administrator must edit that file." if switch.layer.owner == "admin" else "--force removes that."
+        return f"The hooks do not run yet, because of {switch}. {way}"
+    return None
 
 
 @contextlib.contextmanager

@@ -156,6 +156,8 @@ def test_doctor_fails_only_on_what_stops_the_administrators_hooks(home, machine)
 
     path = machine.etc / CLAUDE
     path.write_text(json.dumps(json.loads(path.read_text()) | {"disableAllHooks": True}))
+    again = machine.sandhost("install", "claude", "--managed")
+    assert (again.returncode, "do not run yet" in again.stderr) == (1, True)
     path.chmod(0o666)
     switch, mode = failures(machine.sandhost("doctor"))
     assert ("sudoedit" in switch, "chmod go-w" in mode) == (True, True)

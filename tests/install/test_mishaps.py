@@ -85,6 +85,21 @@ def test_a_line_that_was_copied_from_another_agent(home):
     assert ["another agent" in line for line in hook_failures("qwen", home.user)] == [True]
 
 
+@pytest.mark.parametrize(
+    ("agent", "file", "lengths"),
+    [("pi", ".pi/agent/extensions/sandhost.js", (120, 0)), ("cline", "Documents/Cline/Hooks/PreToolUse", (0,))],
+)
+def test_a_file_that_was_cut_short_is_noticed_and_replaced(home, agent, file, lengths):
+    sandhost("install", agent)
+    whole = (home.user / file).read_text()
+    for length in lengths:
+        os.truncate(home.user / file, length)
+        (line,) = hook_failures(agent, home.user)
+        assert line.endswith(f"run `sandhost install {agent}`")
+        sandhost("install", agent)
+        assert (home.user / file).read_text() == whole
+
+
 def test_policies_that_never_stop_a_call_are_no_guards(home):
     sandhost("install", "claude")
     off = {name: {"enabled": False} for name in DEFAULT_GUARDS}
