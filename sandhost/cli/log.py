@@ -101,6 +101,9 @@ def _query(text: tuple[str, ...], until: float, after: int | None, **fields: Any
     from sandhost.model.decisions import Verdict
     from sandhost.storage.log.filter import Query
 
+    # To a server an empty value is no filter, so an unset variable in a script would export everything.
+    if empty := [name for name, values in fields.items() if isinstance(values, tuple) and "" in values]:
+        raise click.UsageError(f"--{empty[0]} needs a value")
     fields["hook"] = tuple(find_hook(name).name for name in fields["hook"])
     for verdict in fields["verdict"]:
         click.Choice(get_args(Verdict)).convert(verdict, None, None)

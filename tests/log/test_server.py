@@ -77,6 +77,7 @@ async def test_faults_audits_rewrites_and_long_commands_are_told_truly(serve):
     link = ("--server", server.url, "--token", await acme.new_token("audit", "reader"))
     assert [each["session"] for each in await exported(*link, "--faults", "--session=b", "--session=d")] == ["b", "d"]
     assert [each["session"] for each in await exported(*link, "--policy=flaky", "--after=3", "-n4")] == ["d", "e"]
+    assert "--user needs a value" in sandhost("log", *link, "--user", "").stderr
     table = sandhost("log", *link, "--rule", "no.push").stdout
     assert ("[token] cat > notes.md" in table, PUSH in table) == (True, True)
     refused = sandhost("log", "--follow", "--server", server.url, "--token", acme.tokens["token"])

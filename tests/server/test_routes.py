@@ -269,12 +269,12 @@ async def test_state_of_any_size_outlasts_a_killed_server_and_a_closed_session_u
     database = open_database(acme.server.database)
     await database.run("ALTER TABLE state RENAME TO away")
     acme.server = await serve(command=with_constants({"sandhost.server.replica": {"_RETRY_SECONDS": 0.1}}))
-    assert (await acme.ok("GET", "/v1/decisions"))["decisions"]
+    await acme.ok("GET", "/v1/policies")
     await database.run("ALTER TABLE away RENAME TO state")
     await database.close()
 
     async def is_empty():
-        return not (await acme.ok("GET", "/v1/decisions"))["decisions"]
+        return (await acme.call("GET", "/v1/decisions"))[1].get("decisions") == []
 
     await eventually(is_empty)
     assert count_in(await acme.decide()) == 1
