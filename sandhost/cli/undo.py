@@ -51,9 +51,15 @@ def undo(number: str | None, lists: bool, folder: Path | None, yes: bool, as_jso
             _print_json(copies, chosen) if as_json else _print_list(copies, chosen)
             return
         into = os.fsencode(folder.resolve()) if folder else None
-        for copy in chosen if number else _of_this_project(chosen):
+        remaining = iter(chosen if number else _of_this_project(chosen))
+        for copy in remaining:
             if steps := restore.plan(copies, copy, into):
-                sys.exit(_put_back(copies, copy, steps, yes))
+                status = _put_back(copies, copy, steps, yes)
+                # Another bare `undo` would take the copy that this one has just made, and so reverse it.
+                of_agents = (each for each in remaining if each.agent and restore.plan(copies, each, into))
+                if status == 0 and (older := next(of_agents, None)):
+                    say(f"To go further back, run: sandhost undo {older.id}")
+                sys.exit(status)
         say("Nothing to put back: the files are as they were kept.")
 
 

@@ -47,6 +47,13 @@ async def test_what_it_replaces_can_be_had_back(project):
     ]
 
 
+async def test_the_way_further_back_is_named(project):
+    made = project(before={"a.md": "first", "b.md": "first"})
+    for name in ("a.md", "b.md"):
+        await run(made, f"printf second > {name}")
+    assert made.undo("--yes").stdout.endswith("To go further back, run: sandhost undo 1\n")
+
+
 async def test_a_file_that_was_not_put_back_has_replaced_nothing(project):
     made = project(before="notes.md")
     await run(made, "echo second > notes.md")
