@@ -1,10 +1,10 @@
-"""One search of a text: each reader's triggers, and then the same for the parts that are escaped."""
+"""One search of a text: each reader's triggers, and then the same without escapes and without line numbers."""
 
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from sandhost.detection import assignments, blocks, columns, escapes, formats, nearby, places, unnamed
+from sandhost.detection import assignments, blocks, columns, escapes, formats, gutters, nearby, places, unnamed
 from sandhost.detection.model import CERTAIN, WEAK, Finding, Reader, finder, screen_of
 
 UNSEARCHED = "text too dense with secrets to search"
@@ -12,8 +12,9 @@ UNSEARCHED = "text too dense with secrets to search"
 # These pass over a secret that an earlier reader has found.
 _BY_NAME = (assignments.READER, nearby.READER, unnamed.READER)
 _READERS = (blocks.READER, formats.READER, places.READER, columns.READER, *_BY_NAME)
-# The index of the trigger for escapes, which `screen` puts after those of the readers.
-_ESCAPED = len(_READERS)
+_ACROSS_LINES = (blocks.READER, columns.READER, assignments.READER)
+# The indexes of the triggers that `screen` puts after those of the readers.
+_ESCAPED, _IN_GUTTERS = len(_READERS), len(_READERS) + 1
 
 # A text is screened in parts of about this size. A trigger may reach into the next.
 _PART, _OVERLAP = 2048, 160
@@ -29,7 +30,7 @@ _DEEPEST = 2
 
 @cache
 def screen() -> Any:
-    return screen_of((*(reader.trigger for reader in _READERS), escapes.TRIGGER))
+    return screen_of((*(reader.trigger for reader in _READERS), escapes.TRIGGER, gutters.TRIGGER))
 
 
 def _ranges(data: bytes) -> dict[int, list[tuple[int, int]]]:
@@ -61,8 +62,14 @@ class Search:
         # Where the secrets found so far start, which saves judging a token again for its name.
         starts: set[int] = set()
         for index, ranges in sorted(_ranges(data).items()):
-            if index != _ESCAPED:
+            if index < _ESCAPED:
                 found += self._read(data, _READERS[index], ranges, starts)
+            elif index == _IN_GUTTERS:
+                # The whole text gets a second budget, so that numbering it does not make it too dense.
+                search = self if depth else Search(len(data))
+                for start, end in gutters.stretches(data, ranges):
+                    if finder(gutters.HINT).search(data, start, end):
+                        found += search._read_bare(data[start:end], start)
             elif depth < _DEEPEST:
                 found += self._read_escaped(data, ranges, depth)
         return found
@@ -95,6 +102,14 @@ class Search:
                     if grade > WEAK:
                         starts.add(start)
                         position = max(position, end)
+
+    def _read_bare(self, data: bytes, offset: int) -> Iterator[Finding]:
+        bare = gutters.Bare(data)
+        for index, ranges in sorted(_ranges(bare.data).items()):
+            if index < _ESCAPED and _READERS[index] in _ACROSS_LINES:
+                for start, end, grade, kind in self._read(bare.data, _READERS[index], ranges, set()):
+                    start, end = bare.original(start, end)
+                    yield offset + start, offset + end, grade, kind
 
     def _read_escaped(self, data: bytes, ranges: list[tuple[int, int]], depth: int) -> Iterator[Finding]:
         for start, end in _escaped_lines(data, ranges):

@@ -28,6 +28,8 @@ _REFERENCE = "|".join(
         r"^!(?:vault|secret|env\w*|include|Ref|Sub|GetAtt|ImportValue)$",
         # Public keys, hashes and ciphertext.
         r"^(?:MFkw|MIIBIj|AAAA[BC]3Nza|pk_(?:live|test)_|ENC[(\[]|sha\d+[-:]|\$(?:2[aby]|argon2\w*)\$)",
+        # The number of the next line.
+        r"^\d+\xe2\x86\x92",
         # Regular expressions, types, bytes and mail addresses.
         r"\[(?:a-z|A-Z|0-9)|^(?:\\u\w{4})+$",
         r"\(\?[:P]|\[\^|\\[Ssdw][*+]|^\w+\[[\w., ]+\]$|^(?:\\x\w\w){2}|^[\w.+-]+@[\w-]+\.[a-z.]+$|anonymous@",

@@ -94,6 +94,8 @@ class Copies(SqliteFile):
         # A copy must survive a power cut, as the file that it stands for may be gone by then.
         for setting in ("synchronous = FULL", "fullfsync = ON", "foreign_keys = ON", f"journal_size_limit = {8 * MIB}"):
             connection.execute(f"PRAGMA {setting}")
+        # An expired copy may be of a file of secrets.
+        connection.execute("PRAGMA secure_delete = ON")
         if not connection.execute("PRAGMA auto_vacuum").fetchone()[0]:
             connection.executescript("PRAGMA auto_vacuum = FULL; VACUUM")
         self._inode = os.stat(self.path).st_ino

@@ -3,6 +3,7 @@
 import bisect
 import math
 import os
+import re
 import stat
 import time
 from collections.abc import Callable
@@ -20,6 +21,9 @@ MOST_FILES = 20_000
 
 _MOST_EXAMPLES = 3
 _MOST_CHANGES = 200
+# A change this soon after a file was made is part of making it.
+_WRITING_SECONDS = 0.1
+_LOG = re.compile(r"(?i)[/._-](?:logs?|out|output|err|std(?:out|err))(?:\.(?:txt|jsonl?|\d+))?$|/logs?/[^/]+$")
 
 
 class Reach(NamedTuple):
@@ -117,8 +121,14 @@ class Tally:
     def _is_sessions(self, file: Uncommitted, path: str, found: os.stat_result) -> bool:
         survey = self._survey
         # Changing a file that git does not have leaves the rest of it the person's.
-        is_fresh = (file.base and survey.in_session(found.st_mtime)) or survey.in_session(birth_time(path, found))
-        return bool(is_fresh) and (file.path, file.base) not in survey.persons
+        is_fresh = bool(file.base) and survey.in_session(found.st_mtime)
+        if not is_fresh and survey.in_session(born := birth_time(path, found)):
+            # The person may since have worked on what the session made. A log grows by itself.
+            is_edited = born + _WRITING_SECONDS < found.st_mtime <= time.time() and not survey.in_session(
+                found.st_mtime
+            )
+            is_fresh = not is_edited or _LOG.search(path) is not None
+        return is_fresh and (file.path, file.base) not in survey.persons
 
     def add_folder(self, folder: Folder) -> None:
         """For its mode, and as it may be empty."""

@@ -1,5 +1,6 @@
 """Which files are the session's, when an agent reports its calls untidily."""
 
+import asyncio
 import time
 
 import pytest
@@ -26,6 +27,17 @@ async def test_a_call_that_the_person_refused_does_not_run_until_their_next_prom
     await write_later(made, "theirs.txt")
     await made.send("prompt:pre", {"prompt": []})
     assert (await made.judge("rm theirs.txt")).rule == "files.delete"
+
+
+async def test_what_the_session_made_is_the_persons_once_they_edit_it(project):
+    made = project()
+    await made.judge("generate")
+    await write_later(made, "report.md server.log draft.md")
+    await made.send("tool:post", {"toolCallId": "c"})
+    await asyncio.sleep(0.15)  # the files' own times are what is judged
+    await write_later(made, "report.md server.log")
+    rules = [(await made.judge(f"rm {name}")).rule for name in ("report.md", "server.log", "draft.md")]
+    assert rules == ["files.delete", None, None]
 
 
 async def test_a_call_may_outlast_a_prompt(project):

@@ -1,5 +1,6 @@
 """The workflow policies on a real repository, with real tasks. Their own test files have the forms of commands."""
 
+import os
 import subprocess
 import tomllib
 
@@ -82,6 +83,27 @@ async def test_before_commit_holds_until_the_check_passes(start):
     assert "made.py:bad" in (await agent.asks("git commit -m x")).reason
     await agent.runs("sh fix.sh good")
     assert (await agent.asks("git commit -am x")).verdict == "continue"
+
+
+async def test_a_commit_of_the_persons_work_is_checked_too(start, repository):
+    (repository.folder / "a.py").write_text("theirs")
+    os.utime(repository.folder / "a.py", (1, 1))
+    agent = await start("before-commit", "run:test")
+    await agent.runs("echo a > notes.md")
+    await agent.asks("git commit -am x")
+    assert agent.checks == 1
+
+
+async def test_before_finish_sees_files_that_come_from_a_commit(start):
+    agent = await start("before-finish", "control", "run:test")
+    for line, checks in (
+        ("git checkout -b a; git stash list; git reset", 0),
+        ("git reset --hard", 1),
+        ("git checkout -", 2),
+    ):
+        await agent.runs(line)
+        await agent.send("turn:end")
+        assert agent.checks == checks, line
 
 
 async def test_a_worktree_has_its_own_branch(start, repository):

@@ -3,6 +3,7 @@
 import json
 from urllib.parse import quote
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -92,6 +93,21 @@ async def test_the_model_reads_none_of_the_forms(guard):
 def test_nearly_any_value_is_found_in_those_forms():
     filled = [fill(form, seed) for form in forms("forms.txt") for seed in range(1, 6)]
     assert sum(shows(mask_secrets(text), secrets[0]) for text, secrets in filled) <= len(filled) / 200
+
+
+@pytest.mark.parametrize("gutter", ["{}: ", "{} | ", "{}. ", "{:6}\t", "{:6}→", "{}:", "k8s/a.yaml:{}:", "+"])
+def test_line_numbers_and_diffs_hide_no_secret(gutter):
+    secret = fake("password")
+    for text in (
+        f"env:\n  - name: DB_PASSWORD\n    value: {secret}",
+        f"kind: Secret\ndata:\n  dsn: {secret}",
+        f"a:\n  password: |\n    {secret}",
+        f"user,password,host\napp,{secret},db1",
+        f"| user | password |\n|---|---|\n| app | {secret} |",
+    ):
+        lines = [gutter.format(number) + line for number, line in enumerate(text.split("\n"), 8)]
+        shown = "\n".join(["--- a\n+++ b\n@@ -0,0 +1,3 @@"] * (gutter == "+") + lines)
+        assert mask_secrets(shown) == shown.replace(secret, "[masked]")
 
 
 def test_each_format_is_known_with_no_name_beside_it():

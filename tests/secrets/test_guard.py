@@ -165,6 +165,9 @@ async def test_the_marker_is_not_written_back(guard, project):
         f"TOKEN='{REDACTED}' ./save-settings",
         "echo " + REDACTED.replace(" ", "\\ ") + " > config.yml",
         f"sed -i 's/a/{line}/' config.yml",
+        f"sed -i 's/a/\\{REDACTED[:-1]}\\]/' config.yml",
+        f"rg --passthru a -r '{REDACTED}' config.yml > b && mv b config.yml",
+        f"grep . <<< '{line}' > config.yml",
         f"python -c \"open('c', 'w').write('{line}')\"",
     ]
     passed = [

@@ -54,11 +54,12 @@ function changes.of_call(event, ctx)
   return files, is_unsure, line.commands
 end
 
--- What this session has changed and not committed, as `{path, modified}`. Nil if the disk cannot be asked.
+-- What this session has changed and not committed, as `{path, modified}`, and the facts of all that is not
+-- committed. Nil if the disk cannot be asked.
 function changes.on_disk(ctx)
   if not (ctx.project.root and ctx.granted("inspect")) then return end
   local found = ctx.inspect({ { path = ctx.project.root, git = { "staged", "unstaged", "untracked" }, list = true } })
-  return found.ok and (found.paths[1].changes or {}) or nil
+  if found.ok then return found.paths[1].changes or {}, found.paths[1] end
 end
 
 return changes

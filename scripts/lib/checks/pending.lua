@@ -1,14 +1,26 @@
 -- Remembers in `ctx.state` what has changed since the policy's tasks last passed.
 
 local changes = require "lib.checks.changes"
-local set = require("lib.guard.rules").set
+local rules = require "lib.guard.rules"
 local tasks = require "lib.checks.tasks"
 
 local pending = {}
 
 local MOST_FILES = 1000
--- They commit what they change, so the disk does not show it.
-local COMMITTING = set "am cherry-pick merge rebase revert"
+-- They leave files as some commit has them, so the disk does not show what has changed.
+local FROM_COMMITS = rules.set "am checkout cherry-pick merge pull rebase reset restore revert stash switch"
+
+local function changes_unseen(command)
+  local action, operand = command.operands[1], command.operands[2]
+  -- A folder that is moved keeps its files' dates.
+  if command.name == "mv" then return action and not action:find("[^/]%.%w+$") end
+  if command.name ~= "git" or not FROM_COMMITS[action] then return false end
+  if action == "reset" then return rules.has(command, "--hard --merge --keep") end
+  if action == "restore" then return not rules.has(command, "--staged -S") or rules.has(command, "--worktree -W") end
+  if action == "stash" then return operand ~= "list" and operand ~= "show" end
+  -- With no operand, these two only make a branch.
+  return operand or not (action == "checkout" or action == "switch")
+end
 
 local function add(state, file)
   state.files = state.files or {}
@@ -30,8 +42,8 @@ function pending.note(event, ctx)
   end
   state.unsure = state.unsure or is_unsure or nil
   for _, command in ipairs(commands) do
-    local action = command.name == "git" and command.operands[1]
-    if COMMITTING[action] or action == "commit" and state.unsure then state.everything = true end
+    local commits = command.name == "git" and command.operands[1] == "commit"
+    if changes_unseen(command) or commits and state.unsure then state.everything = true end
   end
 end
 
@@ -50,11 +62,18 @@ local function look_at_disk(ctx)
   return deleted
 end
 
--- Runs the tasks if anything has changed, or with `at_first` if they have never passed. Returns as `tasks.run` does.
-function pending.check(ctx, room, at_first)
+-- Whether a commit could take in work of the person's that no check has seen.
+local function has_others_work(ctx)
+  local _, facts = changes.on_disk(ctx)
+  return facts and (facts.meanwhile or facts.before and not ctx.state.passed)
+end
+
+-- Runs the tasks if anything has changed, or `for_commit` if they have never passed. Returns as `tasks.run` does.
+function pending.check(ctx, room, for_commit)
   local state = ctx.state
+  if for_commit and has_others_work(ctx) then state.everything = true end
   local deleted = state.unsure and look_at_disk(ctx) or state.deleted
-  if not (state.files or state.everything or at_first and not state.passed) then
+  if not (state.files or state.everything or for_commit and not state.passed) then
     state.unsure = nil
     return { passed = true }
   end

@@ -168,7 +168,7 @@ end
 -- Giving up loses the conflicts that have been resolved so far.
 for _, operation in ipairs({ "merge", "rebase", "cherry-pick", "revert", "am" }) do
   readers[operation] = function(command)
-    return has(command, "--abort --skip") and { states = TRACKED, effect = "replace" }
+    return has(command, "--abort --skip") and { states = TRACKED, effect = "replace", verb = "discard" }
   end
 end
 

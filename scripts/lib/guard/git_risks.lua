@@ -108,7 +108,7 @@ return function(command, add)
     add({
       effect = effect,
       rule = discard.rule or "git.discard",
-      verb = effect == "delete" and (discard.rule and "delete" or "discard") or nil,
+      verb = effect == "delete" and (discard.rule and "delete" or "discard") or discard.verb,
       path = path.normalise(selection.path),
       selection = selection,
       is_git = true,

@@ -42,7 +42,8 @@ local function is_given(command)
   for _, value in pairs(command.env) do
     if holds(value) and command.name ~= "" then return true end
   end
-  return holds(table.concat(command.argv, " ")) or holds(command.stdin and command.stdin.text)
+  -- For sed and perl, its brackets may be escaped.
+  return holds((table.concat(command.argv, " "):gsub("\\", ""))) or holds(command.stdin and command.stdin.text)
 end
 
 local function judge_line(event, ctx)
@@ -54,6 +55,10 @@ local function judge_line(event, ctx)
     local mentions = MENTIONS[command.name] or (MENTIONING_SUBCOMMANDS[command.name] or {})[command.operands[1]]
     if not mentions and is_given(command) then
       is_printed, is_used = true, is_used or not ONLY_PRINTS[command.name]
+    elseif MENTIONS[command.name] then
+      -- A search prints its input, and what it is to put in place of a match.
+      local replacement = command.name == "rg" and (command.flags["-r"] or command.flags["--replace"])
+      is_printed = is_printed or holds(command.stdin and command.stdin.text) or holds(tostring(replacement))
     end
   end
   return (is_used or is_printed and files[1]) and refusal(files, event.tool.command, ctx) or nil
