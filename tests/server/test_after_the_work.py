@@ -11,7 +11,7 @@ GRANTS = ["redact", "control", "context"]
 def policy(word, first_block):
     count = "ctx.state.n = (ctx.state.n or 0) + 1"
     return {
-        "tool:post": f'return {{ redact = {{ "{word}" }}, context = "{word} saw: " .. event.tool.output }}',
+        "tool:post": f'return {{ redact = {{ "{word}" }}, context = "{word[0]} found the first at " .. tostring(event.tool.output:find("alpha")) }}',
         "turn:end": f"{count} if ctx.state.n >= {first_block} then return {{ block = true }} end",
     }
 
@@ -35,7 +35,7 @@ async def test_both_redact_and_they_cannot_take_turns_at_resuming(serve, home):
     try:
         answer = after("alpha beta")
         assert answer["updatedToolOutput"] == {"stdout": f"{REDACTED} {REDACTED}"}
-        assert f"beta saw: {REDACTED} beta" in answer["additionalContext"]
+        assert answer["additionalContext"] == "a found the first at 1\n\nb found the first at nil"
         assert "cannot replace" in hook(home, "claude-code/PostToolUseFailure-Bash", error="beta")["systemMessage"]
         assert ["decision" in hook(home, "claude-code/Stop") for _ in range(4)] == [True, True, True, False]
         await server.stop()

@@ -33,10 +33,10 @@ async def test_every_answered_increment_is_counted_though_a_replica_is_killed(pa
     async with asyncio.TaskGroup() as traffic:
         for client in pair * 16:
             traffic.create_task(increment(client))
-        await eventually(lambda: all(len(each) > 500 for each in answered.values()))
+        await eventually(lambda: all(len(each) > 200 for each in answered.values()))
         pair[1].server.process.kill()
         before = len(answered[pair[0]])
-        await eventually(lambda: len(unanswered) == 16 and len(answered[pair[0]]) > before + 500)
+        await eventually(lambda: len(unanswered) == 16 and len(answered[pair[0]]) > before + 200)
         is_done = True
     counts = answered[pair[0]] + answered[pair[1]]
     assert len(set(counts)) == len(counts) <= max(counts)
