@@ -176,6 +176,10 @@ async def test_phrases_long_records_and_bad_queries(storage):
         assert [record["id"] for record in await found(storage, {"text": text})] == ids
     assert json.loads(bytes(await reports.decision(storage, "2")))["tool"]["commands"] == ["git --force push"]
     assert await reports.decision(storage, "151") is None
+    # So many different words take two segments.
+    await write(storage, [plain(f"{chance.randbytes(1500).hex()} last-{number}.") for number in range(150)])
+    assert (await index(storage), len(await storage.backend.database.run("SELECT 1 FROM log_segments"))) == (300, 3)
+    assert [record["id"] for record in await found(storage, {"text": "last-149."})] == [300]
     for name, value in [("text", "x" * 1001), ("until", "nan"), ("after", "-1"), ("usr", "ci"), ("audit", "maybe")]:
         with pytest.raises(BadInput, match=name):
             await reports.decisions(storage, {name: value})

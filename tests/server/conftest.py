@@ -204,9 +204,9 @@ async def shared(request, shared_servers, tmp_path_factory, monkeypatch):
         lent.append((server, len(server.log)))
         monkeypatch.setenv("SANDHOST_DATABASE", server.database)
         if home.config != config:
-            home.config, reloads = {}, server.log.count("reloaded")
+            home.config, start = {}, len(server.log)
             home.configure(**config)
-            await eventually(lambda: server.log.count("reloaded") > reloads)
+            await eventually(lambda: "reloaded the operator's" in server.log[start:])
         return server
 
     yield shared

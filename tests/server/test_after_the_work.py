@@ -10,8 +10,9 @@ GRANTS = ["redact", "control", "context"]
 
 def policy(word, first_block):
     count = "ctx.state.n = (ctx.state.n or 0) + 1"
+    context = f'"{word[0]} found the first at " .. tostring(event.tool.output:find("alpha"))'
     return {
-        "tool:post": f'return {{ redact = {{ "{word}" }}, context = "{word[0]} found the first at " .. tostring(event.tool.output:find("alpha")) }}',
+        "tool:post": f'return {{ redact = {{ "{word}" }}, context = {context} }}',
         "turn:end": f"{count} if ctx.state.n >= {first_block} then return {{ block = true }} end",
     }
 
