@@ -129,7 +129,7 @@ PLACES = (
         "token in a link",
         is_shared=True,
     ),
-    Place(r"(?i:login|credentials|account): +[\w.@+-]+(?: / |:)", f"(?!/){VALUE}", is_shared=True),
+    Place(r"(?i:login|credentials): +[\w.@+-]+(?: / |:)", f"(?!/){VALUE}", is_shared=True),
     # The last argument of what is named for a service, or for signing.
     Place(
         rf"\b(?:{SERVICES}(?:search)?|Wallet|Signer|cookieParser)\([\"']",

@@ -11,11 +11,12 @@ _VARIABLE = r"""[A-Z]{2}\d?=["']?[\w+/.-]*?(?:\d[A-Za-z]+\d|[a-z][A-Z][A-Z\d])""
 _MIXED = r"(?:[a-z]\d[A-Z]|[A-Z]\d[a-z]|[A-Z][a-z]\d|[a-z][A-Z]\d|\d[a-z][A-Z]|\d[A-Z][a-z][A-Z])"
 # Such a prefix says that what follows is a credential. Behind any other, a shorter run is more likely an id.
 _TELLING = either("sk rk ak pat key apikey api secret token tok live prod")
-_PREFIXED = rf"[a-z][_-][\w-]*?{_MIXED}|{_TELLING}_[0-9a-f]{{8}}"
+_PREFIXED = rf"[a-z]+[_-][\w-]*?{_MIXED}|{_TELLING}_[0-9a-f]{{8}}"
 _WHOLE = r"""(?=[\s"'`,;)\\]|\.(?:\s|$)|$)"""
 _SETTING = rf"""([A-Z][A-Z\d_]++)=["']?([A-Za-z\d+/_-][\w+/.-]{{19,4000}}+={{0,2}}){_WHOLE}"""
 _TOKEN = rf"""(?<![^\s"'`=:(])(((?:[a-z]{{2,12}}\d?[_-]){{1,3}}+)([\w-]{{24,400}}+)){_WHOLE}"""
 _PUBLIC = rf"""\b{either("pk pub public phc sha md id req msg resp rs call toolu srvtoolu chatcmpl cs pi seti")}\d?_"""
+_ABOUT_ACCESS = "LOGIN|AUTH|SIGN|PRIV|API|ACCESS|JWT|HOOK|CRYPT|ADMIN|LICEN"
 _WORD = (string.ascii_letters + string.digits + "_").encode()
 _LEAST_ALONE = 36
 _BEFORE = 64
@@ -33,10 +34,8 @@ def _read_variable(data: bytes, start: int) -> Iterator[Finding]:
     if not found or is_about_something_else(found[1]):
         return
     value = found[2]
-    # Ids are mostly short, of one case, or UUIDs. Hex digits may be a commit or a digest, and a long value is data.
-    is_hex = compiled("(?:0x)?[0-9a-f]{32,}").fullmatch(value) and (
-        len(value) in (32, 48) or compiled("LOGIN|AUTH|SIGN|PRIV|API|ACCESS").search(found[1])
-    )
+    # Ids are mostly short, of one case, or UUIDs. Hex digits may be an id or a digest, and a long value is data.
+    is_hex = compiled("(?:0x)?[0-9a-f]{32,}").fullmatch(value) and compiled(_ABOUT_ACCESS).search(found[1])
     is_mixed = 28 <= len(value) <= 100 and not (value.islower() or value.isupper() or compiled("[a-z]+_").match(value))
     if (is_hex or is_mixed) and _is_random(value):
         yield *found.span(2), LIKELY, "secret"

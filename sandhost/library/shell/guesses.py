@@ -97,7 +97,8 @@ def _changed_by_flags(command: Command, operands: list[str]) -> list[str]:
         return []
     texts = [word.text for word in command.words]
     settings = {value for option, value in pairwise(texts) if option in _READS_SETTINGS}
-    names = [text for text in operands if _NAME.fullmatch(text) and text not in settings]
+    # To Go's tools, `./...` is all below a folder.
+    names = [text.removesuffix("...") for text in operands if _NAME.fullmatch(text) and text not in settings]
     paths = list(filter(_LIKE_A_PATH.search, names))
     if not rewrites and is_known(command.name):
         return paths
