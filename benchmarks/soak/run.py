@@ -19,6 +19,7 @@ from benchmarks.soak.findings import Findings
 from benchmarks.soak.mishaps import Mishaps, is_reader
 from benchmarks.soak.releases import Releases
 from sandhost.broker import reaper
+from sandhost.storage.log import building
 from tests.support.postgres import Postgres
 
 # A policy that was rested is back within a minute.
@@ -33,7 +34,7 @@ class Reading(NamedTuple):
     all_mib: float
     descriptors: int
     processes: int
-    # Those that read the disk come and go, so they count apart.
+    # Those that read the disk come and go, so they count apart. Reapers and the index's builder are left out.
     reader_mib: float
 
 
@@ -123,7 +124,8 @@ class SoakRun:
                 everyone = family(self._client.pid)
                 readers = list(filter(is_reader, everyone))
                 reapers = [each for each in everyone if reaper.__file__ in each.cmdline()]
-                processes = [each for each in everyone if each not in readers + reapers]
+                builders = [each for each in everyone if building.__name__ in each.cmdline()]
+                processes = [each for each in everyone if each not in readers + reapers + builders]
                 host_mib = max(each.memory_info().rss for each in processes if not is_jailed(each)) / 2**20
                 all_mib = sum(each.memory_full_info().pss for each in processes) / 2**20
                 descriptors = sum(each.num_fds() for each in processes)

@@ -120,13 +120,15 @@ def merge_decisions(event: Event, local: Decision, remote: Decision, again: Deci
     # Of two equal stops the server's counts, as allowing the other would not help; but not if it only gave no answer.
     is_firm = remote.verdict in STOPS and remote.policy != HOST
     top = max(opinions, key=lambda each: (STRICTNESS[each.verdict], is_firm and each is remote))
+    # It may quote what the server has since taken out of the output.
+    local_context = without_secrets(local.context) if local.context and remote.redacted else local.context
     return msgspec.structs.replace(
         top,
         verdict="block" if top.verdict == "ask" and not event.can_ask else top.verdict,
         event=None if top.verdict in ("block", "handled") and last.output is None else last.event,
         output=last.output,
         redacted=list(dict.fromkeys(local.redacted + remote.redacted)),
-        context=join_contexts([local.context, remote.context]) or None,
+        context=join_contexts([local_context, remote.context]) or None,
         messages=local.messages + remote.messages,
         faults=local.faults + remote.faults,
         audit=local.audit + remote.audit,

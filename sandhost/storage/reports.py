@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 import msgspec
 
 from sandhost.errors import BadInput
+from sandhost.model.catalogue import HOOKS
+from sandhost.model.decisions import Verdict
 from sandhost.storage.log import steps
 from sandhost.storage.log.figures import Figures, Versions, figures
 from sandhost.storage.log.filter import NO_LAST_ID, Query
 from sandhost.storage.log.search import Page, search
 from sandhost.storage.storage import Storage
 from sandhost.util import jsonio
+from sandhost.util.text import unknown
 
 # A URL's query. A filter that is given several times accepts each value.
 Parameters = Mapping[str, str | Sequence[str]]
@@ -25,6 +28,8 @@ _Parsed = TypeVar("_Parsed", bound=msgspec.Struct)
 _LISTS = ("agent", "session", "hook", "user", "verdict", "policy", "rule")
 # Their values have no comma, so they can also be listed with commas.
 _WITH_COMMAS = ("hook", "verdict")
+# With what a policy in audit mode may have wanted.
+_VERDICTS = (*get_args(Verdict), "transform", "redact", "context")
 
 
 class Search(msgspec.Struct, forbid_unknown_fields=True):
@@ -71,6 +76,9 @@ async def read_page(storage: Storage, query: Query, limit: int, newest_first: bo
 
 async def decisions(storage: Storage, parameters: Parameters) -> dict[str, Any]:
     asked = _parse(parameters, Search)
+    for name, known in (("verdict", _VERDICTS), ("hook", HOOKS)):
+        if wrong := set(getattr(asked, name)).difference(known):
+            raise BadInput(f"the query: {unknown(name, min(wrong), known)}")
     fields: dict[str, Any] = msgspec.structs.asdict(asked) | {"after": asked.after or 0}
     fields["until"] = math.inf if asked.until is None else asked.until
     limit = fields.pop("limit")

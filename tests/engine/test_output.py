@@ -5,7 +5,8 @@ import random
 
 import pytest
 
-from sandhost import Event, Script, define_transformer
+from sandhost import Decision, Event, Script, define_transformer
+from sandhost.engine.merge import merge_decisions
 from sandhost.model.results import REDACTED, hidden
 from tests.support.events import kinds
 
@@ -164,3 +165,10 @@ async def test_a_fault_hides_the_output_only_if_its_policy_might_have(home, open
     (home.root / "config.toml").write_text('[policies.broken]\ngrants = ["redact"]\n')
     decision = await (await open_host()).decide(finished({"rawOutput": BASH}))
     assert (decision.event["rawOutput"], kinds(decision)) == (BASH | {"stdout": REDACTED, "stderr": ""}, ["load"])
+
+
+def test_a_laptops_context_does_not_quote_what_its_server_has_redacted():
+    local = Decision("continue", context="saw API_KEY=Zq8xT2mW9vKp4LrB7nYc")
+    remote = Decision("continue", event={"rawOutput": REDACTED}, output=REDACTED, redacted=["secrets"])
+    assert merge_decisions(finished({}), local, remote, None).context == "saw API_KEY=[masked]"
+    assert merge_decisions(finished({}), local, Decision("continue"), None).context == local.context

@@ -103,6 +103,8 @@ async def test_it_answers_only_its_owner_and_changes_nothing(home):
                 ("GET", "/v1/decisions", own | {"host": "example.com"}, 403),
                 ("GET", "/", {"host": "localhost.example.com"}, 403),
                 ("GET", "/v1/decisions?limit=none", own, 400),
+                ("GET", "/v1/decisions?verdict=blocked", own, 400),
+                ("GET", "/v1/decisions?hook=tool:post,nope", own, 400),
                 ("GET", "/v1/decisions/1", own, 404),
                 ("GET", "/v1/policies/..%2Fconfig.toml", own, 404),
                 ("PUT", "/v1/policies/mine.lua", own, 405),

@@ -33,7 +33,11 @@ class Postgres:
                 self._user = "nobody"
             except OSError:  # a user namespace that has no other user
                 self._prefix = ["unshare", "--map-user=1", "--map-group=1"]
-        self._port = free_port()
+        # Bound and not listening, this keeps the port from other tests while the cluster is stopped.
+        self._reserved = socket.socket()
+        self._reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._reserved.bind(("127.0.0.1", 0))
+        self._port = self._reserved.getsockname()[1]
         self.url = self._url(self._port, "postgres")
         self._run("initdb", "--username=tests", "--auth=trust", "--no-sync", "--encoding=UTF8", "--locale=C")
         self.start()
@@ -84,6 +88,7 @@ class Postgres:
 
     def __exit__(self, *_):
         self.stop()
+        self._reserved.close()
         shutil.rmtree(self._folder)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sandhost.adapters.agents.dialect import Moment, On
 from sandhost.adapters.agents.dialects import DIALECTS
+from sandhost.config.schema import DEFAULT_GUARDS
 from sandhost.policies.policy import Policy
 
 
@@ -83,4 +84,5 @@ def gaps(agent: str, policy: Policy) -> Iterator[Gap]:
     if any(permission.startswith(("rpc:", "fetch:/")) for permission in policy.permissions.asked):
         yield Gap("has no hydra daemon for `rpc` or `fetch` to call", is_loss=True)
     if "tool:post" in policy.hooks and not DIALECTS[agent].reports_exit_status:
-        yield Gap("gives no exit status, so on tool:post a failed command counts as completed", is_loss=True)
+        text = "gives no exit status, so on tool:post a failed command counts as completed"
+        yield Gap(text, is_loss=policy.name not in DEFAULT_GUARDS)
