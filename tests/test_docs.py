@@ -8,7 +8,8 @@ import tomllib
 import msgspec
 import pytest
 
-from sandhost.config.schema import Limits, parse_config
+from sandhost.config.parse import parse_config
+from sandhost.config.schema import Limits
 from sandhost.model.catalogue import HOOKS
 from sandhost.resources import BUNDLED_POLICIES
 from tests.support.events import kinds, prompt, shell

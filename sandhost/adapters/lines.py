@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import msgspec
 
-from sandhost.engine.evaluation import OnDecision
+from sandhost.engine.callbacks import OnDecision
 from sandhost.errors import BadInput, SandhostError
 from sandhost.host.host import Host
 from sandhost.model.catalogue import find_hook

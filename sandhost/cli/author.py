@@ -48,7 +48,8 @@ def new(name: str, starlark: bool) -> None:
 def _check_free(home: "Home", name: str) -> None:
     """The person's own file would silently take the place of a guard that has its name."""
     from sandhost.config.finders import InstalledFinder
-    from sandhost.config.schema import DEFAULT_GUARDS, read_config
+    from sandhost.config.parse import read_config
+    from sandhost.config.schema import DEFAULT_GUARDS
 
     entry = InstalledFinder(home).entries(read_config(home.config)).get(name)
     if entry and entry.origin != "own" and (entry.enabled or name in DEFAULT_GUARDS):
@@ -152,7 +153,7 @@ def replay(policy: str, allow: tuple[str, ...], since: float, as_json: bool, **w
     from sandhost.authoring.mocked_host import MockedHost
     from sandhost.authoring.replay import Replay
     from sandhost.config.finders import GivenFinder
-    from sandhost.config.schema import read_config
+    from sandhost.config.parse import read_config
     from sandhost.home import Home
     from sandhost.storage.query import LogReader, Query
     from sandhost.storage.user_file import UserFile

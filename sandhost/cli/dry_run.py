@@ -14,7 +14,7 @@ from sandhost.cli.author import print_skipped
 from sandhost.cli.common import run_async, say, verdict_text
 from sandhost.cli.log import record_json, what_was_judged
 from sandhost.config.entry import Entry
-from sandhost.config.schema import settings_from
+from sandhost.config.parse import settings_from
 from sandhost.server.releases import Library
 from sandhost.server.rules import entries_of
 from sandhost.storage.records import Record

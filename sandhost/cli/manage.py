@@ -244,7 +244,7 @@ def revoke(name: str, permissions: tuple[str, ...], is_local: bool) -> None:
     With none named, takes them all.
     """
     from sandhost.config.edit import policy_table
-    from sandhost.config.schema import read_config
+    from sandhost.config.parse import read_config
     from sandhost.home import Home
 
     # A grant can outlast its policy's file, and must still be revocable.

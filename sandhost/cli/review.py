@@ -14,7 +14,8 @@ from sandhost.cli.common import confirm, run_async, say
 from sandhost.cli.granting import tasks_here
 from sandhost.config.entry import Entry
 from sandhost.config.lock import Pin
-from sandhost.config.schema import Config, PolicySettings, read_config
+from sandhost.config.parse import read_config
+from sandhost.config.schema import Config, PolicySettings
 from sandhost.errors import BadInput
 from sandhost.model.catalogue import HOOKS
 from sandhost.model.host_calls import WILDCARDS

@@ -10,7 +10,8 @@ import tomlkit
 from tomlkit.items import InlineTable
 
 from sandhost.config.layers import real_folder
-from sandhost.config.schema import DEFAULT_GUARDS, parse_config, read_config
+from sandhost.config.parse import parse_config, read_config
+from sandhost.config.schema import DEFAULT_GUARDS
 from sandhost.home import Home
 from sandhost.util.files import read_text, replace_text
 

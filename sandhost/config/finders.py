@@ -13,8 +13,9 @@ from sandhost.config.entry import Entry, Incomplete, PolicyFinder, Table
 from sandhost.config.folder import ConfigWarning, policy_files, strays, watched_files
 from sandhost.config.layers import private_warnings, with_tables
 from sandhost.config.lock import read_lock
+from sandhost.config.parse import settings_from
 from sandhost.config.projects import is_project_name
-from sandhost.config.schema import DEFAULT_GUARDS, Config, PolicySettings, settings_from
+from sandhost.config.schema import DEFAULT_GUARDS, Config, PolicySettings
 from sandhost.errors import BadInput
 from sandhost.home import Home, hydra_policy_file
 from sandhost.model.permissions import check_permission

@@ -11,8 +11,9 @@ import msgspec
 
 from sandhost.config.folder import ConfigWarning
 from sandhost.config.lock import Pin, parse_lock
+from sandhost.config.parse import parse_layer
 from sandhost.config.projects import PROJECT_CONFIG, PROJECT_LOCK, is_own_regular_file
-from sandhost.config.schema import KIB, Layer, parse_layer
+from sandhost.config.schema import KIB, Layer
 from sandhost.errors import BadInput
 from sandhost.util import jsonio
 from sandhost.util.files import read_text

@@ -7,8 +7,9 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 
 from sandhost.config.entry import Entry, Incomplete
+from sandhost.config.parse import read_config
 from sandhost.config.projects import is_project_name
-from sandhost.config.schema import DEFAULT_GUARDS, Config, PolicySettings, read_config
+from sandhost.config.schema import DEFAULT_GUARDS, Config, PolicySettings
 from sandhost.doctor.finding import Finding, fail, note, ok, warn
 from sandhost.errors import BadInput
 from sandhost.home import Home

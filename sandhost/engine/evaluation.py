@@ -5,15 +5,16 @@ event takes no task and no future of its own.
 """
 
 import asyncio
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
 
 from sandhost.config.schema import Limits
 from sandhost.engine import activity
+from sandhost.engine.callbacks import OnDecision, Review, Reviewed
 from sandhost.engine.event_state import EventState
 from sandhost.engine.lifting import Lifting
 from sandhost.engine.merge import Vote, merge, unjudged, unlogged, unreadable_call
@@ -34,20 +35,6 @@ from sandhost.views.subject import Subject, check_depth
 
 if TYPE_CHECKING:
     from sandhost.engine.evaluator import Evaluator
-
-# Takes the decision, or the error that kept the event from being judged.
-OnDecision = Callable[[Decision | SandhostError], None]
-
-
-class Reviewed(NamedTuple):
-    decision: Decision
-    # Is given the record, even one that is not worth logging, and may change it. False keeps it out of the log.
-    on_record: Callable[[Record], bool] | None = None
-
-
-OnReviewed = Callable[[Reviewed], None]
-# Takes the event, the decision of the evaluator's own policies, and what to call with the final one, now or later.
-Review = Callable[[Event, Decision, OnReviewed], None]
 
 _RECHECK_SECONDS = 0.1
 

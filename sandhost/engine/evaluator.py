@@ -9,7 +9,8 @@ from typing import Protocol
 import msgspec
 
 from sandhost.concurrency.deadlines import Deadlines
-from sandhost.engine.evaluation import Evaluation, OnDecision, Review
+from sandhost.engine.callbacks import OnDecision, Review
+from sandhost.engine.evaluation import Evaluation
 from sandhost.engine.ordering import Ordering, OrderRules
 from sandhost.engine.sessions import Session, Sessions
 from sandhost.engine.slash_command import COMMAND, CommandEvaluation, CommandResult, SlashCommand

@@ -13,7 +13,7 @@ from sandhost.config.definitions import Script, Transformer
 from sandhost.config.entry import PolicyFinder
 from sandhost.config.finders import Given, GivenFinder, InstalledFinder
 from sandhost.config.schema import MIB, Config
-from sandhost.engine.evaluation import OnDecision, Review
+from sandhost.engine.callbacks import OnDecision, Review
 from sandhost.engine.evaluator import Evaluator
 from sandhost.engine.ordering import OrderRules
 from sandhost.engine.slash_command import CommandResult

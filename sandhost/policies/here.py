@@ -8,8 +8,9 @@ from sandhost.config.entry import Entry, PolicyFinder
 from sandhost.config.finders import InstalledFinder
 from sandhost.config.folder import ConfigWarning
 from sandhost.config.layers import origins, tables_for
+from sandhost.config.parse import read_config
 from sandhost.config.projects import find_projects, is_project_name
-from sandhost.config.schema import Config, read_config
+from sandhost.config.schema import Config
 from sandhost.config.toml import toml_key
 from sandhost.home import Home, hydra_policy_file
 from sandhost.policies.project import ProjectFinder

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sandhost.config.entry import Entry, Incomplete, PolicyFinder
-from sandhost.config.schema import Config, PolicySettings, config_text, parse_config
+from sandhost.config.parse import config_text, parse_config
+from sandhost.config.schema import Config, PolicySettings
 from sandhost.errors import BadInput, NewerStore, PolicyFault, StoreError
 from sandhost.model.decisions import HOST
 from sandhost.policies.changes import PATIENCE_SECONDS, StillSaving, read_when_saved, saved_text, seconds_until_saved

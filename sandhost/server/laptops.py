@@ -7,7 +7,7 @@ from collections.abc import Callable
 import msgspec
 
 from sandhost.adapters.servers.protocol import AWAITS_OUTCOME, EVENT_FLAGS, Laptop, LocalOutcome
-from sandhost.engine.evaluation import OnReviewed, Reviewed
+from sandhost.engine.callbacks import OnReviewed, Reviewed
 from sandhost.engine.merge import STRICTNESS
 from sandhost.errors import SandhostError
 from sandhost.model.catalogue import HOOKS, TOOL_POST

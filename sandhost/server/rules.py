@@ -11,7 +11,8 @@ from sandhost.config.entry import Entry
 from sandhost.config.finders import InstalledFinder
 from sandhost.config.folder import policy_files
 from sandhost.config.lock import read_lock
-from sandhost.config.schema import MIB, Config, Limits, PolicySettings, Quotas, read_config, settings_from
+from sandhost.config.parse import read_config, settings_from
+from sandhost.config.schema import MIB, Config, Limits, PolicySettings, Quotas
 from sandhost.errors import BadInput, OverQuota
 from sandhost.home import Home
 from sandhost.model.host_calls import HOST_CALLS

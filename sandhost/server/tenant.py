@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sandhost.adapters.agents.adapter import HookAdapter
 from sandhost.config.entry import Entry, ListedFinder
 from sandhost.config.schema import Quotas
-from sandhost.engine.evaluation import OnDecision, Review
+from sandhost.engine.callbacks import OnDecision, Review
 from sandhost.engine.evaluator import Evaluator
 from sandhost.engine.sessions import Session
 from sandhost.errors import BadInput, SandhostError, StoreError

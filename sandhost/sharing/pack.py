@@ -10,8 +10,9 @@ from pathlib import Path
 from sandhost.config.entry import Entry
 from sandhost.config.folder import is_policy_file
 from sandhost.config.lock import FILE_NAME
+from sandhost.config.parse import settings_from
 from sandhost.config.repository import MOST_BYTES as MOST_CONFIG_BYTES
-from sandhost.config.schema import MIB, Mode, PolicySettings, settings_from
+from sandhost.config.schema import MIB, Mode, PolicySettings
 from sandhost.config.toml import parse_toml
 from sandhost.errors import BadInput
 from sandhost.policies.sources import MODULE_FILE, module_files, read_version

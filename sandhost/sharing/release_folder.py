@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sandhost.config.folder import ConfigWarning, strays
-from sandhost.config.schema import config_text, parse_config
+from sandhost.config.parse import config_text, parse_config
 from sandhost.config.toml import parse_toml
 from sandhost.errors import BadInput
 from sandhost.sharing.pack import read_folder

@@ -8,8 +8,9 @@ import msgspec
 
 from sandhost.config.edit import ConfigEdit
 from sandhost.config.lock import Pin, read_lock, write_lock
+from sandhost.config.parse import parse_layer, read_config
 from sandhost.config.projects import MOST_POLICIES, PROJECT_CONFIG, PROJECT_LOCK, SANDHOST_FOLDER
-from sandhost.config.schema import Config, PolicySettings, parse_layer, read_config
+from sandhost.config.schema import Config, PolicySettings
 from sandhost.config.trust import TrustStore
 from sandhost.errors import BadInput
 from sandhost.home import Home

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from sandhost.config.schema import read_config
+from sandhost.config.parse import read_config
 from sandhost.model.catalogue import HOOKS
 from tests.support.home import lua_policy, sandhost
 

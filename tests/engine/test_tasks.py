@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from sandhost import Event, Script, define_transformer
-from sandhost.config.schema import parse_config
+from sandhost.config.parse import parse_config
 from sandhost.errors import BadInput
 from tests.support.events import eventually, kinds
 from tests.support.home import SANDHOST, lua_policy, sandhost

@@ -7,7 +7,7 @@ import pytest
 
 from sandhost import Event
 from sandhost.config.edit import ConfigEdit
-from sandhost.config.schema import parse_config
+from sandhost.config.parse import parse_config
 from sandhost.errors import BadInput
 from tests.acp.conftest import start_editor  # noqa: F401
 from tests.agents.calls import SHELL_CALLS, hook

@@ -21,7 +21,7 @@ from sandhost.adapters.agents.slash import answer_command
 from sandhost.adapters.agents.spellings import other_paths
 from sandhost.adapters.agents.subagents import Subagents
 from sandhost.adapters.servers import Servers
-from sandhost.engine.evaluation import Review
+from sandhost.engine.callbacks import Review
 from sandhost.errors import BadInput
 from sandhost.host.host import Host
 from sandhost.model.decisions import HOST, Decision

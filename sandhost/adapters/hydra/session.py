@@ -8,7 +8,7 @@ from sandhost.adapters.acp import translate
 from sandhost.adapters.context import PendingContext
 from sandhost.adapters.hydra.link import DaemonLink
 from sandhost.concurrency.wait_queue import WaitQueue
-from sandhost.engine.evaluation import OnDecision
+from sandhost.engine.callbacks import OnDecision
 from sandhost.errors import DaemonError, SandhostError
 from sandhost.host.host import Host
 from sandhost.model.decisions import HOST, Decision, Message

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from sandhost.adapters.servers.reviews import Servers
-from sandhost.engine.evaluation import Review
+from sandhost.engine.callbacks import Review
 from sandhost.host.host import Host
 from sandhost.model.events import Event
 from sandhost.policies.policy import Policy

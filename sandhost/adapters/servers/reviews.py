@@ -13,7 +13,7 @@ from sandhost.adapters.servers.protocol import LocalOutcome
 from sandhost.adapters.servers.remote import Remote, Ruling
 from sandhost.adapters.servers.status import status_of
 from sandhost.config.links import forget_unlinked
-from sandhost.engine.evaluation import OnReviewed, Review, Reviewed
+from sandhost.engine.callbacks import OnReviewed, Review, Reviewed
 from sandhost.engine.merge import merge_decisions, unjudged
 from sandhost.engine.resuming import cap_notice
 from sandhost.errors import BadInput
