@@ -6,19 +6,23 @@ from functools import cached_property
 from sandhost.detection.model import compiled
 
 _AFTER_A_NUMBER = r"\t|\xe2\x86\x92| ?\| |\. "
-_HUNK = b"\n@@ -"
+_HUNK = b"@@ -"
 _FILE = r"[\w./-]*\.[a-z]+[:-]"
-TRIGGER = rf"\n(?:@@ -\d|(?:{_FILE}| *)\d+(?:[:-]\D|{_AFTER_A_NUMBER}))"
+TRIGGER = rf"(?:^|\n)@@ -\d|\n(?:{_FILE}| *)\d+(?:[:-]\D|{_AFTER_A_NUMBER})"
 # A secret that is known by an earlier line has one of these there.
 HINT = r"(?i)pass|pwd|secret|token|key|credential"
 _NUMBER = rf"(?:[\w./-]{{0,200}}?\.[a-z]{{1,9}}[:-]| {{0,9}})\d{{1,9}}(?:[:-](?!\d) ?|{_AFTER_A_NUMBER})"
+
+
+def _has_hunk(data: bytes, start: int, end: int) -> bool:
+    return data.startswith(_HUNK, start) or data.find(b"\n" + _HUNK, start, end + 1 + len(_HUNK)) >= 0
 
 
 def stretches(data: bytes, ranges: list[tuple[int, int]]) -> list[tuple[int, int]]:
     """The `ranges` that have the trigger, joined where they touch. A hunk of a diff may go on for long."""
     joined: list[tuple[int, int]] = []
     for start, end in ranges:
-        is_diff = data.find(_HUNK, start, end + len(_HUNK)) >= 0
+        is_diff = _has_hunk(data, start, end)
         if joined and joined[-1][1] == start:
             start = joined.pop()[0]
         if is_diff:
@@ -32,7 +36,7 @@ class Bare:
 
     def __init__(self, data: bytes) -> None:
         self._original = data
-        self._gutter = compiled(r"(?m)^[-+ ]" if _HUNK in data else f"(?m)^{_NUMBER}")
+        self._gutter = compiled(r"(?m)^[-+ ]" if _has_hunk(data, 0, len(data)) else f"(?m)^{_NUMBER}")
         self.data = self._gutter.sub(b"", data)
 
     @cached_property

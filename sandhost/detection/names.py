@@ -62,7 +62,7 @@ _ROLES: tuple[tuple[Role, str], ...] = (
 _NO_SECRET = either(
     r"ids? [ug]u?id sha\d* md5 hash\w* digest checksum sum etag integrity fingerprint thumbprint commit rev(?:ision)?"
     r" ref head base tag version build cursor page next nonce trace\w* pub(?:lic|key)? publishable site address"
-    " contract account cid path dir file names? host(?:name)? container image expected"
+    " contract account cid path dir folder file (?:spread)?sheet names? host(?:name)? container image expected"
 )
 # The name right before a value.
 LABEL = r"""([A-Za-z][\w-]*+)\\?["']?[ \t]*+[:=][\s\\"'\[]*+$"""

@@ -106,8 +106,9 @@ def test_line_numbers_and_diffs_hide_no_secret(gutter):
         f"| user | password |\n|---|---|\n| app | {secret} |",
     ):
         lines = [gutter.format(number) + line for number, line in enumerate(text.split("\n"), 8)]
-        shown = "\n".join(["--- a\n+++ b\n@@ -0,0 +1,3 @@"] * (gutter == "+") + lines)
-        assert mask_secrets(shown) == shown.replace(secret, "[masked]")
+        for head in ("--- a\n+++ b\n@@ -0,0 +1,3 @@\n", "@@ -0,0 +1,3 @@\n") if gutter == "+" else [""]:
+            shown = head + "\n".join(lines)
+            assert mask_secrets(shown) == shown.replace(secret, "[masked]")
 
 
 def test_each_format_is_known_with_no_name_beside_it():

@@ -21,7 +21,7 @@ _CHANGES = re.compile(r"-[iwU]|--(?:force|clobber|clean|clear|replace|rewrite|up
 # With one of these, it changes the working folder if it is given none.
 _REWRITES = re.compile(r"--(?:write|(?:auto-?)?fix|in-?place|overwrite|auto-?correct|(?:update|apply|replace)-all)")
 # As a program or its subcommand, these rewrite the files that they are given, or else the working folder.
-_FORMATTERS = frozenset("format fmt black isort rustfmt mogrify dos2unix unix2dos".split())
+_FORMATTER = re.compile(r"[\w-]*(?:format|fmt)|fix|black|isort|mogrify|dos2unix|unix2dos")
 # The last operand of these programs, and of these subcommands, is what they make.
 _CONVERTERS = frozenset("ffmpeg convert magick sox qpdf pdfunite pdftotext".split())
 _TRANSFERS = frozenset(("cp", "copy", "copyto", "sync", "rsync", "download", "pull"))
@@ -92,7 +92,8 @@ def _changed_by_flags(command: Command, operands: list[str]) -> list[str]:
     """What a flag such as `--fix` or `--force` lets the program change."""
     # What follows `--` is for the program that this one starts.
     flags = [*command.flags, *(text for text in operands if text.startswith("--"))]
-    rewrites = _FORMATTERS.intersection([command.name, *operands[:1]]) or any(map(_REWRITES.fullmatch, flags))
+    is_formatter = any(map(_FORMATTER.fullmatch, [command.name, *operands[:1]]))
+    rewrites = is_formatter or any(map(_REWRITES.fullmatch, flags))
     if not (rewrites or (command.name not in _TAKE_ONLY_INPUTS and any(map(_CHANGES.fullmatch, flags)))):
         return []
     texts = [word.text for word in command.words]

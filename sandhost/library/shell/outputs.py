@@ -142,7 +142,10 @@ def output_of(command: Command, written: dict[str, Word]) -> Word:
         return NOTHING
     if (tell := _OUTPUTS.get(command.program)) and (output := tell(command)) is not None:
         return output
-    if searching.only_lists(command) or (name in ("grep", "rg") and command.has("-l -L --files-with-matches")):
+    lists_matches = command.program in ("grep", "rg", "git grep") and command.has(
+        "-l -L --files-with-matches --name-only"
+    )
+    if lists_matches or searching.only_lists(command):
         paths = searching.searched(command) or ["."]
         return _lines(searching.filtered(command, paths) or [path if "*" in path else f"{path}/**/*" for path in paths])
     reads = [file.path for file in command.files if file.access == "read"]

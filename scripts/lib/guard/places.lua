@@ -155,7 +155,7 @@ function places.is_precious(file, ctx) return path.glob(PRECIOUS, file, ctx.home
 
 -- It is asked of every file of a line, so it makes no call to the library.
 local function is_named_like_data(file)
-  local name = file:match("^.*/(.*)"):lower()
+  local name = (file:match("^.*/(.*)") or file):lower()
   return DATA_ENDINGS[name:match("^.*%.(.*)")]
     or name:find(".tfstate.", 1, true)
     or name == ".env"
