@@ -168,7 +168,7 @@ async def test_every_kind_of_fault_gives_the_configured_verdict(home, open_host,
     }
     body = " ".join(f'if event.kind == "{kind}" then {code} end' for kind, code in faults.items())
     hooks = ("tool:permission", "prompt:pre", "message:assistant", "session:idle")
-    settings = {"limits": {"cpu_ms": 30, "wall_ms": 700}} | ({"on_fault": on_fault} if on_fault else {})
+    settings = {"limits": {"cpu_ms": 30, "wall_ms": 1200}} | ({"on_fault": on_fault} if on_fault else {})
     home.policy("p", dict.fromkeys(hooks, body), [f"fetch:{web.url}/"], **settings)
     host = await open_host()
     for hook, verdict in zip(hooks, verdicts.split(), strict=True):

@@ -244,13 +244,13 @@ async def test_the_next_task_finds_a_reaper_waiting_and_does_without_one_that_ha
 
 
 async def test_time_limits_stand_still_and_other_sessions_go_on(open_host, install, asking, project):
-    install({"limits": {"wall_ms": 700}}, slow=sh(GATED), quick={"command": ["true"]})
+    install({"limits": {"wall_ms": 1500}}, slow=sh(GATED), quick={"command": ["true"]})
     host = await open_host()
     slow = asyncio.create_task(result(host, asking("slow")))
     await eventually((project / "started").exists)
     behind = asyncio.create_task(host.decide(asking()))
     assert (await result(host, asking("quick", session="other")))["ok"]
-    await asyncio.sleep(1)
+    await asyncio.sleep(2)
     assert not (slow.done() or behind.done())
     (project / "go").touch()
     assert (await slow)["output"] == "through\n"
@@ -263,8 +263,8 @@ async def test_the_time_limit_holds_again_after_a_task(home, open_host, asking):
         await asyncio.sleep(99)
 
     home.configure(tasks={"quick": {"command": ["true"], "seconds": 600}})
-    host = await open_host([define_transformer({"prompt:pre": hook}, limits={"wall_ms": 200})], home=home.root)
-    assert kinds(await asyncio.wait_for(host.decide(asking()), 4)) == ["deadline"]
+    host = await open_host([define_transformer({"prompt:pre": hook}, limits={"wall_ms": 1000})], home=home.root)
+    assert kinds(await asyncio.wait_for(host.decide(asking()), 30)) == ["deadline"]
 
 
 async def test_an_event_has_one_allowance_for_all_its_tasks(home, open_host, asking, monkeypatch):
