@@ -158,6 +158,7 @@ async def test_git_discards(project):
             "git checkout -- README.md old",
             "git restore --staged src/theirs.py",
             "git clean -n",
+            "git checkout -p; git restore -p .; git clean -id",
             "git clean -fdX build node_modules",
             "git clone x y && cd y && git reset --hard",
         ],
@@ -168,6 +169,7 @@ async def test_git_discards(project):
             "git restore 'src/o*'",
             "git restore . ':!src/theirs.py'",
             "git rm -f src/ours.py",
+            "echo y | git checkout -p src/ours.py",
         ],
         "src/ours.py src/theirs.py": ["git stash && git reset --hard", "git commit -am a && git checkout ."],
         "trial/a.py trial/deep/b.py": ["git clean -fd trial", "cd trial && git clean -fd"],
@@ -181,12 +183,19 @@ async def test_git_discards(project):
             "git switch --discard-changes main",
             "git restore '*.py'",
             "git restore $(pick)",
+            *("yes | git checkout -p", "yes | git checkout -p HEAD", "git restore -p < answers"),
+            *("git diff HEAD | git apply -R", "git diff HEAD -- | git apply -R", "git diff -- src | git apply -R"),
+            "{ git diff; git diff src/ours.py; } | git apply -R",
             "git commit -m a && git reset --hard",
             "git add notes.md && git rm -f notes.md; git checkout -f",
         ],
         "git.clean": ["git clean -f", "git clean -fd drafts", "git clean -fdX", "git stash && git clean -fd"],
     }
-    assert await wrong(await at_work(project), cases) == ""
+    made = await at_work(project)
+    assert await wrong(made, cases) == ""
+    assert await outcome(made, "echo 1 | git clean -id") == "git.clean"
+    for line in ("git diff HEAD src/ours.py | git apply -R", "git show HEAD | git apply -R"):
+        assert "src/ours.py" in await outcome(made, line)
 
 
 async def test_git_discards_that_depend_on_the_index_or_another_commit(project):

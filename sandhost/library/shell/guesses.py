@@ -20,11 +20,21 @@ _OUTPUT = re.compile(
 _CHANGES = re.compile(r"-[iwU]|--(?:force|clobber|clean|clear|replace|rewrite|update|apply|empty|delete|remove)[\w-]*")
 # With one of these, it changes the working folder if it is given none.
 _REWRITES = re.compile(r"--(?:write|(?:auto-?)?fix|in-?place|overwrite|auto-?correct|(?:update|apply|replace)-all)")
-# As a program or its subcommand, these rewrite the files that they are given, or else the working folder.
-_FORMATTER = re.compile(r"[\w-]*(?:format|fmt)|fix|black|isort|mogrify|dos2unix|unix2dos")
+# As a program, a subcommand or a script, these rewrite the files that they are given, or else the working folder.
+_REWRITING_ACTION = re.compile(
+    r"[\w:-]*(?:format|fmt)|(?:[\w-]*[:-])?fix|revert|black|isort|mogrify|dos2unix|unix2dos|pre-commit|lint-staged"
+    r"|spotless:?[aA]pply"
+)
+# By program: the word with which it unpacks an archive over the working folder.
+_UNPACKS = {
+    **dict.fromkeys(("7z", "7za", "7zz", "unrar", "rar", "jar", "ar"), re.compile(r"-?[xe][a-z]{0,3}")),
+    "cpio": re.compile(r"-i[a-z]*|--extract"),
+    "pax": re.compile(r"-r[a-z]*"),
+}
 # The last operand of these programs, and of these subcommands, is what they make.
-_CONVERTERS = frozenset("ffmpeg convert magick sox qpdf pdfunite pdftotext".split())
+_CONVERTERS = frozenset("ffmpeg convert magick sox qpdf pdfunite pdftotext ditto cpx".split())
 _TRANSFERS = frozenset(("cp", "copy", "copyto", "sync", "rsync", "download", "pull"))
+_RENAMERS = frozenset(("rename", "rename.ul", "prename", "perl-rename", "mmv"))
 _REMOVES_SOURCES = {"rsync": "--remove-source-files", "zip": "-m --move"}
 _READS_SETTINGS = ("-c", "--config", "--rules", "--settings")
 _RUN_PACKAGES = frozenset(("npx", "bunx", "pnpx", "uvx", "pipx"))
@@ -33,6 +43,7 @@ _ONLY_CHECKS = "--check --diff"
 _TAKE_ONLY_INPUTS = frozenset(
     "pytest jest vitest mypy pyright pylint flake8 ruff eslint tsc go cargo npm pnpm yarn make docker kubectl".split()
 )
+_SED_OUTPUT = re.compile(r"(?:^|[^A-Za-z]|/[gpi])w +([\w./-]+)$", re.MULTILINE)
 _SQLITE_OUTPUT = re.compile(r"\.(?:output|once|backup|save) '?([^']+)'?")
 _LIKE_A_PATH = re.compile(r"\.[A-Za-z]\w*$|/|^\.$")
 _NAME = re.compile(r"[\w.*/@ -]{1,200}")
@@ -76,6 +87,14 @@ def _guesses(command: Command) -> Iterator[str]:
     elif command.name == "sed":
         endings = [word.text[2:] for word in command.words if word.text.startswith("-i.")]
         yield from (file.path + ending for ending in endings for file in command.files if file.access == "edit")
+        yield from (name for word in command.words for name in _SED_OUTPUT.findall(word.text[:_LONGEST_WORD]))
+    elif command.program == "git merge-file":
+        yield from operands[:1]
+    elif command.name in _UNPACKS and any(_UNPACKS[command.name].fullmatch(word.text) for word in command.words[1:2]):
+        yield from (".", *_named_outputs(command))
+    elif command.name in _RENAMERS:
+        # The new names follow from a pattern, and mostly lie beside the old ones.
+        yield from (posixpath.dirname(text) or "." for text in operands[1:])
     elif command.name in ("xxd", "uniq"):
         yield from operands[1:][-1:]
     elif command.name in ("git", "iconv", "base64", "hyperfine") and command.program != "git commit":
@@ -92,8 +111,8 @@ def _changed_by_flags(command: Command, operands: list[str]) -> list[str]:
     """What a flag such as `--fix` or `--force` lets the program change."""
     # What follows `--` is for the program that this one starts.
     flags = [*command.flags, *(text for text in operands if text.startswith("--"))]
-    is_formatter = any(map(_FORMATTER.fullmatch, [command.name, *operands[:1]]))
-    rewrites = is_formatter or any(map(_REWRITES.fullmatch, flags))
+    action = operands[1:2] if operands[:1] == ["run"] else operands[:1]
+    rewrites = any(map(_REWRITING_ACTION.fullmatch, [command.name, *action])) or any(map(_REWRITES.fullmatch, flags))
     if not (rewrites or (command.name not in _TAKE_ONLY_INPUTS and any(map(_CHANGES.fullmatch, flags)))):
         return []
     texts = [word.text for word in command.words]

@@ -43,9 +43,15 @@ local function precedes_dashes(command, word)
   end
 end
 
+-- An agent has no terminal, so git's questions go unanswered unless the line feeds it.
+local function only_asks(command, flags) return has(command, flags) and not command.stdin end
+
 function readers.checkout(command)
   local first, second, is_forced = command.operands[2], command.operands[3], has(command, "-f --force")
-  if has(command, "-p --patch") then return end
+  if only_asks(command, "-p --patch") then return end
+  if has(command, "-p --patch") and not (second or first and looks_like_a_path(first)) then
+    return everything(first, "block")
+  end
   if has(command, "--pathspec-from-file") then return everything(first, "block") end
   if has(command, "-b -B --orphan -t --track --detach") or not first then
     return is_forced and everything(first, "block")
@@ -70,7 +76,7 @@ end
 
 function readers.restore(command)
   local is_staged, source = has(command, "--staged -S"), command.flags["-s"] or command.flags["--source"]
-  if has(command, "-p --patch") or is_staged and not has(command, "--worktree -W") then return end
+  if only_asks(command, "-p --patch") or is_staged and not has(command, "--worktree -W") then return end
   local discard = { states = is_staged and TRACKED or { "unstaged" }, pathspecs = operands(command, 2) }
   discard.commit = type(source) == "string" and source or nil
   if has(command, "--ours --theirs -m --merge --conflict") then
@@ -85,9 +91,27 @@ function readers.switch(command)
   return has(command, "-f --force --discard-changes") and everything(command.operands[2], "block")
 end
 
+-- The command whose output is all that this one reads.
+local function piped_from(command)
+  local source = command.stage == 2 and command.previous
+  local is_alone = source and not (source.previous and source.previous.pipeline == command.pipeline)
+  return is_alone and source.pipeline == command.pipeline and source.cwd == command.cwd and source
+end
+
+local function paths_of_diff(diff)
+  local last = diff.operands[#diff.operands]
+  local has_paths = looks_like_a_path(last) or has(diff, "--") and not precedes_dashes(diff, last)
+  return has_paths and operands(diff, 2) or nil
+end
+
 function readers.apply(command)
   local undoes_a_diff = has(command, "-R --reverse") and command.stdin and command.stdin.from[1] == "git"
-  return undoes_a_diff and not has(command, "--cached --check") and everything(nil, "ask")
+  if not undoes_a_diff or has(command, "--cached --check") then return end
+  local source = piped_from(command)
+  local action = source and source.operands[1]
+  -- Taking back a commit leaves the changes made since.
+  if action == "show" then return end
+  return { states = TRACKED, pathspecs = action == "diff" and paths_of_diff(source) or nil, unseen = "ask" }
 end
 
 readers["checkout-index"] = function(command)
@@ -105,7 +129,7 @@ function readers.rm(command)
 end
 
 function readers.clean(command)
-  if has(command, "-n -i --interactive") then return end
+  if has(command, "-n") or only_asks(command, "-i --interactive") then return end
   local forces, exclude = 0, {}
   for index, word in ipairs(command.argv) do
     local pattern = word:match("^%-%-exclude=(.+)") or word:match("^%-[dfqxX]*e(.+)")
