@@ -1,5 +1,6 @@
 import asyncio
 import os
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -37,6 +38,21 @@ def test_plain_code_on_many_threads_and_nothing_is_left(home):
     assert (threading.active_count(), psutil.Process().children(recursive=True)) == before
     with pytest.raises(SandhostError, match="not open"):
         host.decide_sync(Event.shell("ls"))
+
+
+async def test_a_closed_host_has_let_go_of_its_store(home, open_host):
+    first = await open_host()
+    await first.decide(Event.shell("ls"))
+    await first.close()
+    # This holds up the thread in which the next host expires old records.
+    other = sqlite3.connect(home.root / "sandhost.db", isolation_level=None)
+    other.execute("BEGIN IMMEDIATE")
+    host = await open_host()
+    await asyncio.sleep(0.1)
+    asyncio.get_running_loop().call_later(0.3, other.rollback)
+    await host.close()
+    other.close()
+    assert [file.path for file in psutil.Process().open_files() if file.path.startswith(str(home.root))] == []
 
 
 async def test_grants_are_per_script(open_host):

@@ -239,6 +239,8 @@ class Host:
             await self._provider.close(patience)
         finally:
             await self._evaluator.close()
+            if self._chores:
+                await asyncio.wait(self._chores, timeout=patience)
             await self.storage.backend.close()
 
     def _check_new(self) -> None:

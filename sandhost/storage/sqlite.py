@@ -24,6 +24,7 @@ class Sqlite(Database):
         self.file = file
         self._locks = file.path and FileLocks(file.path.with_name(f".{file.path.name}.locks"))
         self._claim = contextlib.ExitStack()
+        self._in_threads: set[asyncio.Future[Any]] = set()
 
     async def run(self, statement: str, *values: Any) -> Rows:
         return await self._when_free(self.file.run, statement, values)
@@ -48,7 +49,14 @@ class Sqlite(Database):
             with contextlib.closing(self.file.another(PATIENCE_SECONDS)) as file:
                 return work(file)
 
-        return await asyncio.to_thread(with_own_connection)
+        return await self._to_the_end(asyncio.get_running_loop().run_in_executor(None, with_own_connection))
+
+    async def _to_the_end(self, work: asyncio.Future[Result]) -> Result:
+        """A thread goes on when its caller is cancelled, so `close` waits for it."""
+        self._in_threads.add(work)
+        work.add_done_callback(self._in_threads.discard)
+        work.add_done_callback(lambda _: work.cancelled() or work.exception())  # nobody may be left to read it
+        return await asyncio.shield(work)
 
     @contextlib.asynccontextmanager
     async def reader(self) -> AsyncIterator[Read]:
@@ -62,7 +70,7 @@ class Sqlite(Database):
         finally:
             closed = loop.run_in_executor(thread, file.close)
             thread.shutdown(wait=False)
-            await asyncio.shield(closed)
+            await self._to_the_end(closed)
 
     async def settled_id(self) -> int:
         """There is one writer at a time."""
@@ -115,6 +123,8 @@ class Sqlite(Database):
             raise BadInput(f"another server uses {self.file.path}; replicas need --database postgresql://...") from None
 
     async def close(self) -> None:
+        if self._in_threads:
+            await asyncio.wait(self._in_threads)
         if self._locks:
             self._locks.close()
         self.file.close()

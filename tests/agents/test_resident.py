@@ -91,7 +91,7 @@ def test_it_exits_when_idle_or_when_its_folder_is_deleted(home):
     home.configure(host={})
     assert count(hook(home, CALL)) == 2
     second = host()
-    shutil.rmtree(home.root)
+    shutil.rmtree(home.root, ignore_errors=True)  # the host may remove some of its files first
     assert has_ended(second)
 
 
