@@ -117,7 +117,7 @@ def is_code(word: bytes, is_setting: bool) -> bool:
         return True
     if len(head) >= 10 and b"." not in head and oddness(head) >= 0.25:
         return False
-    if compiled(r"[A-Z][a-z]+_[a-z]+\d\d+").fullmatch(word):
+    if compiled(r"[A-Z][a-z]+_[a-z]+\d\d+|[A-Z][A-Za-z]+\d\d+_").fullmatch(word):
         return False  # no style of code names a variable so
     if is_setting:
         return compiled(r"[\w.]+[(\[]|[a-z_]+\.[a-z_]+\b").match(word) is not None and oddness(word) < 0.2

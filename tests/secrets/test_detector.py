@@ -90,6 +90,11 @@ async def test_the_model_reads_none_of_the_forms(guard):
     assert misses([await read_by_model(guard, text) for text, _ in FORMS]) == []
 
 
+@pytest.mark.parametrize("password", ["Maple_river2024", "MapleRiver77_"])
+def test_a_chosen_password_is_not_taken_for_a_variable(password):
+    assert password not in mask_secrets(f"storePassword={password}")
+
+
 def test_nearly_any_value_is_found_in_those_forms():
     filled = [fill(form, seed) for form in forms("forms.txt") for seed in range(1, 6)]
     assert sum(shows(mask_secrets(text), secrets[0]) for text, secrets in filled) <= len(filled) / 200
