@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 class Remark(NamedTuple):
     level: Literal["ok", "note", "warn"]
     text: str
+    # The agent skips the hooks until the person has answered its question.
+    awaits_trust: bool = False
 
 
 class Failure(NamedTuple):
@@ -35,6 +37,10 @@ def note(text: str) -> Finding:
 
 def warn(text: str) -> Finding:
     return Remark("warn", text)
+
+
+def untrusted(text: str) -> Finding:
+    return Remark("warn", text, awaits_trust=True)
 
 
 def fail(problem: str, mend: str) -> Finding:

@@ -10,7 +10,7 @@ from pathlib import Path
 from sandhost.adapters.agents.adapter import PROBE_REASON, PROBE_SESSION
 from sandhost.adapters.agents.dialects import DIALECTS
 from sandhost.config.receipts import receipts
-from sandhost.doctor.finding import Finding, fail, note, ok, warn
+from sandhost.doctor.finding import Finding, Remark, fail, note, ok, warn
 from sandhost.doctor.managed import check_managed, check_redirection
 from sandhost.doctor.plugins import check_plugin
 from sandhost.doctor.switches import check_switches, install_command
@@ -61,7 +61,9 @@ def check_hooks(home: Home, agent: str) -> Generator[Finding, None, bool]:
             found += check_managed(place) if place.scope == MANAGED else ()
         if not any(finding.level == "FAIL" for finding in found):
             is_managed |= place.scope == MANAGED
-            found.append(ok(f"{agent}: {len(place.commands())} hooks in {place.path} answer"))
+            answer = f"{agent}: {len(place.commands())} hooks in {place.path} answer"
+            is_idle = any(isinstance(finding, Remark) and finding.awaits_trust for finding in found)
+            found.append(note(f"{answer}, but guard nothing until they are trusted") if is_idle else ok(answer))
         findings += found
     if places and not any(_applies(place, Path.cwd()) for place in places):
         problem = f"{agent}: a session that is started in {Path.cwd()} does not read the hooks in {places[0].path}"

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from sandhost.doctor.finding import Finding, fail, warn
+from sandhost.doctor.finding import Finding, fail, untrusted, warn
 from sandhost.install.administering import as_root
 from sandhost.install.hook_files import Installation
 from sandhost.install.layers import Layer, deciding, gemini_trust_file, read_layer, read_layers, trusts
@@ -74,7 +74,7 @@ def _folder_trust(place: Installation, start: Path, layers: list[Layer]) -> Iter
         return
     trust = trusts(agent, start, layers)
     if trust is None:
-        yield warn(f"{agent}: it runs the hooks in {place.path} only once you have told it to trust {start}")
+        yield untrusted(f"{agent}: it runs the hooks in {place.path} only once you have told it to trust {start}")
     elif not trust:
         mend = f"sandhost install {agent} && sandhost uninstall {agent} --project"
         if agent == "gemini":
@@ -116,7 +116,7 @@ def _codex(place: Installation, layers: list[Layer]) -> Iterator[Finding]:
     if events := ", ".join(untrusted_by_codex(place, layers)):
         problem = f"codex: it skips these hooks in {place.path} until you trust them in its /hooks: {events}"
         has_been_used = any((folder / name).exists() for name in ("sessions", "auth.json"))
-        yield fail(problem, "codex") if has_been_used else warn(problem)
+        yield fail(problem, "codex") if has_been_used else untrusted(problem)
 
 
 def _cline(_: Installation, layers: list[Layer]) -> Iterator[Finding]:

@@ -55,7 +55,8 @@ def test_doctor_fails_where_hooks_are_off_and_its_advice_mends(home, project, sh
     scene = arrange(setup, home.user, project)
     report = hook_report(setup.agent, scene.start)
     lines = [line for line in report if line.startswith("FAIL")]
-    assert any(line.startswith(f"ok    {setup.agent}:") for line in report) == (setup.words is None)
+    all_run = setup.words is None and not any(line.startswith("warn") and " trust " in line for line in report)
+    assert any(line.startswith(f"ok    {setup.agent}:") for line in report) == all_run
     if setup.words is None:
         assert lines == []
         return
@@ -102,7 +103,9 @@ def test_the_environment_and_a_distrusted_folder_switch_hooks_off(home, project)
 
 def test_hooks_that_codex_has_not_been_told_to_trust(home, project):
     sandhost("install", "codex")
-    assert re.search("warn  codex: .* until you trust them", sandhost("doctor", cwd=project).stdout)
+    report = sandhost("doctor", cwd=project).stdout
+    assert re.search("warn  codex: .* until you trust them", report)
+    assert "ok    codex" not in report
     (home.user / ".codex/sessions").mkdir()
     assert ["/hooks" in line for line in hook_failures("codex", project)] == [True]
 
