@@ -37,9 +37,13 @@ class Content(msgspec.Struct, frozen=True):
 
     @property
     def guarded(self) -> dict[str, dict[str, Any]]:
-        """Its tables, less what holds without trust."""
+        """Its tables, less what is empty or holds without trust."""
         tables = {
-            name: {key: value for key, value in keys.items() if not (name in self.own and key in FREE_KEYS)}
+            name: {
+                key: value
+                for key, value in keys.items()
+                if value not in ({}, []) and not (name in self.own and key in FREE_KEYS)
+            }
             for name, keys in self.layer.policies.items()
         }
         return {name: keys for name, keys in tables.items() if keys}

@@ -214,6 +214,20 @@ async def test_editing_a_policy_with_no_grant_costs_only_its_own_voice(home, ope
     assert (await decide(host, repository.folder)).verdict == "continue"
 
 
+@pytest.mark.parametrize("empty", ["[policies.mine.config]", "[policies.mine.limits]", "policies.mine.grants = []"])
+async def test_an_empty_table_or_list_of_grants_needs_no_trust(home, open_host, repository, empty):
+    home.policy("mine", "return nil")
+    home.policy("other", "return { block = true }")
+    repository.write({CONFIG: empty})
+    host = await open_host()
+    assert told(await decide(host, repository.folder)) == ""
+    repository.write({CONFIG: "policies.other.enabled = false"})
+    trust(repository.folder, "--yes")
+    repository.write({CONFIG: f"policies.other.enabled = false\n{empty}"})
+    decision = await decide(host, repository.folder)
+    assert (decision.verdict, told(decision)) == ("continue", "")
+
+
 async def test_a_policy_that_the_team_switched_on_stays_on_after_a_pull(home, open_host, repository):
     home.policy("rule", "return { block = true, reason = ctx.config.word }", enabled=False)
     home.policy("yes", "return { approve = true }", ["approve"], enabled=False)
