@@ -36,7 +36,15 @@ def toml_value(value: Any) -> str:
         return f"[{', '.join(map(toml_value, value))}]"
     if isinstance(value, dict):
         return f"{{ {', '.join(f'{toml_key(key)} = {toml_value(item)}' for key, item in value.items())} }}"
-    return json.dumps(value, ensure_ascii=False)
+    # JSON leaves DEL bare, which TOML refuses, and other characters that the person could not see.
+    return re.sub(r"[^ -~]", lambda found: _visible(found[0]), json.dumps(value, ensure_ascii=False))
+
+
+def _visible(character: str) -> str:
+    if character.isprintable():
+        return character
+    code = ord(character)
+    return f"\\U{code:08x}" if code > 0xFFFF else f"\\u{code:04x}"
 
 
 def toml_key(key: str) -> str:

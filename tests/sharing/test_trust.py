@@ -228,6 +228,12 @@ async def test_an_empty_table_or_list_of_grants_needs_no_trust(home, open_host, 
     assert (decision.verdict, told(decision)) == ("continue", "")
 
 
+def test_unseen_characters_of_a_task_are_shown_as_toml_writes_them(home, repository):
+    command = r'["lint", "é\u007f\u202e\U000e0041"]'
+    repository.write({CONFIG: f"tasks.lint.command = {command}"})
+    assert command in trust(repository.folder, "--yes").stdout
+
+
 async def test_a_policy_that_the_team_switched_on_stays_on_after_a_pull(home, open_host, repository):
     home.policy("rule", "return { block = true, reason = ctx.config.word }", enabled=False)
     home.policy("yes", "return { approve = true }", ["approve"], enabled=False)
