@@ -32,6 +32,15 @@ def check(data):
     pattern, _, path = text_of(data[:200]).partition("\n")
     path = normalise(path, ROOT, HOME)
     _check_grant(pattern, path)
+    try:
+        _check_setting(pattern, path)
+    except ValueError as error:
+        # Only braces can make so short a pattern too large.
+        if not (str(error).startswith("pattern too large") and pattern.count("{") > 3):
+            raise
+
+
+def _check_setting(pattern, path):
     is_covered, is_freed = _covers([pattern], path), _covers([pattern], path, loosens=True)
     assert is_covered or not is_freed
     assert not is_covered or _covers([pattern], f"{path.rstrip('/')}/below")
