@@ -9,7 +9,7 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from sandhost.disk import git
-from sandhost.disk.coming_links import through_coming_link
+from sandhost.disk.coming import through_coming_folders, through_coming_link
 from sandhost.disk.folders import Folder
 from sandhost.disk.globs import ABSENT, entries, expand, located, name_matches
 from sandhost.disk.messages import Facts, Finding, GitState, Selection
@@ -42,7 +42,7 @@ def inspect(survey: Survey, selection: Selection) -> Finding:
 class _Inspection:
     def __init__(self, survey: Survey, selection: Selection) -> None:
         self._survey = survey
-        self._selection = selection
+        self._selection = replace(selection, path=through_coming_folders(selection.path))
         self._facts = Facts(selection.path)
         self._tally = Tally(survey, self._facts, selection.limit)
         self._deleted: list[str] = []
@@ -61,7 +61,7 @@ class _Inspection:
                 if facts.type == "folder":
                     facts.named.extend(named_below(self._survey, real, selection.names))
             elif selection.source:
-                self._replaced(selection.source)
+                self._replaced(through_coming_folders(selection.source))
             elif selection.count or has_wildcard(selection.path):
                 self._matches()
         except OSError as error:

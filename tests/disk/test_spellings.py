@@ -23,6 +23,34 @@ async def test_a_cd_that_fails_leaves_the_line_where_it_was(project):
     assert (await made.judge("cd absent; rm *.md")).reason.startswith("as there is no folder absent, this would delete")
 
 
+async def test_a_path_through_a_folder_that_the_line_makes(project):
+    made = await at_work(project)
+    enter = "mkdir -p a/b && cd a/b && "
+    cases = {
+        "files.delete": [
+            *("mkdir a && rm a/../notes.md", "mkdir a && rm -rf a/./../src/", "mkdir a; rm a/../src/../notes.md"),
+            *(enter + each for each in ("rm ../../notes.md", "rm ../../*.md", "find ../.. -name '*.md' -delete")),
+        ],
+        "git.discard": [enter + "git checkout ../..", enter + "git reset --hard"],
+        "notes.md": [
+            enter + each
+            for each in ("cp ../../README.md ../../notes.md", "echo a > ../../notes.md", "mv notes.md ../..")
+        ],
+        "": [enter + each for each in ("rm ../notes.md", "rm -rf ../b", "cp ../../README.md ..", "rm ../../README.md")],
+    }
+    assert await wrong(made, cases) == ""
+
+
+async def test_a_path_that_looks_like_a_url_or_stdin(project):
+    made = project("README.md", "", "notes.md ./-")
+    cases = {
+        "files.delete": ["mkdir a: && rm a://../notes.md", "rm -"],
+        "notes.md": ["mkdir a: && cp README.md a://../notes.md"],
+        "": ["curl --path-as-is https://a.test/../../.env"],
+    }
+    assert await wrong(made, cases) == ""
+
+
 async def test_lists_of_files(project):
     made = project("a.py b.snap", "*.csv", "a.py run3.csv run30.csv src/mine.py work/keep.txt")
     await made.during("try1.py try2.py work/a.txt")

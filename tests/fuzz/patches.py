@@ -34,8 +34,8 @@ def check(data):
     assert {path for path, _ in named} <= set(
         Tool({"kind": "edit", "rawInput": {"input": patch}}, ROOT, HOME).view["paths"]
     )
-    # The program of that name takes no `~` or URL for a path.
-    if "~" in patch or "file://" in patch:
+    # The program of that name takes no `~` or URL for a path. In a line, `-` is a file only to what deletes.
+    if "~" in patch or "://" in patch or any(path == f"{ROOT}/-" and access != "delete" for path, access in named):
         return
     line = shell.parse(f"apply_patch <<'THE_END'\n{patch}\nTHE_END", ROOT, HOME)
     assert line["unresolved"] or named <= _places(line["commands"][0]["files"])

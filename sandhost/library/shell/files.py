@@ -241,7 +241,14 @@ def files_of(command: Command) -> list[File]:
     if command.program == "git rm" and command.has("--cached"):
         return []
     effects = _EFFECTS.get(command.program, _nothing if command.name == "git" else _use)
-    return [_placed(command, *effect) for effect in effects(command) if effect[0] != "-" and "://" not in effect[0]]
+    return [_placed(command, *effect) for effect in effects(command) if _is_file(effect[0], effect[1])]
+
+
+def _is_file(text: str, access: Access) -> bool:
+    if text == "-":
+        return access == "delete"
+    # To `rm`, `a://../b` is no URL: it is `b`, by way of the folder `a:`.
+    return "://" not in text or (access != "use" and ".." in text.split("/"))
 
 
 def _placed(command: Command, text: str, access: Access, recursive: bool = False) -> File:
