@@ -8,7 +8,7 @@ from sandhost.model.events import Event
 from sandhost.util.jsonio import Json, as_object
 
 # Linux stamps files by CLOCK_REALTIME_COARSE, which is up to a few milliseconds behind, or anywhere between that and
-# the true time. So a span starts by this clock, and a turn ends by the true one.
+# the true time. So a span starts by this clock, and ends by the true one.
 FILE_CLOCK = 5 if sys.platform == "linux" else time.CLOCK_REALTIME
 # For what a call sets off, such as a formatter.
 _AFTERMATH_SECONDS = 2.0
@@ -63,7 +63,7 @@ class Activity:
         if hook == "tool:post":
             ran = event.ran_seconds
             has_waited = ran is not None and self._leave_out_the_wait(call, now - judging_seconds - ran)
-            self._end_call(call, now)
+            self._end_call(call, time.time())
             return has_waited
         self._alone_since = None if self._running else now
         if len(self._running) < _MOST_CALLS:
