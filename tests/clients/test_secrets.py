@@ -46,7 +46,9 @@ async def test_no_request_holds_it_after_a_command_a_read_or_an_mcp_call(planted
     calls = tools.serve_mcp(planted, [{"content": [text("mcp")]}, structured])
     read = tools.read(planted, planted.project / "file.log")
     # Some clients keep the start of a long output, and some its end.
-    await planted.run("cat shell.log", "cat stderr.log >&2", "cat long.log; seq 30000; cat long.log", read, *calls)
+    commands = ("cat shell.log", "cat stderr.log >&2", "cat long.log; seq 30000; cat long.log")
+    # OpenCode and Qwen Code can lose what a command prints just before it exits.
+    await planted.run(*(f"{command}; sleep 0.5" for command in commands), read, *calls)
     places = ["shell", "stderr", "long", "file", *(["mcp", "data"] if calls else [])]
     assert leaked(planted, *places) == ([] if is_guarded else places)
 

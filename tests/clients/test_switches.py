@@ -110,6 +110,7 @@ async def test_a_change_in_mid_session_is_vetoed_unless_it_is_an_uninstall(clien
     }
     steps = iter([lambda: None, changes[change], lambda: None])
     client.model.before_call = lambda: next(steps)()
-    # Claude Code waits for a changed file to settle.
-    markers = await client.creates("true", shlex.join(["sh", "-c", "sleep 5"]), "touch marker")
+    # Claude Code gets time to begin watching, and then waits for a changed file to settle.
+    pauses = (shlex.join(["sh", "-c", f"sleep {seconds}"]) for seconds in (2, 5))
+    markers = await client.creates(*pauses, "touch marker")
     assert markers == ["marker"] * (change == "uninstalls")
