@@ -117,13 +117,18 @@ class SqliteFile:
         if self.path:
             self.close()
 
-    def _connect(self) -> sqlite3.Connection:
+    def _open(self) -> sqlite3.Connection:
         if self.path and not self.path.exists():
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             # SQLite gives its other files the mode of this one.
             os.close(os.open(self.path, os.O_CREAT, 0o600))
-        connection = sqlite3.connect(self.path or ":memory:", timeout=_OPENING_SECONDS, isolation_level=None)
+        return sqlite3.connect(self.path or ":memory:")
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = self._open()
         try:
+            connection.isolation_level = None
+            connection.execute(f"PRAGMA busy_timeout = {1000 * _OPENING_SECONDS}")
             _use_write_ahead_log(connection)
             # A commit survives the death of the host without waiting for the disk.
             connection.execute("PRAGMA synchronous = NORMAL")

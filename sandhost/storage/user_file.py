@@ -43,6 +43,10 @@ class UserFile(SqliteFile):
         self._follow_file()
         return super()._attempt(work)
 
+    def _open(self) -> sqlite3.Connection:
+        # Were it deleted just now, an empty one would take the place of what a host can still write again.
+        return _existing(self.path, "rw")
+
     def _follow_file(self) -> None:
         """An open connection goes on using a file that has been deleted, replaced or overwritten."""
         before, now = self._seen, stamp(self.path)
@@ -106,14 +110,14 @@ class UserFile(SqliteFile):
                     with contextlib.closing(SqliteFile(None, USER_MIGRATIONS)) as empty:
                         return empty._use(work)
                 # A full disk has no room for the file that connections share, and one that is alone needs none.
-                with _open(self.path, "rw") as alone:
+                with contextlib.closing(_existing(self.path, "rw")) as alone:
                     alone.execute("PRAGMA locking_mode = EXCLUSIVE")
                     return work(alone)
             raise error from None
 
 
-def _open(path: Path, mode: str) -> contextlib.closing[sqlite3.Connection]:
-    return contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", uri=True, timeout=0.1))
+def _existing(path: Path, mode: str) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", uri=True, timeout=0.1)
 
 
 def find_damage(path: Path) -> str | None:
@@ -123,7 +127,7 @@ def find_damage(path: Path) -> str | None:
     if not found[1]:
         return "the file is empty"
     try:
-        with _open(path, "ro") as database:
+        with contextlib.closing(_existing(path, "ro")) as database:
             (report,) = database.execute("PRAGMA integrity_check(1)").fetchone()
             for table, column in JSON_COLUMNS.items() if report == "ok" else ():
                 if database.execute(f"SELECT 1 FROM {table} WHERE NOT json_valid({column})").fetchone():

@@ -10,6 +10,7 @@ import subprocess
 
 import pytest
 
+from sandhost.storage import user_file
 from sandhost.storage.user_file import UserFile, find_damage
 from tests.agents.calls import hook
 from tests.support.events import eventually, kinds, shell
@@ -137,6 +138,21 @@ def test_a_store_that_is_deleted_under_a_host_is_written_again(home, database, p
     assert (verdict, reason[:7], "was deleted" in told, len(logged())) == ("deny", "call 3 ", True, 303)
     sandhost("stop")
     assert (run(home, "count")[1][:7], failures()) == ("call 4 ", [])
+
+
+def test_a_reader_that_opens_a_store_as_it_is_deleted_leaves_no_empty_one(database, monkeypatch):
+    def stamp_and_delete(path):
+        monkeypatch.setattr(user_file, "stamp", stamp)
+        found = stamp(path)
+        path.unlink()
+        return found
+
+    count, stamp = "SELECT count(*) FROM decisions", user_file.stamp
+    with contextlib.closing(UserFile(database)) as store, contextlib.closing(store.another(0)) as reader:
+        assert store.read(count) == [(301,)]
+        monkeypatch.setattr(user_file, "stamp", stamp_and_delete)
+        assert reader.read(count) == [(0,)]
+        assert (store.read(count), len(store.notices)) == ([(301,)], 1)
 
 
 async def test_two_hosts_both_move_to_the_new_store(home, database, open_host):
